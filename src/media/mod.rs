@@ -1,0 +1,1 @@
+//! Tokens in an image, PDF or clip, from its header.

@@ -1,0 +1,1 @@
+//! Model ids to limits and families.

@@ -1,0 +1,1 @@
+//! Exact counts from a real vocabulary.

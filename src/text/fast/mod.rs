@@ -1,0 +1,1 @@
+//! Estimates from a small fitted table.

@@ -1,0 +1,1 @@
+//! Reported usage, from responses and streams.
