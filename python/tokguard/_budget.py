@@ -1,0 +1,178 @@
+"""Token budgets: reserve before a call, settle after it."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AsyncExitStack, ExitStack, suppress
+from datetime import timedelta
+from numbers import Real
+
+from ._errors import BudgetExceeded, StoreUnavailableError
+from ._memory import IN_PROCESS, Ledger
+from ._store import Hold, Limits, Store, longest_wait, token_count
+
+__all__ = ["Budget", "Hold", "areserve_all", "reserve_all"]
+
+_SHORTEST, _LONGEST = 0.001, timedelta(days=3660).total_seconds()
+
+
+class Budget:
+    """At most `limit` tokens for each holder in any span of `per` seconds.
+
+    `limit` is a number of tokens, or a function that gives one for a holder. With no `store`, the
+    budget lives in this object. On a shared store, budgets with the same `per` and `name` are one
+    budget; `name` defaults to the limit, or to the name of its function.
+    """
+
+    def __init__(
+        self,
+        limit: int | Callable[[str], int],
+        *,
+        per: float | timedelta = 60,
+        store: Store | None = None,
+        name: str | None = None,
+    ) -> None:
+        if store is not None and not isinstance(store, Store):
+            raise TypeError(f"store must be a RedisStore or None, not {type(store).__name__}")
+        if name is not None and not isinstance(name, str):
+            raise TypeError(f"name must be a str, not {type(name).__name__}")
+        self._limit = limit if callable(limit) else token_count(limit, "limit")
+        self._per = _seconds(per)
+        self._name = _default_name(self._limit) if name is None else name
+        self._store = IN_PROCESS if store is None else store
+        self._ledger = Ledger(self._per)
+
+    def reserve(self, holder: str, tokens: int) -> Hold:
+        """Set `tokens` aside for the holder, or raise `BudgetExceeded`."""
+        limits = ((self, self._limit_for(holder)),)
+        return self._store._reserve(limits, holder, token_count(tokens), 0)
+
+    async def areserve(self, holder: str, tokens: int) -> Hold:
+        """`reserve`, without blocking the event loop."""
+        limits = ((self, self._limit_for(holder)),)
+        return await self._store._areserve(limits, holder, token_count(tokens), 0)
+
+    def remaining(self, holder: str) -> int:
+        """The most that the holder could reserve now; 0 while in debt."""
+        return max(self._limit_for(holder) - self._store._used(self, holder), 0)
+
+    async def aremaining(self, holder: str) -> int:
+        """`remaining`, without blocking the event loop."""
+        return max(self._limit_for(holder) - await self._store._aused(self, holder), 0)
+
+    def __repr__(self) -> str:
+        return f"Budget({self._limit!r}, per={self._per:g})"
+
+    def _limit_for(self, holder: str) -> int:
+        if not isinstance(holder, str):
+            raise TypeError(f"holder must be a str, not {type(holder).__name__}")
+        if isinstance(self._limit, int):
+            return self._limit
+        return token_count(self._limit(holder), "the limit function's result")
+
+
+def _seconds(per: float | timedelta) -> float:
+    if isinstance(per, timedelta):
+        per = per.total_seconds()
+    if isinstance(per, bool) or not isinstance(per, (float, Real)):
+        raise TypeError(f"per must be seconds or a timedelta, not {type(per).__name__}")
+    if not _SHORTEST <= per <= _LONGEST:
+        raise ValueError(f"per must be between a millisecond and ten years, not {per} s")
+    return float(per)
+
+
+def _default_name(limit: int | Callable[[str], int]) -> str:
+    """A name that comes out the same in every process that declares this limit."""
+    if isinstance(limit, int):
+        return str(limit)
+    name: str = getattr(limit, "__name__", type(limit).__name__)
+    if name != "<lambda>":
+        return name
+    # Lambdas are told apart by what they mention, which is hashed since it may be a holder.
+    code = limit.__code__
+    constants = [repr(value) for value in code.co_consts if isinstance(value, (int, str))]
+    words = sorted([*code.co_names, *code.co_freevars, *constants])
+    return "lambda-" + hashlib.sha256(" ".join(words).encode()).hexdigest()[:8]
+
+
+def reserve_all(budgets: Sequence[Budget], holder: str, tokens: int, optional: int = 0) -> Hold:
+    """Hold `tokens`, plus as much of `optional` as is left, on every budget or on none."""
+    tokens, optional = token_count(tokens), token_count(optional)
+    stores = _by_store(budgets, holder)
+    if len(stores) == 1:
+        return stores[0][0]._reserve(stores[0][1], holder, tokens, optional)
+    holds: list[Hold] = []
+    refusals = []
+    try:
+        for store, limits in stores:
+            try:
+                holds.append(store._reserve(limits, holder, tokens, optional))
+                optional = holds[-1].tokens - tokens
+            except BudgetExceeded as refusal:
+                refusals.append(refusal)  # a later store may ask for a longer wait
+        if refusals:
+            raise longest_wait(refusals)
+    except BaseException:
+        with suppress(StoreUnavailableError):
+            _JointHold(holds, tokens).release()
+        raise
+    return _JointHold(holds, tokens + optional)
+
+
+async def areserve_all(
+    budgets: Sequence[Budget], holder: str, tokens: int, optional: int = 0
+) -> Hold:
+    """`reserve_all`, without blocking the event loop."""
+    tokens, optional = token_count(tokens), token_count(optional)
+    stores = _by_store(budgets, holder)
+    if len(stores) == 1:
+        return await stores[0][0]._areserve(stores[0][1], holder, tokens, optional)
+    holds: list[Hold] = []
+    refusals = []
+    try:
+        for store, limits in stores:
+            try:
+                holds.append(await store._areserve(limits, holder, tokens, optional))
+                optional = holds[-1].tokens - tokens
+            except BudgetExceeded as refusal:
+                refusals.append(refusal)
+        if refusals:
+            raise longest_wait(refusals)
+    except BaseException:
+        with suppress(StoreUnavailableError):
+            await _JointHold(holds, tokens).arelease()
+        raise
+    return _JointHold(holds, tokens + optional)
+
+
+def _by_store(budgets: Iterable[Budget], holder: str) -> list[tuple[Store, Limits]]:
+    stores: dict[Store, list[tuple[Budget, int]]] = {}
+    for budget in dict.fromkeys(budgets):
+        stores.setdefault(budget._store, []).append((budget, budget._limit_for(holder)))
+    return list(stores.items())
+
+
+class _JointHold(Hold):
+    """Holds in several stores. One store's failure does not keep the others from settling."""
+
+    __slots__ = ("_holds",)
+
+    def __init__(self, holds: list[Hold], tokens: int) -> None:
+        self._holds = holds
+        self.tokens = tokens
+        self._limit = self._remaining = self._reset = None
+        answered = [hold for hold in holds if hold._remaining is not None]
+        if answered:
+            least = min(answered, key=lambda hold: hold._remaining or 0)
+            self._limit, self._remaining, self._reset = least._limit, least._remaining, least._reset
+
+    def settle(self, tokens: int) -> None:
+        with ExitStack() as each:
+            for hold in self._holds:
+                each.callback(hold.settle, tokens)
+
+    async def asettle(self, tokens: int) -> None:
+        async with AsyncExitStack() as each:
+            for hold in self._holds:
+                each.push_async_callback(hold.asettle, tokens)
