@@ -1,1 +1,112 @@
 //! Reported usage, from responses and streams.
+//!
+//! ```text
+//! bytes -> framing (none, sse, aws) -> json tokens -> document, by place -> findings
+//! ```
+//!
+//! Every stage can stop at any byte and holds a fixed amount, so a stream of any length, split
+//! anywhere, gives the same answer.
+
+mod aws;
+mod document;
+mod figures;
+mod json;
+mod place;
+mod sse;
+
+use crate::text::fast::{Table, UNIT};
+use document::Document;
+use figures::Figures;
+pub use figures::Usage;
+
+/// Generated text is counted in blocks of this size, since a delta is too short to count well.
+const BLOCK: usize = 4096;
+
+/// Reads one response, whatever its API and framing.
+#[derive(Default)]
+pub struct Scanner {
+    framing: Option<Framing>,
+    findings: Findings,
+}
+
+enum Framing {
+    Json(Document),
+    Sse(sse::Events),
+    Aws(Box<aws::Frames>),
+}
+
+impl Scanner {
+    /// Reads the next bytes of the response's body.
+    pub fn feed(&mut self, mut bytes: &[u8]) {
+        if self.framing.is_none() {
+            let blank = |b: &&u8| b.is_ascii_whitespace() || "\u{FEFF}".as_bytes().contains(b);
+            bytes = &bytes[bytes.iter().take_while(blank).count()..];
+            self.framing = bytes.first().map(|first| match first {
+                b'{' | b'[' => Framing::Json(Document::default()),
+                // The top byte of a frame's length, which is at most 24 MiB.
+                0 | 1 => Framing::Aws(Box::default()),
+                _ => Framing::Sse(sse::Events::default()),
+            });
+        }
+        match &mut self.framing {
+            Some(Framing::Json(document)) => document.feed(bytes, &mut self.findings),
+            Some(Framing::Sse(events)) => events.feed(bytes, &mut self.findings),
+            Some(Framing::Aws(frames)) => frames.feed(bytes, &mut self.findings),
+            None => {}
+        }
+    }
+
+    /// Reads one whole event or response, as JSON.
+    pub fn feed_event(&mut self, json: &[u8]) {
+        Document::default().feed(json, &mut self.findings);
+    }
+
+    /// The latest figures reported, if any were.
+    pub fn usage(&self) -> Option<Usage> {
+        self.findings.figures.usage()
+    }
+
+    /// An estimate of all the output so far, unless the reported usage already covers it.
+    pub fn unbilled_output(&self) -> Option<u64> {
+        let found = &self.findings;
+        let cost = || found.cost.saturating_add(Table::Generic.cost(&found.text));
+        found.unbilled.then(|| cost().div_ceil(UNIT))
+    }
+
+    /// Whether the provider ran tools itself, so that its figures add up several model calls.
+    pub fn server_loop(&self) -> bool {
+        self.findings.server_loop
+    }
+
+    /// Whether the response held an error.
+    pub fn error(&self) -> bool {
+        self.findings.error
+    }
+}
+
+#[derive(Default)]
+struct Findings {
+    figures: Figures,
+    /// Generated text that is not in `cost` yet.
+    text: Vec<u8>,
+    cost: u64,
+    /// Whether text was generated since output was last reported.
+    unbilled: bool,
+    server_loop: bool,
+    error: bool,
+}
+
+impl Findings {
+    fn generated(&mut self, mut text: &[u8]) {
+        while !text.is_empty() {
+            self.unbilled = true;
+            if self.text.len() == BLOCK {
+                self.cost = self.cost.saturating_add(Table::Generic.cost(&self.text));
+                self.text.clear();
+            }
+            let (head, tail) = text.split_at(text.len().min(BLOCK - self.text.len()));
+            self.text.extend_from_slice(head);
+            text = tail;
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! A JSON lexer that can stop at any byte and keeps nothing of what it has passed.
+//!
+//! It does not validate: a response is not ours to refuse, and may be cut off anywhere.
+
+use memchr::memchr2;
+
+/// Receives the tokens of a JSON text. A string or a bare word may come in several pieces.
+pub trait Visitor {
+    /// `{` or `[`.
+    fn open(&mut self, object: bool);
+    /// `}` or `]`.
+    fn close(&mut self);
+    fn comma(&mut self);
+    /// Part of a string (`quoted`), unescaped, or of a number, `true`, `false` or `null`.
+    fn piece(&mut self, bytes: &[u8], quoted: bool);
+    fn end(&mut self, quoted: bool);
+}
+
+#[derive(Clone, Copy, Default)]
+enum State {
+    #[default]
+    Between,
+    Word,
+    String,
+    Escape,
+    /// Inside `\uXXXX`.
+    Unit {
+        digits: u8,
+        value: u32,
+    },
+}
+
+#[derive(Default)]
+pub struct Lexer {
+    state: State,
+    /// The first half of a surrogate pair.
+    high: Option<u32>,
+}
+
+impl Lexer {
+    pub fn feed(&mut self, mut bytes: &[u8], visitor: &mut impl Visitor) {
+        while let Some(&byte) = bytes.first() {
+            let mut used = 1;
+            self.state = match self.state {
+                State::Between if is_word(byte) => {
+                    used = 0;
+                    State::Word
+                }
+                State::Between if byte == b'"' => State::String,
+                State::Between => {
+                    match byte {
+                        b'{' | b'[' => visitor.open(byte == b'{'),
+                        b'}' | b']' => visitor.close(),
+                        b',' => visitor.comma(),
+                        _ => {}
+                    }
+                    State::Between
+                }
+                State::Word => {
+                    used = bytes.iter().take_while(|&&b| is_word(b)).count();
+                    visitor.piece(&bytes[..used], false);
+                    if used == bytes.len() {
+                        return;
+                    }
+                    visitor.end(false);
+                    State::Between
+                }
+                State::String => {
+                    let Some(stop) = memchr2(b'"', b'\\', bytes) else {
+                        return visitor.piece(bytes, true);
+                    };
+                    visitor.piece(&bytes[..stop], true);
+                    used = stop + 1;
+                    if bytes[stop] == b'\\' {
+                        State::Escape
+                    } else {
+                        visitor.end(true);
+                        State::Between
+                    }
+                }
+                State::Escape if byte == b'u' => State::Unit {
+                    digits: 0,
+                    value: 0,
+                },
+                State::Escape => {
+                    visitor.piece(&[unescape(byte)], true);
+                    State::String
+                }
+                State::Unit { digits, value } => match char::from(byte).to_digit(16) {
+                    Some(digit) if digits < 3 => State::Unit {
+                        digits: digits + 1,
+                        value: value << 4 | digit,
+                    },
+                    Some(digit) => {
+                        self.code_unit(value << 4 | digit, visitor);
+                        State::String
+                    }
+                    None => {
+                        used = 0;
+                        State::String
+                    }
+                },
+            };
+            bytes = &bytes[used..];
+        }
+    }
+
+    fn code_unit(&mut self, unit: u32, visitor: &mut impl Visitor) {
+        let point = match (self.high.take(), unit) {
+            (_, 0xD800..0xDC00) => return self.high = Some(unit),
+            (Some(high), 0xDC00..0xE000) => 0x10000 + ((high - 0xD800) << 10) + (unit - 0xDC00),
+            _ => unit,
+        };
+        let character = char::from_u32(point).unwrap_or(char::REPLACEMENT_CHARACTER);
+        visitor.piece(character.encode_utf8(&mut [0; 4]).as_bytes(), true);
+    }
+}
+
+fn is_word(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'+' | b'.')
+}
+
+fn unescape(byte: u8) -> u8 {
+    match byte {
+        b'n' => b'\n',
+        b'r' => b'\r',
+        b't' => b'\t',
+        b'b' => 0x08,
+        b'f' => 0x0C,
+        other => other,
+    }
+}
