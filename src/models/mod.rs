@@ -1,1 +1,115 @@
-//! Model ids to limits and families.
+//! Model names to limits, and to the host and id from which framing is inferred.
+
+mod hosts;
+mod name;
+mod registry;
+mod suggest;
+mod table;
+
+use std::sync::Arc;
+
+use crate::guard::Limits;
+use crate::text::Tokenizer;
+use name::Name;
+pub use registry::generation;
+pub use suggest::unknown_message;
+
+/// The longest name that can be known, in bytes. Callers choose names, so this bounds the work.
+pub const MAX_NAME: usize = 512;
+
+#[derive(Clone, Default)]
+pub struct Model {
+    /// As the caller wrote it.
+    pub name: String,
+    /// As its host lists it, or as it was registered.
+    pub id: String,
+    pub limits: Limits,
+    /// In the table, or registered.
+    pub known: bool,
+    /// The host that the name gives or implies: `openai`, `azure`, `vertex`, `bedrock`, ...
+    pub host: Option<String>,
+    /// The id in lower case without host, vendor, region, date or version: `claude-sonnet-4-5`.
+    pub basis: String,
+    pub tokenizer: Option<Arc<dyn Tokenizer>>,
+}
+
+/// What is on record for a name. An unknown one has no limits, and a best guess at its basis.
+pub fn resolve(name: &str) -> Arc<Model> {
+    let found = normalise(name).map(|text| {
+        let parsed = Name::parse(&text);
+        registered(&text, &parsed).unwrap_or_else(|| published(&parsed))
+    });
+    Arc::new(Model {
+        name: name.to_owned(),
+        ..found.unwrap_or_default()
+    })
+}
+
+/// Makes `name` known, in place of any earlier registration. What is not given comes from `like`,
+/// else from the table. `None` when the name is blank or longer than [`MAX_NAME`].
+pub fn register(
+    name: &str,
+    like: Option<&Model>,
+    limits: Limits,
+    tokenizer: Option<Arc<dyn Tokenizer>>,
+) -> Option<Arc<Model>> {
+    let text = normalise(name)?;
+    let parsed = Name::parse(&text);
+    let base = like.cloned().unwrap_or_else(|| published(&parsed));
+    let model = Arc::new(Model {
+        name: name.to_owned(),
+        id: name.trim().to_owned(),
+        limits: Limits {
+            context_window: limits.context_window.or(base.limits.context_window),
+            max_input_tokens: limits.max_input_tokens.or(base.limits.max_input_tokens),
+            max_output_tokens: limits.max_output_tokens.or(base.limits.max_output_tokens),
+        },
+        known: true,
+        host: parsed.host.map(str::to_owned).or(base.host),
+        basis: base.basis,
+        tokenizer: tokenizer.or(base.tokenizer),
+    });
+    registry::insert(text, Arc::clone(&model));
+    Some(model)
+}
+
+/// Every model in the table and the registry, each by a name that resolves to it.
+pub fn names() -> Vec<String> {
+    let mut names: Vec<_> = table::rows().map(|row| row.name()).collect();
+    names.extend(registry::names());
+    names.sort_unstable();
+    names.dedup();
+    names
+}
+
+fn normalise(name: &str) -> Option<String> {
+    let name = name.trim();
+    (1..=MAX_NAME)
+        .contains(&name.len())
+        .then(|| name.to_lowercase())
+}
+
+fn registered(text: &str, name: &Name) -> Option<Model> {
+    let model = registry::get(text).or_else(|| registry::get(name.path))?;
+    let mut model = Arc::unwrap_or_clone(model);
+    model.host = name.host.map(str::to_owned).or(model.host);
+    Some(model)
+}
+
+fn published(name: &Name) -> Model {
+    let row = table::find(name);
+    let id = row.map_or(name.path, |row| row.id);
+    let basis = name::basis(id);
+    let host = name
+        .host
+        .or(row.map(|row| row.host))
+        .or_else(|| hosts::sole_maker(&basis));
+    Model {
+        id: id.to_owned(),
+        limits: row.map(|row| row.limits).unwrap_or_default(),
+        known: row.is_some(),
+        host: host.map(str::to_owned),
+        basis: table::spelling(&basis).unwrap_or(basis),
+        ..Model::default()
+    }
+}

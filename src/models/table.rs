@@ -1,0 +1,99 @@
+//! The published limits, searched in place: there is nothing to load.
+
+use memchr::memmem;
+
+use super::hosts;
+use super::name::{self, Name};
+use crate::guard::Limits;
+
+/// Lines of `key, host, id, window, input, output`, under a header of `#` comments.
+const TABLE: &str = include_str!("../../data/models.tsv");
+
+#[derive(Clone, Copy)]
+pub struct Row {
+    pub key: &'static str,
+    pub host: &'static str,
+    pub id: &'static str,
+    pub limits: Limits,
+}
+
+impl Row {
+    fn parse(line: &'static str) -> Option<Self> {
+        let mut cells = line.split('\t');
+        Some(Row {
+            key: cells.next()?,
+            host: cells.next()?,
+            id: cells.next()?,
+            limits: Limits {
+                context_window: cells.next()?.parse().ok(),
+                max_input_tokens: cells.next()?.parse().ok(),
+                max_output_tokens: cells.next()?.parse().ok(),
+            },
+        })
+    }
+
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.host, self.id)
+    }
+
+    fn room(&self) -> Option<u64> {
+        self.limits.context_window.or(self.limits.max_input_tokens)
+    }
+}
+
+pub fn rows() -> impl Iterator<Item = Row> {
+    let lines = TABLE.lines().filter(|line| !line.starts_with('#'));
+    lines.filter_map(Row::parse)
+}
+
+/// An id with its punctuation made uniform, since `claude-haiku-4.5` is `claude-haiku-4-5`.
+pub fn key(id: &str) -> String {
+    id.replace(['.', '_', ':', '@', ' '], "-")
+}
+
+/// The row for a name. Only whole ids match: a shared prefix says nothing about a window.
+pub fn find(name: &Name) -> Option<Row> {
+    let own = listed(name.id);
+    let makers_id = name::makers_id(name.id);
+    let made_by = |maker: Option<&str>| at(&listed(&makers_id), maker?);
+    if name.host.is_none() && !name.path.contains('/') {
+        return made_by(hosts::maker(&makers_id)).or_else(|| agreed(&own));
+    }
+    let whole: Vec<_> = (own.iter().copied())
+        .filter(|row| name::shortenings(name.text).any(|text| text == row.id))
+        .collect();
+    (name.host.and_then(|host| at(&own, host)))
+        .or_else(|| made_by(hosts::sole_maker(&makers_id)))
+        // `vendor/model` is itself an id, at OpenRouter and at hosts of open weights.
+        .or_else(|| at(&whole, "openrouter"))
+        .or_else(|| agreed(&whole))
+}
+
+/// How a model's maker punctuates its id: `gpt-5.4` for `gpt-5-4`.
+pub fn spelling(basis: &str) -> Option<String> {
+    let row = at(&listed(basis), hosts::sole_maker(basis)?)?;
+    Some(name::basis(row.id))
+}
+
+/// The rows for an id at every host, those for its very snapshot first.
+fn listed(id: &str) -> Vec<Row> {
+    let mut rows = Vec::new();
+    for key in name::shortenings(id).map(key) {
+        let start = format!("\n{key}\t");
+        let lines = memmem::find_iter(TABLE.as_bytes(), &start)
+            .filter_map(|at| TABLE[at + 1..].lines().next());
+        rows.extend(lines.filter_map(Row::parse).filter(|row| row.key == key));
+    }
+    rows
+}
+
+fn at(rows: &[Row], host: &str) -> Option<Row> {
+    rows.iter().find(|row| row.host == host).copied()
+}
+
+/// With no host named, a window holds only if all who list the id give the same one.
+fn agreed(rows: &[Row]) -> Option<Row> {
+    let first = *rows.first()?;
+    let mut peers = rows.iter().filter(|row| row.key == first.key);
+    peers.all(|row| row.room() == first.room()).then_some(first)
+}
