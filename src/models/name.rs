@@ -36,6 +36,7 @@ const TAGS: &[&str] = &[
     ":exacto",
     ":online",
     ":thinking",
+    ":batch",
 ];
 /// Endings that pick a snapshot; `#` is a digit. A short date (`-0613`, `-2407`) is not among
 /// them: it often marks a model with another window.

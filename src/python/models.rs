@@ -1,5 +1,114 @@
-use pyo3::prelude::*;
+//! The native half of `tokguard.models`.
 
-pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+use std::sync::Arc;
+
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyString};
+
+use crate::error::{Fault, Result};
+use crate::guard::Limits;
+use crate::models::{self, MAX_NAME, Model};
+use crate::text::Tokenizer;
+
+pyo3::import_exception!(tokguard._errors, UnknownModelError);
+
+/// Sums of counts up to this cannot overflow.
+const MAX_COUNT: u64 = 1 << 32;
+
+/// The fields of `tokguard.models.Model`, in order.
+type Fields = (
+    String,
+    Option<String>,
+    Option<u64>,
+    Option<u64>,
+    Option<u64>,
+    &'static str,
+);
+
+/// A `str -> int` callable.
+struct Callable(Py<PyAny>);
+
+impl Callable {
+    fn call(&self, py: Python<'_>, text: &str) -> PyResult<u64> {
+        let count = self.0.bind(py).call1((text,))?;
+        // `__index__` admits NumPy's integers.
+        if count.is_instance_of::<PyBool>() || !count.hasattr("__index__")? {
+            let kind = count.get_type().name()?;
+            let message = format!("a tokenizer must return the number of tokens, not {kind}");
+            return Err(PyTypeError::new_err(message));
+        }
+        let count = count.extract().ok().filter(|&count| count <= MAX_COUNT);
+        count.ok_or_else(|| {
+            PyValueError::new_err(format!(
+                "a tokenizer must return a count from 0 to {MAX_COUNT}"
+            ))
+        })
+    }
+}
+
+impl Tokenizer for Callable {
+    fn count(&self, text: &str) -> Result<u64> {
+        Python::attach(|py| self.call(py, text))
+            .map_err(|error| Box::new(Fault::Foreign(Box::new(error))))
+    }
+}
+
+fn fields(model: &Model) -> Fields {
+    (
+        model.id.clone(),
+        model.host.clone(),
+        model.limits.context_window,
+        model.limits.max_input_tokens,
+        model.limits.max_output_tokens,
+        "generic", //FAMILY
+    )
+}
+
+fn known(name: &Bound<'_, PyString>) -> PyResult<Arc<Model>> {
+    let name = name.to_string_lossy();
+    let model = models::resolve(&name);
+    if !model.known {
+        return Err(UnknownModelError::new_err(models::unknown_message(&name)));
+    }
+    Ok(model)
+}
+
+#[pyfunction]
+fn get_model(name: &Bound<'_, PyString>) -> PyResult<Fields> {
+    Ok(fields(&*known(name)?))
+}
+
+#[pyfunction]
+fn register_model(
+    name: &Bound<'_, PyString>,
+    like: Option<&Bound<'_, PyString>>,
+    context_window: Option<u64>,
+    max_input_tokens: Option<u64>,
+    max_output_tokens: Option<u64>,
+    tokenizer: Option<Py<PyAny>>,
+) -> PyResult<Fields> {
+    let like = like.map(known).transpose()?;
+    let limits = Limits {
+        context_window,
+        max_input_tokens,
+        max_output_tokens,
+    };
+    let tokenizer = tokenizer.map(|callable| Arc::new(Callable(callable)) as Arc<dyn Tokenizer>);
+    models::register(&name.to_string_lossy(), like.as_deref(), limits, tokenizer)
+        .map(|model| fields(&model))
+        .ok_or_else(|| {
+            PyValueError::new_err(format!("a model's name must be 1 to {MAX_NAME} bytes"))
+        })
+}
+
+#[pyfunction]
+fn model_names() -> Vec<String> {
+    models::names()
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(get_model, module)?)?;
+    module.add_function(wrap_pyfunction!(register_model, module)?)?;
+    module.add_function(wrap_pyfunction!(model_names, module)?)
 }

@@ -39,7 +39,11 @@ RENAMED = {
 OPENAI = re.compile(r"gpt-|chat-latest|daybreak")
 WINDOW_OF_INPUT_CAP = {111_616: 128_000, 272_000: 400_000, 922_000: 1_050_000}
 
-NOT_CHAT = re.compile(r"^ft:|embed|bge-|rerank|ocr|transcribe|realtime|orpheus|lyria|together-ai-")
+LEFT_OUT = re.compile(
+    r"^ft:|:batch$"  # the same limits as the base model
+    r"|embed|bge-|rerank|ocr|transcribe|realtime|orpheus|lyria|turbo-instruct"  # not for chat
+    r"|^together-ai-|^openrouter/"  # price bands and routers
+)
 BEDROCK_REGION = re.compile(r"^(global|us|us-gov|ca|eu|apac|au|in|jp)\.")
 SNAPSHOT = re.compile(r"(-v\d(?=@))?([-@]20\d\d-?\d\d-?\d\d(-v\d:\d)?|-v\d:\d)$")
 
@@ -66,11 +70,9 @@ def own_id(listing: Listing, host: str, name: str) -> str:
     name = name.lower()
     if host in ("azure", "bedrock", "fireworks"):
         return BEDROCK_REGION.sub("", name.rpartition("/")[2])
-    return (
-        name
-        if listing.provider == "openrouter" and name.count("/") < 2
-        else (name.removeprefix(f"{listing.provider}/"))
-    )
+    if host == "openrouter" and name.count("/") < 2:  # its own models are `openrouter/...`
+        return name
+    return name.removeprefix(f"{listing.provider}/")
 
 
 def to_row(listing: Listing, host: str) -> Row:
@@ -79,7 +81,7 @@ def to_row(listing: Listing, host: str) -> Row:
     tokens, output = listing.tokens, listing.output
     if "gemini-" in model or host == "gemini" or listing.provider == "github_copilot":
         return Row(host, model, None, tokens, output)
-    if OPENAI.search(model) and tokens in WINDOW_OF_INPUT_CAP:
+    if OPENAI.search(model) and output and tokens in WINDOW_OF_INPUT_CAP:
         return Row(host, model, WINDOW_OF_INPUT_CAP[tokens], tokens, output)
     return Row(host, model, tokens, None, output and min(output, tokens))
 
@@ -90,8 +92,11 @@ def published(listings: Iterable[Listing]) -> Table:
     for listing in sorted(listings, key=lambda listing: len(listing.id)):
         host = RENAMED.get(listing.provider, listing.provider)
         name = own_id(listing, host, listing.id)
-        if host in HOSTS and not NOT_CHAT.search(name):
+        if host in HOSTS and not LEFT_OUT.search(name):
             table.setdefault((key(name), host), to_row(listing, host))
+    # Where a host lists only snapshots of a model, the bare id means the newest.
+    for row in sorted(table.values(), key=lambda row: row.id, reverse=True):
+        table.setdefault((key(SNAPSHOT.sub("", row.id)), row.host), row)
     return table
 
 
@@ -104,10 +109,11 @@ def corrections() -> Iterator[Row]:
             yield Row(row["host"], row["id"], *limits)
 
 
-def add_undated(table: Table) -> None:
-    """Where a host lists only snapshots of a model, the bare id means the newest."""
-    for row in sorted(table.values(), key=lambda row: row.id, reverse=True):
-        table.setdefault((key(SNAPSHOT.sub("", row.id)), row.host), row)
+def correct(table: Table) -> None:
+    """Adds each correction, and applies it to every name that means the same row."""
+    rows = {(row.host, row.id): row for row in corrections()}
+    table |= {place: rows.get((row.host, row.id), row) for place, row in table.items()}
+    table |= {(key(row.id), row.host): row for row in rows.values()}
 
 
 def inherit_caps(table: Table) -> None:
@@ -117,8 +123,8 @@ def inherit_caps(table: Table) -> None:
         made = (table.get((bare, maker)) for maker in ("openai", "anthropic", "gemini"))
         maker = next(filter(None, made), None)
         if maker and (maker.window or maker.input) == (row.window or row.input):
-            caps = {"input": row.input or maker.input, "output": row.output or maker.output}
-            table[name, host] = replace(row, input=caps["input"], output=caps["output"])
+            output = row.output or maker.output
+            table[name, host] = replace(row, input=row.input or maker.input, output=output)
 
 
 def render(table: Table) -> str:
@@ -142,8 +148,7 @@ def main() -> None:
     table: Table = {}
     for source in SOURCES:
         table = published(source.listings(args.wheels)) | table
-    table |= {(key(row.id), row.host): row for row in corrections()}
-    add_undated(table)
+    correct(table)
     inherit_caps(table)
 
     text = render(table).encode()

@@ -14,7 +14,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Listing:
-    """A model as a source lists it. `tokens` is a window for some models, an input cap for others."""
+    """A model as a source lists it. `tokens` is a shared window or an input cap."""
 
     provider: str
     id: str
@@ -28,7 +28,9 @@ def read_litellm(data: bytes) -> Iterator[Listing]:
     for name, entry in rows.items():
         target = entry.get("alias_of", name)
         row = rows.get(target, {})
-        if row.get("mode") not in ("chat", "responses") or not row.get("max_input_tokens"):
+        # Gemini's image and speech models take the same requests as its others.
+        chat = row.get("mode") in ("chat", "responses") or "gemini-" in name
+        if not chat or not row.get("max_input_tokens"):
             continue
         yield Listing(
             provider=re.sub(r"^vertex_ai-.*", "vertex_ai", row["litellm_provider"]),
@@ -37,6 +39,11 @@ def read_litellm(data: bytes) -> Iterator[Listing]:
             output=int(row.get("max_output_tokens") or 0) or None,
             alias_of=target if target != name else None,
         )
+
+
+def read_old_litellm(data: bytes) -> Iterator[Listing]:
+    """Less its OpenRouter rows, of which genai-prices has a newer list."""
+    return (listing for listing in read_litellm(data) if listing.provider != "openrouter")
 
 
 def read_genai_prices(data: bytes) -> Iterator[Listing]:
@@ -100,7 +107,7 @@ SOURCES = [
         "1.81.0",
         _LITELLM,
         "a28db57d4f3ff11cf4476cf7591da41b0d2c259b90e0f2c2352e6d795b2253e1",
-        read_litellm,
+        read_old_litellm,
     ),
     Source(
         "genai-prices",
