@@ -63,7 +63,7 @@ class UsageReader:
         self._scanner = UsageScanner()
 
     def feed(self, chunk: object) -> None:
-        """Take the next piece: bytes or text split anywhere, or an event as a dict or SDK object."""
+        """Take the next piece: bytes or text split anywhere, or one event as a dict or object."""
         if isinstance(chunk, (bytes, bytearray, memoryview)):
             self._scanner.feed(bytes(chunk))
         elif isinstance(chunk, str):

@@ -1,0 +1,1 @@
+"""What the ASGI middleware and the client transport share."""

@@ -1,0 +1,106 @@
+"""Which URLs generate tokens, in which API, and for which model."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+import re
+from functools import lru_cache
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from .. import models
+from .._errors import UnknownModelError
+
+
+class Route(NamedTuple):
+    api: str
+    # Whose error shape the caller reads: `openai`, `anthropic`, `google` or `aws`.
+    dialect: str
+    model: str | None = None
+    # Set where the path could as well be one of the application's own, like `/surveys/7/responses`.
+    doubtful: bool = False
+
+    def covers(self, body: bytes) -> bool:
+        """Whether a request to this route is a call to a model."""
+        if not self.doubtful:
+            return True
+        try:
+            fields = json.loads(body, parse_int=float)  # `int` refuses very long numbers
+        except ValueError:
+            return False
+        except RecursionError:
+            return True
+        return isinstance(fields, dict) and "model" in fields and not _PROMPTS.isdisjoint(fields)
+
+
+_PROMPTS = frozenset({"messages", "input", "instructions", "prompt", "previous_response_id"})
+_BY_NOUN = {
+    "messages": Route("anthropic-messages", "anthropic"),
+    "responses": Route("openai-responses", "openai"),
+}
+_API_ROOT = re.compile(r"v\d\w*|openai")
+_AFTER_MODELS = re.compile(r".*/models?/(.+)", re.IGNORECASE | re.DOTALL)
+_AZURE_DEPLOYMENT = re.compile(r"/deployments/([^/]+)/chat$", re.IGNORECASE)
+
+
+def find_route(method: str, path: str) -> Route | None:
+    """The generation route that a percent-decoded path names, under any prefix."""
+    if method.upper() != "POST":
+        return None
+    route = _route_of(path)
+    if route and route.api == "openai-chat" and route.model and not _is_known(route.model):
+        return route._replace(model=None)  # a deployment's name says less than the body's `model`
+    return route
+
+
+@lru_cache(maxsize=128)
+def _route_of(path: str) -> Route | None:
+    # An application that pastes the path into an upstream URL has it parsed a second time.
+    reparsed = unquote(re.split("[?#]", path, maxsplit=1)[0])
+    return _match(path) or _match(reparsed)
+
+
+def _match(path: str) -> Route | None:
+    # Routers variously ignore case, empty and dot segments, `;parameters` and a final newline.
+    head, _, last = posixpath.normpath(path.strip()).rpartition("/")
+    last = last.partition(";")[0]
+    action, parent = last.lower(), head.rpartition("/")[2].lower()
+
+    if (parent, action) == ("chat", "completions"):
+        deployment = _AZURE_DEPLOYMENT.search(head)
+        return Route("openai-chat", "openai", deployment[1] if deployment else None)
+    if action in _BY_NOUN:
+        return _BY_NOUN[action]._replace(doubtful=not _API_ROOT.fullmatch(parent))
+
+    if action in ("converse", "converse-stream") and (model := _model_in(head)):
+        return Route("bedrock-converse", "aws", model)
+    if action in ("invoke", "invoke-with-response-stream"):
+        model = _model_in(head)
+        return Route("anthropic-messages", "aws", model) if _is_claude(model) else None
+
+    name, _, verb = last.rpartition(":")
+    model = _model_in(f"{head}/{name}") or name
+    if verb.lower() in ("generatecontent", "streamgeneratecontent") and name:
+        return Route("gemini", "google", model)
+    if verb.lower() in ("rawpredict", "streamrawpredict") and _is_claude(model):
+        return Route("anthropic-messages", "anthropic", model)
+    return None
+
+
+def _model_in(path: str) -> str | None:
+    """All that follows `/model/` or `/models/`, since an ARN has slashes of its own."""
+    match = _AFTER_MODELS.match(path)
+    return match[1] if match else None
+
+
+def _is_claude(model: str | None) -> bool:
+    return model is not None and "claude" in model.lower()
+
+
+def _is_known(model: str) -> bool:
+    try:
+        models.get(model)
+    except UnknownModelError:
+        return False
+    return True
