@@ -1,0 +1,86 @@
+//! A perfect hash: each of a fixed set of hashes gets a slot to itself.
+//!
+//! Hashes fall into small buckets. Each bucket stores a one-byte "pilot", found by trial, that
+//! sends all its members to free slots. A look-up never probes twice, whatever the input.
+
+use std::cmp::Reverse;
+
+const BUCKETS: usize = 1 << 16;
+
+pub struct Index<const SLOTS: usize> {
+    pilots: Box<[u8; BUCKETS]>,
+}
+
+impl<const SLOTS: usize> Index<SLOTS> {
+    /// Panics if some bucket has no pilot. The sets are fixed, and the tests build them all.
+    pub fn new(hashes: &[u64]) -> Self {
+        // A counting sort, which leaves bucket `n` in `members[starts[n]..starts[n + 1]]`.
+        let mut starts = vec![0_u32; BUCKETS + 1];
+        for &hash in hashes {
+            starts[bucket(hash)] += 1;
+        }
+        for n in 0..BUCKETS {
+            starts[n + 1] += starts[n];
+        }
+        let mut members = vec![0; hashes.len()];
+        for &hash in hashes {
+            let start = &mut starts[bucket(hash)];
+            *start -= 1;
+            members[*start as usize] = hash as u32;
+        }
+        let members = |n: usize| &members[starts[n] as usize..starts[n + 1] as usize];
+
+        let mut largest_first: Vec<_> = (0..BUCKETS)
+            .map(|n| (members(n).len() as u8, n as u16))
+            .collect();
+        largest_first.sort_unstable_by_key(|&(size, _)| Reverse(size));
+        let mut pilots = filled(0);
+        let mut taken = filled(false);
+        for (_, n) in largest_first {
+            let members = members(n.into());
+            pilots[usize::from(n)] = (0..=u8::MAX)
+                .find(|&pilot| Self::claim(members, pilot, &mut taken))
+                .expect("every bucket of a shipped vocabulary has a pilot");
+        }
+        Self { pilots }
+    }
+
+    /// The slot of a hash in the set, or some slot for any other.
+    #[inline(always)]
+    pub fn slot(&self, hash: u64) -> usize {
+        Self::steer(hash as u32, self.pilots[bucket(hash)])
+    }
+
+    /// Takes the slots that `pilot` gives to `members`, if they are all free and distinct.
+    fn claim(members: &[u32], pilot: u8, taken: &mut [bool; SLOTS]) -> bool {
+        let slots = members.iter().map(|&member| Self::steer(member, pilot));
+        if slots.clone().fold(false, |any, slot| any | taken[slot]) {
+            return false;
+        }
+        let clash = slots
+            .clone()
+            .position(|slot| std::mem::replace(&mut taken[slot], true));
+        slots
+            .take(clash.unwrap_or(0))
+            .for_each(|slot| taken[slot] = false);
+        clash.is_none()
+    }
+
+    #[inline(always)]
+    fn steer(member: u32, pilot: u8) -> usize {
+        ((member ^ u32::from(pilot)).wrapping_mul(0x9E37_79B1) >> (32 - SLOTS.ilog2())) as usize
+    }
+}
+
+#[inline(always)]
+fn bucket(hash: u64) -> usize {
+    (hash >> (64 - BUCKETS.ilog2())) as usize
+}
+
+/// An array that never passes through the stack.
+pub fn filled<T: Clone, const N: usize>(value: T) -> Box<[T; N]> {
+    let Ok(array) = vec![value; N].try_into() else {
+        unreachable!("the vector has N elements")
+    };
+    array
+}

@@ -1,0 +1,80 @@
+//! Picks the build of the counter that suits this processor.
+
+#![allow(unsafe_code)]
+
+use super::ascii::Masks;
+use super::tables::Tables;
+use super::{Vocabulary, counter};
+
+pub fn count(vocabulary: Vocabulary, tables: &Tables, text: &str) -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    if avx2::available() {
+        // SAFETY: the line above found every feature that the callee needs.
+        return unsafe { avx2::count(vocabulary, tables, text) };
+    }
+    counter::count(vocabulary, tables, text, Masks::new)
+}
+
+#[cfg(target_arch = "x86_64")]
+mod avx2 {
+    use std::arch::x86_64::*;
+
+    use super::super::ascii::WIDTH;
+    use super::{Masks, Tables, Vocabulary, counter};
+
+    pub fn available() -> bool {
+        is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("bmi1")
+            && is_x86_feature_detected!("bmi2")
+            && is_x86_feature_detected!("lzcnt")
+            && is_x86_feature_detected!("popcnt")
+    }
+
+    /// The counter's hot code is `inline(always)` so that it is compiled here with these features.
+    #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
+    pub fn count(vocabulary: Vocabulary, tables: &Tables, text: &str) -> u64 {
+        counter::count(vocabulary, tables, text, |block| masks(block))
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn masks(block: &[u8; WIDTH]) -> Masks {
+        // SAFETY: the sizes are equal, and any bytes are a valid vector.
+        let [low, high] = unsafe { std::mem::transmute::<[u8; WIDTH], [__m256i; 2]>(*block) };
+        let splat = |byte: u8| _mm256_set1_epi8(byte.cast_signed());
+        let bits = |half| u64::from(_mm256_movemask_epi8(half).cast_unsigned());
+        let equal = |byte| {
+            let test = |half| bits(_mm256_cmpeq_epi8(half, splat(byte)));
+            test(low) | test(high) << 32
+        };
+        let between = |first: u8, last: u8| {
+            // Moves `first` to -128, so that one signed comparison checks both ends.
+            let (shift, bound) = (splat(0x80 - first), splat(0x81 + (last - first)));
+            let test = |half| bits(_mm256_cmpgt_epi8(bound, _mm256_add_epi8(half, shift)));
+            test(low) | test(high) << 32
+        };
+        let (newline, space) = (equal(b'\n') | equal(b'\r'), equal(b' '));
+        Masks {
+            upper: between(b'A', b'Z'),
+            lower: between(b'a', b'z'),
+            digit: between(b'0', b'9'),
+            newline,
+            blank: between(b'\t', b'\r') & !newline | space,
+            space,
+            slash: equal(b'/'),
+            apostrophe: equal(b'\''),
+            non_ascii: bits(low) | bits(high) << 32,
+        }
+    }
+
+    #[test]
+    fn masks_equal_their_scalar_twin() {
+        for shift in 0..=u8::MAX {
+            let block = std::array::from_fn(|at| shift.wrapping_add(at as u8));
+            if available() {
+                // SAFETY: the line above found AVX2.
+                assert_eq!(unsafe { masks(&block) }, Masks::new(&block));
+            }
+        }
+    }
+}
