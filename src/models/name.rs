@@ -76,7 +76,8 @@ impl<'a> Name<'a> {
         let host = (prefixed.map(|(host, _)| host))
             .or(owner)
             .or(bedrock_model(id).map(|_| "bedrock"))
-            .or(id.contains('@').then_some("vertex"));
+            .or(id.contains('@').then_some("vertex"))
+            .or_else(|| has_ollama_tag(id).then_some("ollama"));
         Name {
             text,
             host,
@@ -146,6 +147,11 @@ fn own_id(path: &str) -> &str {
 fn bedrock_model(id: &str) -> Option<&str> {
     let (vendor, model) = id.split_once('.')?;
     BEDROCK_VENDORS.contains(&vendor).then_some(model)
+}
+
+/// Whether an id is `model:size`, as Ollama alone writes it.
+fn has_ollama_tag(id: &str) -> bool {
+    id.contains(':') && shortenings(id).all(|id| id.contains(':'))
 }
 
 fn shorten(id: &str) -> Option<&str> {

@@ -83,6 +83,8 @@ def to_row(listing: Listing, host: str) -> Row:
         return Row(host, model, None, tokens, output)
     if OPENAI.search(model) and output and tokens in WINDOW_OF_INPUT_CAP:
         return Row(host, model, WINDOW_OF_INPUT_CAP[tokens], tokens, output)
+    if host == "bedrock" and output and tokens % 1000 and (tokens + output) % 100_000 == 0:
+        tokens += output  # listed as the window less the largest output
     return Row(host, model, tokens, None, output and min(output, tokens))
 
 

@@ -1,0 +1,154 @@
+"""Model ids as people write them."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tokguard import TokguardError, UnknownModelError, _core, models
+
+GPT_4O = (128_000, None, 16_384)
+GPT_5 = (400_000, 272_000, 128_000)
+SONNET = (200_000, None, 64_000)
+FLASH = (None, 1_048_576, 65_536)
+SONNET_ON_BEDROCK = "anthropic.claude-sonnet-4-5-20250929-v1:0"
+
+
+def limits(name):
+    model = models.get(name)
+    return model.context_window, model.max_input_tokens, model.max_output_tokens
+
+
+@pytest.mark.parametrize(
+    ("name", "provider", "expected"),
+    [
+        ("gpt-4o", "openai", GPT_4O),
+        ("  GPT-4o\n", "openai", GPT_4O),
+        ("gpt-4o-2024-08-06", "openai", GPT_4O),
+        ("openai:gpt-4o", "openai", GPT_4O),
+        ("azure/gpt-4o", "azure", GPT_4O),
+        ("litellm_proxy/gpt-4o", "openai", GPT_4O),
+        ("ft:gpt-4o-mini-2024-07-18:org:suffix:id", "openai", GPT_4O),
+        ("ft:gpt-4o-mini-2024-07-18:org::id", "openai", GPT_4O),
+        ("azure/gpt-4o-2024-08-06.ft-0123abcd", "azure", GPT_4O),
+        ("azure/gpt-35-turbo", "azure", (16_385, None, 4_096)),
+        ("gpt-5", "openai", GPT_5),
+        ("gpt-5-2025-08-07", "openai", GPT_5),
+        ("openrouter/openai/gpt-5-mini:nitro", "openrouter", GPT_5),
+        ("claude-sonnet-4-5", "anthropic", SONNET),
+        ("claude-sonnet-4-20250514", "anthropic", SONNET),
+        ("anthropic/claude-haiku-4.5", "anthropic", SONNET),
+        ("claude-haiku-4-5@20251001", "vertex", SONNET),
+        (SONNET_ON_BEDROCK, "bedrock", SONNET),
+        (f"us.{SONNET_ON_BEDROCK}", "bedrock", SONNET),
+        (f"bedrock/converse/global.{SONNET_ON_BEDROCK}", "bedrock", SONNET),
+        (f"arn:aws:bedrock:us-east-1::foundation-model/{SONNET_ON_BEDROCK}", "bedrock", SONNET),
+        (
+            f"arn:aws:bedrock:eu-west-1:123456789012:inference-profile/eu.{SONNET_ON_BEDROCK}",
+            "bedrock",
+            SONNET,
+        ),
+        ("anthropic.claude-3-haiku-20240307-v1:0", "bedrock", (200_000, None, 4_096)),
+        ("gemini-2.5-flash", "gemini", FLASH),
+        ("models/gemini-2.5-flash", "gemini", FLASH),
+        ("google-gla:gemini-2.5-flash", "gemini", FLASH),
+        ("vertex_ai/gemini-2.5-flash", "vertex", FLASH),
+        ("projects/p/locations/us/publishers/google/models/gemini-2.5-flash", "vertex", FLASH),
+        ("groq/openai/gpt-oss-120b", "groq", (131_072, None, 65_536)),
+        ("llama-3.3-70b-versatile", "groq", (128_000, None, 32_768)),
+    ],
+)
+def test_a_name_resolves(name, provider, expected):
+    assert (models.get(name).provider, limits(name)) == (provider, expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "window"),
+    [
+        ("gpt-4", 8_192),
+        ("gpt-4-0613", 8_192),
+        ("gpt-4-32k", 32_768),
+        ("gpt-4-1106-preview", 128_000),
+        ("gpt-4.1", 1_047_576),
+        ("gpt-3.5-turbo-0613", 4_097),
+        ("gpt-3.5-turbo-0125", 16_385),
+        ("gpt-5-chat-latest", 128_000),
+        ("o1", 200_000),
+        ("o1-mini", 128_000),
+    ],
+)
+def test_models_that_share_a_prefix_keep_their_own_windows(name, window):
+    assert models.get(name).context_window == window
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "gpt-4-0999",
+        "gpt-4o-ultra",
+        "gpt-5.99",
+        "gpt",
+        "claude-sonnet-4-99",
+        "claude-sonnet",
+        "gemini-2.5-flash-tiny",
+        "anthropic.claude-3-haiku-20240307-v1:0:12k",
+        "azure/my-deployment",
+        "",
+        "\ud83d",
+        # Open weights are served with whatever window the host chooses.
+        "qwen3-32b",
+        "ollama/llama3.1",
+        "llama3.1:8b",
+        "gpt-oss:20b",
+        "hosted_vllm/openai/gpt-oss-120b",
+    ],
+)
+def test_a_window_is_never_guessed(name):
+    with pytest.raises(UnknownModelError):
+        models.get(name)
+
+
+def test_no_listed_model_lends_its_window_to_a_longer_name():
+    for name in _core.model_names()[::7]:
+        if "ft:" not in name:
+            with pytest.raises(UnknownModelError):
+                models.get(f"{name}-xl")
+
+
+def test_every_listed_name_has_usable_limits():
+    names = [name for name in _core.model_names() if not name.startswith("test-")]
+    assert len(names) > 2_000
+    for name in names:
+        window, max_input, max_output = limits(name)
+        assert window or max_input, name
+        assert window is None or max(max_input or 0, max_output or 0) <= window, name
+
+
+def test_the_error_names_near_matches_and_the_fix():
+    with pytest.raises(LookupError, match=r"near matches: gpt-4o\b.*register\(\"gpt4o\"") as caught:
+        models.get("gpt4o")
+    assert isinstance(caught.value, TokguardError)
+
+
+def test_a_huge_name_is_not_repeated_in_full():
+    with pytest.raises(UnknownModelError) as caught:
+        models.get("é" * 1_000_000)
+    assert len(str(caught.value)) < 500
+
+
+def test_a_name_must_be_a_string():
+    with pytest.raises(TypeError):
+        models.get(None)
+
+
+PIECES = ["gpt-4o", "claude-", "ft:", "arn:", "us.", "openai", "-v1:0", "2024", *"/:.@-é İ\t\n"]
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(st.lists(st.sampled_from(PIECES)).map("".join))
+def test_any_name_gives_a_model_with_a_limit_or_the_typed_error(name):
+    try:
+        window, max_input, _ = limits(name)
+    except UnknownModelError as error:
+        assert "register" in str(error)
+    else:
+        assert window or max_input
