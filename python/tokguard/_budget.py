@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AsyncExitStack, ExitStack, suppress
+from contextlib import AsyncExitStack
 from datetime import timedelta
-from numbers import Real
 
-from ._errors import BudgetExceeded, StoreUnavailableError
+from ._errors import BudgetExceeded
 from ._memory import IN_PROCESS, Ledger
-from ._store import Hold, Limits, Store, longest_wait, token_count
+from ._store import Hold, Limits, Store, longest_wait, seconds, token_count
 
 __all__ = ["Budget", "Hold", "areserve_all", "reserve_all"]
-
-_SHORTEST, _LONGEST = 0.001, timedelta(days=3660).total_seconds()
 
 
 class Budget:
@@ -38,7 +34,7 @@ class Budget:
         if name is not None and not isinstance(name, str):
             raise TypeError(f"name must be a str, not {type(name).__name__}")
         self._limit = limit if callable(limit) else token_count(limit, "limit")
-        self._per = _seconds(per)
+        self._per = seconds(per, "per")
         self._name = _default_name(self._limit) if name is None else name
         self._store = IN_PROCESS if store is None else store
         self._ledger = Ledger(self._per)
@@ -72,28 +68,11 @@ class Budget:
         return token_count(self._limit(holder), "the limit function's result")
 
 
-def _seconds(per: float | timedelta) -> float:
-    if isinstance(per, timedelta):
-        per = per.total_seconds()
-    if isinstance(per, bool) or not isinstance(per, (float, Real)):
-        raise TypeError(f"per must be seconds or a timedelta, not {type(per).__name__}")
-    if not _SHORTEST <= per <= _LONGEST:
-        raise ValueError(f"per must be between a millisecond and ten years, not {per} s")
-    return float(per)
-
-
 def _default_name(limit: int | Callable[[str], int]) -> str:
     """A name that comes out the same in every process that declares this limit."""
     if isinstance(limit, int):
         return str(limit)
-    name: str = getattr(limit, "__name__", type(limit).__name__)
-    if name != "<lambda>":
-        return name
-    # Lambdas are told apart by what they mention, which is hashed since it may be a holder.
-    code = limit.__code__
-    constants = [repr(value) for value in code.co_consts if isinstance(value, (int, str))]
-    words = sorted([*code.co_names, *code.co_freevars, *constants])
-    return "lambda-" + hashlib.sha256(" ".join(words).encode()).hexdigest()[:8]
+    return getattr(limit, "__name__", type(limit).__name__)
 
 
 def reserve_all(budgets: Sequence[Budget], holder: str, tokens: int, optional: int = 0) -> Hold:
@@ -114,8 +93,7 @@ def reserve_all(budgets: Sequence[Budget], holder: str, tokens: int, optional: i
         if refusals:
             raise longest_wait(refusals)
     except BaseException:
-        with suppress(StoreUnavailableError):
-            _JointHold(holds, tokens).release()
+        _JointHold(holds, tokens).release()
         raise
     return _JointHold(holds, tokens + optional)
 
@@ -140,8 +118,7 @@ async def areserve_all(
         if refusals:
             raise longest_wait(refusals)
     except BaseException:
-        with suppress(StoreUnavailableError):
-            await _JointHold(holds, tokens).arelease()
+        await _JointHold(holds, tokens).arelease()
         raise
     return _JointHold(holds, tokens + optional)
 
@@ -154,7 +131,7 @@ def _by_store(budgets: Iterable[Budget], holder: str) -> list[tuple[Store, Limit
 
 
 class _JointHold(Hold):
-    """Holds in several stores. One store's failure does not keep the others from settling."""
+    """Holds in several stores."""
 
     __slots__ = ("_holds",)
 
@@ -168,11 +145,10 @@ class _JointHold(Hold):
             self._limit, self._remaining, self._reset = least._limit, least._remaining, least._reset
 
     def settle(self, tokens: int) -> None:
-        with ExitStack() as each:
-            for hold in self._holds:
-                each.callback(hold.settle, tokens)
+        for hold in self._holds:
+            hold.settle(tokens)
 
     async def asettle(self, tokens: int) -> None:
-        async with AsyncExitStack() as each:
+        async with AsyncExitStack() as each:  # so that a cancellation skips none of them
             for hold in self._holds:
                 each.push_async_callback(hold.asettle, tokens)

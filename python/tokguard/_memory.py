@@ -1,4 +1,4 @@
-"""The in-process store. `redis/window.lua` keeps the same window on a server."""
+"""The in-process store. `_redis/window.lua` keeps the same window on a server."""
 
 from __future__ import annotations
 

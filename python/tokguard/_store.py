@@ -11,6 +11,8 @@ import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
+from numbers import Real
 from typing import TYPE_CHECKING
 
 from ._errors import BudgetExceeded
@@ -35,6 +37,17 @@ def token_count(value: int, what: str = "tokens") -> int:
     return value
 
 
+def seconds(span: float | timedelta, what: str) -> float:
+    """`span` in seconds, or an error that names `what`."""
+    if isinstance(span, timedelta):
+        span = span.total_seconds()
+    if isinstance(span, bool) or not isinstance(span, (float, Real)):
+        raise TypeError(f"{what} must be seconds or a timedelta, not {type(span).__name__}")
+    if not 0.001 <= span <= 3660 * 86400:
+        raise ValueError(f"{what} must be between a millisecond and ten years, not {span} s")
+    return float(span)
+
+
 def longest_wait(refusals: Iterable[BudgetExceeded]) -> BudgetExceeded:
     """The refusal that lifts last, so that its `retry_after` is true of them all."""
     return max(refusals, key=lambda r: math.inf if r.retry_after is None else r.retry_after)
@@ -43,7 +56,7 @@ def longest_wait(refusals: Iterable[BudgetExceeded]) -> BudgetExceeded:
 class Hold(ABC):
     """Tokens set aside for one call. The first `settle` or `release` counts; later ones do not.
 
-    If the store is down they raise `StoreUnavailableError`, and it is safe to call them again.
+    Neither raises when the store is down, which would cost the caller a reply that is paid for.
     """
 
     __slots__ = ("_limit", "_remaining", "_reset", "tokens")
