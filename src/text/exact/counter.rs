@@ -1,9 +1,10 @@
 //! The counting loop: cut a batch of pieces, look each up whole, merge those that are not tokens.
 
 use super::ascii::{Masks, WIDTH};
-use super::lanes::{self, Lanes, MAX_PLACES, Symbols};
-use super::tables::{Key, Tables};
-use super::{Vocabulary, long, split};
+use super::key::Key;
+use super::merger::Merger;
+use super::tables::Tables;
+use super::{Vocabulary, split};
 
 /// The most pieces in a batch.
 const BATCH: usize = 256;
@@ -16,22 +17,27 @@ pub fn count(
     masks: impl Fn(&[u8; WIDTH]) -> Masks,
 ) -> u64 {
     let text = text.as_bytes();
-    let mut merger = Merger::new(tables);
+    let mut merger = Merger::new(tables, text.len());
     let mut whole = 0;
     // Piece `n` of a batch is `text[cuts[n]..cuts[n + 1]]`.
     let mut cuts = [0; BATCH + 1];
+    let mut probes = Vec::with_capacity(text.len().min(BATCH));
     let mut missed = [0; BATCH];
     while cuts[0] < text.len() {
         let pieces = cut(vocabulary, text, &mut cuts, &masks);
-        let mut misses = 0;
-        for (n, &[start, end]) in cuts[..=pieces].array_windows().enumerate() {
+        probes.clear();
+        probes.extend(cuts[..=pieces].array_windows().map(|&[start, end]| {
             let key = Key::new(text, start, end);
+            (key, tables.probe_short(key))
+        }));
+        let mut misses = 0;
+        for (n, &(key, token)) in probes.iter().enumerate() {
             missed[misses % BATCH] = n as u8;
-            misses += usize::from(!tables.is_short_token(key) | (end - start > Key::BYTES));
+            misses += usize::from(key != *token);
         }
         whole += (pieces - misses) as u64;
-        for &n in &missed[..misses] {
-            merger.push(text, cuts[usize::from(n)], cuts[usize::from(n) + 1]);
+        for n in missed[..misses].iter().map(|&n| usize::from(n)) {
+            merger.push(&text[cuts[n]..cuts[n + 1]], probes[n].0);
         }
         cuts[0] = cuts[pieces];
     }
@@ -48,10 +54,20 @@ fn cut(
 ) -> usize {
     let (mut at, mut pieces) = (cuts[0], 0);
     while at < text.len() && pieces + WIDTH <= BATCH {
-        let mut ends = match text[at..].first_chunk::<WIDTH>() {
-            Some(block) if block[..4].is_ascii() => masks(block).piece_ends(vocabulary),
-            _ => 0,
-        };
+        let rest = &text[at..];
+        let mut ends = 0;
+        if rest.first_chunk::<8>().is_some_and(|head| head.is_ascii()) {
+            let mut padded;
+            let block = if let Some(block) = rest.first_chunk() {
+                block
+            } else {
+                // The masks stop short of the padding, which is not ASCII.
+                padded = [0xFF; WIDTH];
+                padded[..rest.len()].copy_from_slice(rest);
+                &padded
+            };
+            ends = masks(block).piece_ends(vocabulary);
+        }
         if ends == 0 {
             at = split::piece_end(vocabulary, text, at);
             pieces += 1;
@@ -72,48 +88,4 @@ fn cut(
         (at, pieces) = (at + last, pieces + found);
     }
     pieces
-}
-
-/// Sends each piece to the cheapest kind of merging that can take it.
-struct Merger<'a> {
-    tables: &'a Tables,
-    symbols: Symbols,
-    narrow: Lanes<{ Key::BYTES }>,
-    wide: Lanes<MAX_PLACES>,
-    tokens: u64,
-}
-
-impl<'a> Merger<'a> {
-    #[inline(always)]
-    fn new(tables: &'a Tables) -> Self {
-        Self {
-            tables,
-            symbols: [0; _],
-            narrow: Lanes::default(),
-            wide: Lanes::default(),
-            tokens: 0,
-        }
-    }
-
-    #[inline(always)]
-    fn push(&mut self, text: &[u8], start: usize, end: usize) {
-        let (tables, piece) = (self.tables, &text[start..end]);
-        let key = Key::new(text, start, end);
-        if piece.len() < Key::BYTES && key.ascii_len() == piece.len() {
-            self.narrow.push_bytes(tables, key, piece.len());
-        } else if piece.len() > Key::BYTES && tables.is_long_token(piece) {
-            self.tokens += 1;
-        } else {
-            match lanes::spell(tables, piece, &mut self.symbols) {
-                Some(len @ ..Key::BYTES) => self.narrow.push(tables, &self.symbols[..len]),
-                Some(len) => self.wide.push(tables, &self.symbols[..len]),
-                None => self.tokens += long::count(tables, piece),
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn finish(self) -> u64 {
-        self.tokens + self.narrow.finish(self.tables) + self.wide.finish(self.tables)
-    }
 }

@@ -84,3 +84,11 @@ pub fn filled<T: Clone, const N: usize>(value: T) -> Box<[T; N]> {
     };
     array
 }
+
+/// A quick hash of 128 bits.
+#[inline(always)]
+pub fn mix(low: u64, high: u64) -> u64 {
+    let product =
+        u128::from(low ^ 0x243F_6A88_85A3_08D3) * u128::from(high ^ 0x9E37_79B9_7F4A_7C15);
+    product as u64 ^ (product >> 64) as u64
+}

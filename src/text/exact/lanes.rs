@@ -1,10 +1,10 @@
 //! Byte-pair merging of many short pieces side by side.
 //!
-//! A step makes one merge in each unfinished piece. It has no branch that depends on the text, so
-//! the processor runs ahead into the next pieces while one waits for memory.
+//! A step makes one merge in each unfinished piece, and has no branch that depends on the text.
+//! The pairs that it forms are looked up together afterwards, so that their cache misses overlap.
 
-use super::class::decode;
-use super::tables::{Key, NONE, Tables, Token};
+use super::key::Key;
+use super::tables::{NONE, PairProbe, Tables, Token};
 
 /// How many pieces are merged together.
 const BATCH: usize = 64;
@@ -14,36 +14,6 @@ const NO_MERGE: u32 = NONE << PLACE_BITS;
 /// The most places that a lane can have. One is kept for an end marker.
 pub const MAX_PLACES: usize = 1 << PLACE_BITS;
 
-/// The tokens that a piece starts as. There is room for one character past the widest lane.
-pub type Symbols = [Token; MAX_PLACES + 4];
-
-/// Writes the tokens that `piece` starts as and returns how many, if they fit in a lane.
-#[inline(always)]
-pub fn spell(tables: &Tables, piece: &[u8], symbols: &mut Symbols) -> Option<usize> {
-    let (mut at, mut len, mut before) = (0, 0, None);
-    while at < piece.len() && len < MAX_PLACES {
-        let (code, width) = decode(piece, at);
-        let end = at + width;
-        if width == 1 {
-            symbols[len] = code;
-            len += 1;
-        } else if let Some(token) = tables
-            .characters
-            .token(before, code, piece.get(end).copied())
-        {
-            symbols[len] = token;
-            len += 1;
-        } else {
-            for &byte in &piece[at..end] {
-                symbols[len] = byte.into();
-                len += 1;
-            }
-        }
-        (at, before) = (end, Some(piece[end - 1]));
-    }
-    (len < MAX_PLACES).then_some(len)
-}
-
 /// One piece of fewer than `N` tokens.
 struct Lane<const N: usize> {
     /// What each token would merge into with the next, above its place. The least goes first.
@@ -52,6 +22,8 @@ struct Lane<const N: usize> {
     tokens: [Token; N],
     /// A bit for each place that is still in use.
     live: u64,
+    /// How often the piece occurs.
+    copies: u64,
 }
 
 impl<const N: usize> Lane<N> {
@@ -59,25 +31,22 @@ impl<const N: usize> Lane<N> {
 
     #[inline(always)]
     fn best(&self) -> u32 {
-        self.merges
-            .iter()
-            .fold(u32::MAX, |best, &merge| best.min(merge))
+        self.merges.iter().fold(u32::MAX, |a, &b| a.min(b))
     }
 
+    /// Makes a merge. Returns the places of the new token and its neighbours, in order.
     #[inline(always)]
-    fn apply(&mut self, tables: &Tables, merge: u32) {
-        let (token, place) = (merge >> PLACE_BITS, merge as usize % N);
+    fn apply(&mut self, merge: u32) -> [usize; 3] {
+        let place = merge as usize % N;
         let earlier = self.live & ((1 << place) - 1);
         let later = self.live & !1 << place;
         let beyond = later & later.wrapping_sub(1);
-        let previous = 63_usize.wrapping_sub(earlier.leading_zeros() as usize) % N;
-        let next = beyond.trailing_zeros() as usize % N;
 
         self.live ^= later ^ beyond;
-        self.tokens[place] = token;
+        self.tokens[place] = merge >> PLACE_BITS;
         self.merges[later.trailing_zeros() as usize % N] = NO_MERGE;
-        self.merges[previous] = placed(tables.merge(self.tokens[previous], token), previous);
-        self.merges[place] = placed(tables.merge(token, self.tokens[next]), place);
+        let previous = 63_usize.wrapping_sub(earlier.leading_zeros() as usize);
+        [previous % N, place, beyond.trailing_zeros() as usize % N]
     }
 }
 
@@ -86,19 +55,40 @@ fn placed(token: Token, place: usize) -> u32 {
     token << PLACE_BITS | place as u32
 }
 
+/// A pair that is being looked up, and where its merge belongs.
+#[derive(Clone, Copy, Default)]
+struct Pending {
+    probe: PairProbe,
+    lane: u8,
+    place: u8,
+}
+
+impl Pending {
+    #[inline(always)]
+    fn new(tables: &Tables, pair: [Token; 2], lane: usize, place: usize) -> Self {
+        Self {
+            probe: tables.probe_pair(pair),
+            lane: lane as u8,
+            place: place as u8,
+        }
+    }
+}
+
 /// Pieces of fewer than `N` tokens that wait to be merged.
 #[derive(Default)]
 pub struct Lanes<const N: usize> {
-    waiting: Vec<Lane<N>>,
+    lanes: Vec<Lane<N>>,
+    pending: Vec<Pending>,
     tokens: u64,
 }
 
 impl Lanes<{ Key::BYTES }> {
-    /// Adds a piece that starts as its `len` bytes.
+    /// Adds a piece that starts as its bytes.
     #[inline(always)]
-    pub fn push_bytes(&mut self, tables: &Tables, key: Key, len: usize) {
+    pub fn push_bytes(&mut self, tables: &Tables, key: Key, copies: u64) {
         let bytes = key.bytes();
-        let lane = self.open(tables, len);
+        let index = self.open(tables, key.ascii_len(), copies);
+        let lane = &mut self.lanes[index];
         // The key's padding merges with nothing.
         for place in 0..Key::BYTES - 1 {
             lane.tokens[place] = bytes[place].into();
@@ -108,57 +98,75 @@ impl Lanes<{ Key::BYTES }> {
 }
 
 impl<const N: usize> Lanes<N> {
-    /// Adds a piece that starts as `symbols`.
+    /// Adds a piece that starts as the first `len` of `symbols`.
     #[inline(always)]
-    pub fn push(&mut self, tables: &Tables, symbols: &[Token]) {
-        let lane = self.open(tables, symbols.len());
-        lane.tokens[0] = symbols[0];
-        for (place, &[left, right]) in symbols.array_windows().enumerate() {
-            lane.tokens[place + 1] = right;
-            lane.merges[place] = placed(tables.merge(left, right), place);
+    pub fn push(&mut self, tables: &Tables, symbols: &[Token], len: usize) {
+        let index = self.open(tables, len, 1);
+        // Copying a fixed length is quicker, and the places past `len` are never read.
+        self.lanes[index].tokens[..N - 1].copy_from_slice(&symbols[..N - 1]);
+        self.pending.reserve(len.max(BATCH));
+        for (place, &pair) in symbols[..len].array_windows().enumerate() {
+            self.pending.push(Pending::new(tables, pair, index, place));
         }
     }
 
     /// The number of tokens in all the pieces.
     #[inline(always)]
-    pub fn finish(mut self, tables: &Tables) -> u64 {
-        if !self.waiting.is_empty() {
+    pub fn finish(&mut self, tables: &Tables) -> u64 {
+        if !self.lanes.is_empty() {
             self.run(tables);
         }
         self.tokens
     }
 
     #[inline(always)]
-    fn open(&mut self, tables: &Tables, len: usize) -> &mut Lane<N> {
-        if self.waiting.len() == BATCH {
+    fn open(&mut self, tables: &Tables, len: usize, copies: u64) -> usize {
+        if self.lanes.len() == BATCH {
             self.run(tables);
         }
-        self.tokens += len as u64;
-        let live = ((1 << len) - 1) | Lane::<N>::END;
-        self.waiting.push_mut(Lane {
+        self.lanes.reserve(BATCH - self.lanes.len());
+        self.tokens += len as u64 * copies;
+        self.lanes.push(Lane {
             merges: [NO_MERGE; N],
             tokens: [NONE; N],
-            live,
-        })
+            live: ((1 << len) - 1) | Lane::<N>::END,
+            copies,
+        });
+        self.lanes.len() - 1
     }
 
     #[inline(always)]
     fn run(&mut self, tables: &Tables) {
+        let lanes = &mut self.lanes[..];
         let mut busy: [u8; BATCH] = std::array::from_fn(|lane| lane as u8);
         let mut merges = [NO_MERGE; BATCH];
-        let mut count = self.waiting.len();
+        let mut formed = [[Pending::default(); 2]; BATCH];
+        let (mut count, mut pending, mut saved) = (lanes.len(), &self.pending[..], 0);
         while count > 0 {
+            for pair in pending {
+                let place = usize::from(pair.place) % N;
+                lanes[usize::from(pair.lane)].merges[place] =
+                    placed(tables.merged(pair.probe), place);
+            }
             for n in 0..std::mem::take(&mut count) {
-                let lane = busy[n];
-                let merge = self.waiting[usize::from(lane)].best();
-                (busy[count], merges[count]) = (lane, merge);
+                let index = busy[n % BATCH];
+                let merge = lanes[usize::from(index)].best();
+                (busy[count % BATCH], merges[count % BATCH]) = (index, merge);
                 count += usize::from(merge < NO_MERGE);
             }
-            for (&lane, &merge) in busy[..count].iter().zip(&merges) {
-                self.waiting[usize::from(lane)].apply(tables, merge);
+            for ((&index, &merge), formed) in busy[..count].iter().zip(&merges).zip(&mut formed) {
+                let index = usize::from(index);
+                let lane = &mut lanes[index];
+                let places = lane.apply(merge);
+                let [left, new, right] = places.map(|place| lane.tokens[place]);
+                formed[0] = Pending::new(tables, [left, new], index, places[0]);
+                formed[1] = Pending::new(tables, [new, right], index, places[1]);
+                saved += lane.copies;
             }
-            self.tokens -= count as u64;
+            pending = formed[..count].as_flattened();
         }
-        self.waiting.clear();
+        self.tokens -= saved;
+        self.lanes.clear();
+        self.pending.clear();
     }
 }

@@ -86,7 +86,7 @@ pub fn merge(tables: &Tables, bytes: &[u8]) -> Vec<u8> {
         let previous = at.checked_sub(parts[at].previous_len.into());
         let next = Some(at + usize::from(len)).filter(|&next| next < parts.len());
         for (left, right) in previous.zip(Some(at)).into_iter().chain(Some(at).zip(next)) {
-            let merged = tables.merge(parts[left].token, parts[right].token);
+            let merged = tables.merged(tables.probe_pair([parts[left].token, parts[right].token]));
             (parts[left].merged, parts[right].previous_len) = (merged, parts[left].len);
             if merged != NONE {
                 queue.push(entry(merged, left));

@@ -15,6 +15,19 @@ pub fn count(vocabulary: Vocabulary, tables: &Tables, text: &str) -> u64 {
     counter::count(vocabulary, tables, text, Masks::new)
 }
 
+/// Asks the processor to bring `value` into cache, where it has a way to ask.
+#[inline(always)]
+pub fn prefetch<T>(value: &T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the callee needs only SSE, which is part of x86-64.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = value;
+}
+
 #[cfg(target_arch = "x86_64")]
 mod avx2 {
     use std::arch::x86_64::*;

@@ -1,7 +1,9 @@
 //! What the counter looks up, built from a vocabulary's list of merges.
 
 use super::characters::Characters;
-use super::index::{Index, filled};
+use super::index::{Index, filled, mix};
+use super::key::Key;
+use super::simd::prefetch;
 
 /// A token's id: a byte's own value, or 256 plus the rank of the merge that makes it.
 pub type Token = u32;
@@ -21,10 +23,14 @@ pub struct Tables {
     /// The left, the right and the merged token, packed.
     pairs: Box<[u64; SLOTS]>,
     short_index: Index<SLOTS>,
-    short_tokens: Box<[u128; SLOTS]>,
+    short_tokens: Box<[Key; SLOTS]>,
     long_index: Index<LONG_SLOTS>,
     long_tokens: Box<[Box<[u8]>; LONG_SLOTS]>,
 }
+
+/// A pair of tokens and its slot, packed.
+#[derive(Clone, Copy, Default)]
+pub struct PairProbe(u64);
 
 impl Tables {
     pub fn new(file: &[u8]) -> Self {
@@ -48,9 +54,9 @@ impl Tables {
         hashes.clear();
         hashes.extend(spellings.short().map(Key::hash));
         let short_index = Index::new(&hashes);
-        let mut short_tokens = filled(0);
+        let mut short_tokens = filled(Key::VACANT);
         for (key, &hash) in spellings.short().zip(&hashes) {
-            short_tokens[short_index.slot(hash)] = key.0;
+            short_tokens[short_index.slot(hash)] = key;
         }
 
         hashes.clear();
@@ -73,77 +79,40 @@ impl Tables {
         }
     }
 
-    /// The token that `left` and `right` merge into, or [`NONE`].
+    /// Starts to look up two neighbouring tokens.
     #[inline(always)]
-    pub fn merge(&self, left: Token, right: Token) -> Token {
+    pub fn probe_pair(&self, [left, right]: [Token; 2]) -> PairProbe {
         let pair = pack(left, right);
-        let entry = self.pairs[self.pair_index.slot(hash_pair(pair))];
-        std::hint::select_unpredictable(entry >> TOKEN_BITS == pair, entry as Token & NONE, NONE)
+        let slot = self.pair_index.slot(hash_pair(pair));
+        prefetch(&self.pairs[slot]);
+        PairProbe(pair << TOKEN_BITS | slot as u64)
     }
 
-    /// [`Self::merge`] for two bytes, from a table that stays in cache.
+    /// The token that the pair merges into, or [`NONE`].
+    #[inline(always)]
+    pub fn merged(&self, probe: PairProbe) -> Token {
+        let entry = self.pairs[probe.0 as usize % SLOTS];
+        let found = (entry ^ probe.0) >> TOKEN_BITS == 0;
+        std::hint::select_unpredictable(found, entry as Token & NONE, NONE)
+    }
+
+    /// [`Self::merged`] for two bytes, from a table that stays in cache.
     #[inline(always)]
     pub fn merge_bytes(&self, left: u8, right: u8) -> Token {
         self.byte_pairs[usize::from(left)][usize::from(right)]
     }
 
+    /// Starts to look up a piece. Returns the only short token that it could be, not yet read.
     #[inline(always)]
-    pub fn is_short_token(&self, key: Key) -> bool {
-        self.short_tokens[self.short_index.slot(key.hash())] == key.0
+    pub fn probe_short(&self, key: Key) -> &Key {
+        let token = &self.short_tokens[self.short_index.slot(key.hash())];
+        prefetch(token);
+        token
     }
 
     /// Whether a piece too long for a [`Key`] is one token.
     pub fn is_long_token(&self, piece: &[u8]) -> bool {
         *self.long_tokens[self.long_index.slot(hash_long(piece))] == *piece
-    }
-}
-
-/// A short piece as a number. Its bytes are inverted and padded with zeros, which is unambiguous
-/// because UTF-8 has no byte 0xFF.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Key(u128);
-
-impl Key {
-    pub const BYTES: usize = 16;
-
-    /// The key of `text[start..end]`, or of as much of it as fits.
-    #[inline(always)]
-    pub fn new(text: &[u8], start: usize, end: usize) -> Self {
-        const MASKS: [u128; Key::BYTES + 1] = {
-            let mut masks = [0; Key::BYTES + 1];
-            let mut len = 1;
-            while len <= Key::BYTES {
-                masks[len] = masks[len - 1] << 8 | 0xFF;
-                len += 1;
-            }
-            masks
-        };
-        let rest = &text[start..];
-        let bytes = match (rest.first_chunk(), text.last_chunk()) {
-            (Some(bytes), _) => u128::from_le_bytes(*bytes),
-            (_, Some(bytes)) => u128::from_le_bytes(*bytes) >> (8 * (Self::BYTES - rest.len())),
-            _ => text[start..end]
-                .iter()
-                .rfold(0, |bytes, &byte| bytes << 8 | u128::from(byte)),
-        };
-        Self(!bytes & MASKS[(end - start).min(Self::BYTES)])
-    }
-
-    /// How many of the piece's bytes are ASCII.
-    #[inline(always)]
-    pub fn ascii_len(self) -> usize {
-        (self.0 & u128::from_le_bytes([0x80; Self::BYTES])).count_ones() as usize
-    }
-
-    /// The piece, padded with 0xFF.
-    #[inline(always)]
-    pub fn bytes(self) -> [u8; Self::BYTES] {
-        (!self.0).to_le_bytes()
-    }
-
-    #[inline(always)]
-    pub fn hash(self) -> u64 {
-        mix(self.0 as u64, (self.0 >> 64) as u64)
     }
 }
 
@@ -223,11 +192,4 @@ fn hash_pair(pair: u64) -> u64 {
 
 fn hash_long(piece: &[u8]) -> u64 {
     twox_hash::XxHash3_128::oneshot(piece) as u64
-}
-
-#[inline(always)]
-fn mix(low: u64, high: u64) -> u64 {
-    let product =
-        u128::from(low ^ 0x243F_6A88_85A3_08D3) * u128::from(high ^ 0x9E37_79B9_7F4A_7C15);
-    product as u64 ^ (product >> 64) as u64
 }
