@@ -14,7 +14,7 @@ const NO_MERGE: u32 = NONE << PLACE_BITS;
 /// The most places that a lane can have. One is kept for an end marker.
 pub const MAX_PLACES: usize = 1 << PLACE_BITS;
 
-/// One piece of fewer than `N` tokens.
+/// One piece of fewer than `N` tokens, which is not itself a token.
 struct Lane<const N: usize> {
     /// What each token would merge into with the next, above its place. The least goes first.
     merges: [u32; N],
@@ -32,6 +32,12 @@ impl<const N: usize> Lane<N> {
     #[inline(always)]
     fn best(&self) -> u32 {
         self.merges.iter().fold(u32::MAX, |a, &b| a.min(b))
+    }
+
+    /// Whether one more merge leaves two tokens at most. Two never join: the piece is not a token.
+    #[inline(always)]
+    fn is_last_step(&self) -> bool {
+        (self.live ^ Self::END).count_ones() <= 3
     }
 
     /// Makes a merge. Returns the places of the new token and its neighbours, in order.
@@ -56,7 +62,7 @@ fn placed(token: Token, place: usize) -> u32 {
 }
 
 /// A pair that is being looked up, and where its merge belongs.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Pending {
     probe: PairProbe,
     lane: u8,
@@ -140,33 +146,35 @@ impl<const N: usize> Lanes<N> {
         let lanes = &mut self.lanes[..];
         let mut busy: [u8; BATCH] = std::array::from_fn(|lane| lane as u8);
         let mut merges = [NO_MERGE; BATCH];
-        let mut formed = [[Pending::default(); 2]; BATCH];
-        let (mut count, mut pending, mut saved) = (lanes.len(), &self.pending[..], 0);
+        let (mut count, mut saved) = (lanes.len(), 0);
         while count > 0 {
-            for pair in pending {
+            for pair in self.pending.drain(..) {
                 let place = usize::from(pair.place) % N;
                 lanes[usize::from(pair.lane)].merges[place] =
                     placed(tables.merged(pair.probe), place);
             }
             for n in 0..std::mem::take(&mut count) {
                 let index = busy[n % BATCH];
-                let merge = lanes[usize::from(index)].best();
+                let lane = &lanes[usize::from(index)];
+                let merge = lane.best();
+                let merges_now = merge < NO_MERGE;
+                saved += lane.copies * u64::from(merges_now);
                 (busy[count % BATCH], merges[count % BATCH]) = (index, merge);
-                count += usize::from(merge < NO_MERGE);
+                count += usize::from(merges_now & !lane.is_last_step());
             }
-            for ((&index, &merge), formed) in busy[..count].iter().zip(&merges).zip(&mut formed) {
+            self.pending.reserve(2 * count);
+            for (&index, &merge) in busy[..count].iter().zip(&merges) {
                 let index = usize::from(index);
                 let lane = &mut lanes[index];
                 let places = lane.apply(merge);
                 let [left, new, right] = places.map(|place| lane.tokens[place]);
-                formed[0] = Pending::new(tables, [left, new], index, places[0]);
-                formed[1] = Pending::new(tables, [new, right], index, places[1]);
-                saved += lane.copies;
+                self.pending.extend([
+                    Pending::new(tables, [left, new], index, places[0]),
+                    Pending::new(tables, [new, right], index, places[1]),
+                ]);
             }
-            pending = formed[..count].as_flattened();
         }
         self.tokens -= saved;
         self.lanes.clear();
-        self.pending.clear();
     }
 }

@@ -8,7 +8,9 @@ use super::tables::{Tables, Token};
 
 /// The tally has a slot for each so many bytes of text, up to a size that stays in cache.
 const BYTES_PER_SLOT: usize = 64;
-const SLOTS: std::ops::RangeInclusive<usize> = 16..=1024;
+const MAX_SLOTS: usize = 1024;
+/// Too little recurs in a shorter text to pay for a tally.
+const MIN_TALLIED: usize = 512;
 
 pub struct Merger<'a> {
     tables: &'a Tables,
@@ -24,12 +26,15 @@ pub struct Merger<'a> {
 impl<'a> Merger<'a> {
     #[inline(always)]
     pub fn new(tables: &'a Tables, text_len: usize) -> Self {
-        let slots = (text_len / BYTES_PER_SLOT)
-            .next_power_of_two()
-            .min(*SLOTS.end());
+        let slots = match text_len {
+            ..MIN_TALLIED => 0,
+            _ => (text_len / BYTES_PER_SLOT)
+                .next_power_of_two()
+                .min(MAX_SLOTS),
+        };
         Self {
             tables,
-            tally: vec![(Key::VACANT, 0); if SLOTS.contains(&slots) { slots } else { 0 }],
+            tally: vec![(Key::VACANT, 0); slots],
             narrow: Lanes::default(),
             wide: Lanes::default(),
             symbols: [0; _],
@@ -80,7 +85,7 @@ impl<'a> Merger<'a> {
         }
     }
 
-    /// Writes the tokens that `piece` starts as and returns how many. Stops once no lane can take them.
+    /// Writes the tokens that `piece` starts as, until no lane could take them. Returns how many.
     #[inline(always)]
     fn spell(&mut self, piece: &[u8]) -> usize {
         let (mut at, mut len, mut before) = (0, 0, None);

@@ -6,11 +6,11 @@
 //! hash table shows. Pieces are probed in batches with no branch on the outcome, so that the cache
 //! misses overlap.
 //!
-//! The other pieces go through byte-pair merging. One merge must wait for the one before, so
-//! [`lanes`] takes many pieces a step at a time, side by side. Outside ASCII it starts from whole
-//! characters wherever the neighbouring bytes provably cannot change the result ([`characters`]).
-//! A piece too long for a lane is merged a window at a time ([`long`]), which keeps time linear and
-//! memory at a byte a token.
+//! The other pieces go through byte-pair merging ([`merger`]). One merge must wait for the one
+//! before, so [`lanes`] takes many pieces a step at a time, side by side. Outside ASCII they start
+//! from whole characters wherever the neighbouring bytes provably cannot change the result
+//! ([`characters`]). A piece too long for a lane is merged a window at a time ([`long`]), which
+//! keeps time linear and memory at a byte a token.
 //!
 //! Only the list of merges is shipped; [`tables`] builds the rest on first use. All of the above
 //! rests on a property that `tools/vocab/generate.py` checks: every token is the merge of two

@@ -1,4 +1,4 @@
-//! Picks the build of the counter that suits this processor.
+//! What depends on the processor: which build of the counter runs, and prefetching.
 
 #![allow(unsafe_code)]
 

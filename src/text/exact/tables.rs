@@ -29,7 +29,7 @@ pub struct Tables {
 }
 
 /// A pair of tokens and its slot, packed.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct PairProbe(u64);
 
 impl Tables {
