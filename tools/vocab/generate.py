@@ -1,4 +1,4 @@
-"""Write the tables in data/vocab/, whose README gives their formats.
+"""Write data/vocab/: the exact counter's tables, and a README with their sources and formats.
 
     python tools/vocab/generate.py [--check] [--vocabularies FOLDER]
 
@@ -20,6 +20,7 @@ import tiktoken
 OUTPUT = Path(__file__).resolve().parents[2] / "data" / "vocab"
 ID_BITS = 18
 BLOCK = 256
+UNICODE = "16.0"
 
 # name: (its file name in a tiktoken cache, the file's SHA-256)
 VOCABULARIES = {
@@ -42,6 +43,28 @@ CLASSES = (
     r"\p{N}",
     r"[\r\n]",
     r"[^\S\r\n]",
+)
+
+README = """\
+# Vocabularies
+
+Written by `python tools/vocab/generate.py`; with `--check` it fails on any difference.
+
+| File | Source | Licence | SHA-256 of the source |
+| --- | --- | --- | --- |
+{rows}
+| `classes.bin` | Unicode {unicode}, as tiktoken's regex engine classifies it | \
+[Unicode-3.0](../../licenses/unicode.txt) | |
+
+A vocabulary is `merges1\\n`, then five little-endian bytes for each merge in rank order, which hold
+`left << {id_bits} | right`. A byte's id is its value, and merge `n` makes the token `256 + n`.
+
+`classes.bin` is `classes1`, then one byte for each {block} code points that names their block, then
+the blocks. A block has one byte for each code point, its class in `src/text/exact/class.rs`.
+"""
+ROW = (
+    "| `{name}.bin` | OpenAI's `{name}_base.tiktoken` "
+    "| [MIT](../../licenses/tiktoken.txt) | `{sha256}` |"
 )
 
 
@@ -91,6 +114,8 @@ def matches(pattern: str, text: str) -> str:
 def class_table() -> bytes:
     size = sys.maxunicode + 1
     characters = "".join(chr(code) for code in range(size) if not 0xD800 <= code < 0xE000)
+    if matches(rf"[\p{{L}}&&\P{{Age={UNICODE}}}]", characters):
+        sys.exit(f"this tiktoken knows letters newer than Unicode {UNICODE}: raise UNICODE")
     classes = bytearray([1 << len(CLASSES)]) * size
     for bit, pattern in enumerate(CLASSES):
         for character in matches(pattern, characters):
@@ -101,6 +126,11 @@ def class_table() -> bytes:
         for start in range(0, size, BLOCK)
     )
     return b"classes1" + index + b"".join(blocks)
+
+
+def readme() -> bytes:
+    rows = "\n".join(ROW.format(name=name, sha256=sha) for name, (_, sha) in VOCABULARIES.items())
+    return README.format(rows=rows, unicode=UNICODE, id_bits=ID_BITS, block=BLOCK).encode()
 
 
 def litellm_folder() -> Path:
@@ -119,7 +149,7 @@ def main() -> None:
     args = parser.parse_args()
     folder = args.vocabularies or litellm_folder()
 
-    tables = {OUTPUT / "classes.bin": class_table()}
+    tables = {OUTPUT / "README.md": readme(), OUTPUT / "classes.bin": class_table()}
     for name, (file, sha256) in VOCABULARIES.items():
         tables[OUTPUT / f"{name}.bin"] = merge_table(read_tokens(folder / file, sha256))
     for path, table in tables.items():
