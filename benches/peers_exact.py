@@ -1,0 +1,66 @@
+"""Other tokenizers as `str -> int` counters of o200k, each by its quickest call. None downloads."""
+
+import base64
+import json
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import fastokens
+import peers
+import tokenizers
+
+# The printable characters that stand for bytes in a `tokenizer.json`.
+_KEPT = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_STAND_INS = {byte: 256 + n for n, byte in enumerate(sorted({*range(256)} - {*_KEPT}))}
+
+
+def _ranks():
+    return peers.encoding("o200k_base")._mergeable_ranks
+
+
+def tiktoken_counter():
+    encode = peers.encoding("o200k_base").encode_ordinary
+    return lambda text: len(encode(text))
+
+
+def fastokens_counter():
+    lines = (b"%s %d\n" % (base64.b64encode(token), rank) for token, rank in _ranks().items())
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "o200k_base.tiktoken")
+        file.write_bytes(b"".join(lines))
+        encode = fastokens.Tokenizer.from_tiktoken(str(file), encoding="o200k_base").encode_ordinary
+    return lambda text: len(encode(text))
+
+
+def tokenizers_counter():
+    vocab = {token.decode("latin-1").translate(_STAND_INS): n for token, n in _ranks().items()}
+    merges = [
+        (token[:at], token[at:])
+        for token in vocab
+        for at in range(1, len(token))
+        if token[:at] in vocab and token[at:] in vocab
+    ]
+    pattern = {"Regex": peers.encoding("o200k_base")._pat_str}
+    steps = [
+        {"type": "Split", "pattern": pattern, "behavior": "Isolated", "invert": False},
+        {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False},
+    ]
+    definition = {
+        "version": "1.0",
+        "added_tokens": [],
+        "pre_tokenizer": {"type": "Sequence", "pretokenizers": steps},
+        "model": {"type": "BPE", "vocab": vocab, "merges": merges, "ignore_merges": True},
+    }
+    encode = tokenizers.Tokenizer.from_str(json.dumps(definition)).encode_batch_fast
+    return lambda text: len(encode([text], add_special_tokens=False)[0])
+
+
+@cache
+def counters():
+    """Every peer, by name."""
+    return {
+        "tiktoken": tiktoken_counter(),
+        "fastokens": fastokens_counter(),
+        f"tokenizers {tokenizers.__version__}": tokenizers_counter(),
+    }
