@@ -130,7 +130,8 @@ class Call:
         self._hold: Hold | None = None
         self._reader = UsageReader()
         self._usage: Usage | None = None
-        self._entered = self._answered = self._ended = False
+        self._entered = self._ended = False
+        self._unreadable = False  # whether part of the response could not be fed
 
     def feed(self, response: object) -> None:
         """Take the response, its next chunk or event, or a `Usage` that was read elsewhere."""
@@ -140,12 +141,11 @@ class Call:
             self._usage = response
         else:
             self._reader.feed(response)
-        self._answered = self._answered or bool(response)
 
     @property
     def usage(self) -> Usage | None:
         """What was reported so far; after the block, what was charged, or `None` if nothing."""
-        return self._usage if self._ended else self._usage or self._reader.usage
+        return self._usage if self._ended else (self._usage or self._reader.usage)
 
     def __enter__(self) -> Call:
         needed, optional = self._start()
@@ -211,11 +211,13 @@ class Call:
     def _charge(self, reported: Usage | None, failed: bool) -> Usage | None:
         scanner = self._reader._scanner
         unbilled = scanner.unbilled_output
+        if self._unreadable:  # such output must not be free, so it is taken to fill its cap
+            unbilled = max(unbilled or 0, self._output_allowance())
         if reported is not None and reported.input_tokens and unbilled is None:
             return reported
         reported = reported or Usage(0)
-        idle = not (unbilled or reported.total_tokens)
-        if idle and (scanner.error or (failed and not self._answered)):
+        idle = unbilled is None and not reported.total_tokens
+        if idle and (scanner.error or (failed and not scanner.started)):
             return None
         return replace(
             reported,

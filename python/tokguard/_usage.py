@@ -14,6 +14,8 @@ from ._core import UsageScanner
 _COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
 # boto3 hands over each event as `{its name: its payload}`.
 _BOTO_EVENTS = frozenset({"chunk", "contentBlockDelta", "metadata"})
+# The SDKs' `stream()` helpers add events that repeat a raw one: these, and any with a `snapshot`.
+_ECHOES = ("content.", "refusal.", "tool_calls.", "logprobs.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -120,6 +122,11 @@ _to_json = json.JSONEncoder(default=_fields, skipkeys=True).encode
 
 
 def _event_json(event: dict[str, Any]) -> bytes:
+    kind = event.get("type")
+    if kind == "chunk":
+        return _to_json(event.get("chunk")).encode()
+    if "snapshot" in event or (isinstance(kind, str) and kind.startswith(_ECHOES)):
+        return b""
     if len(event) == 1 and event.keys() <= _BOTO_EVENTS:
         [payload] = event.values()
         if isinstance(payload, dict):

@@ -3,62 +3,34 @@
 from __future__ import annotations
 
 import inspect
-import logging
 from collections.abc import Awaitable, Callable, Iterable, MutableMapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ._errors import TokguardError
 from ._guard import Call, Guard
-from ._http.coding import MAX_BODY_BYTES, inflate_request, readable_codings, too_large
+from ._http.coding import inflate_request, readable_codings, too_large
+from ._http.decision import Decision, Listener, areport
+from ._http.options import Holder, check_options, holder_name
 from ._http.refusal import RATE_LIMIT_HEADERS, rate_limit_headers, refuse
 from ._http.reply import Reply
 from ._http.routes import Route, find_route
 from ._store import token_count
-from ._usage import Usage
-
-if TYPE_CHECKING:
-    from ._core import Estimate
 
 __all__ = ["Decision", "GuardMiddleware"]
 
 _Message = MutableMapping[str, Any]
 _Receive = Callable[[], Awaitable[_Message]]
 _Send = Callable[[_Message], Awaitable[None]]
-_Holder = str | bytes | None
 
 _CLIENT_CLOSED_REQUEST = 499
-_log = logging.getLogger("tokguard")
-
-
-@dataclass(frozen=True)
-class Decision:
-    """What became of one guarded request."""
-
-    # Often an API key, so it stays out of `repr` and of any log line made from that.
-    holder: str = field(repr=False)
-    api: str
-    # `None` when the application sent no response.
-    status_code: int | None
-    # `None` when the body could not be read.
-    estimate: Estimate | None
-    # What was charged; `None` when nothing was.
-    usage: Usage | None = None
-    # Why the request was refused.
-    error: TokguardError | None = None
-
-    @property
-    def admitted(self) -> bool:
-        """Whether the request reached the application."""
-        return self.error is None
 
 
 class GuardMiddleware:
     """Admits each generation request through `guard`, and settles it from the response.
 
-    `holder` maps the ASGI scope to the name that is charged; with no function, or when it returns
-    `None`, that is `"default"`. `on_decision` gets a `Decision` for each refusal or settlement.
-    Either may be async. `max_body_bytes` bounds a body both as sent and once inflated.
+    `holder` is the name that is charged, or a function from the ASGI scope to it. `on_decision`
+    gets a `Decision` once each guarded request is over. Either function may be async.
+    `max_body_bytes` bounds a body both as sent and once inflated.
     """
 
     def __init__(
@@ -66,15 +38,11 @@ class GuardMiddleware:
         app: Callable[..., Awaitable[None]],
         *,
         guard: Guard,
-        holder: Callable[[Any], _Holder | Awaitable[_Holder]] | None = None,
-        on_decision: Callable[[Decision], object] | None = None,
-        max_body_bytes: int = MAX_BODY_BYTES,
+        holder: str | Callable[[Any], Holder | Awaitable[Holder]] = "default",
+        on_decision: Listener | None = None,
+        max_body_bytes: int = 64 << 20,
     ) -> None:
-        if not isinstance(guard, Guard):
-            raise TypeError(f"guard must be a Guard, not {type(guard).__name__}")
-        for name, function in (("holder", holder), ("on_decision", on_decision)):
-            if not (function is None or callable(function)):
-                raise TypeError(f"{name} must be a function, not {type(function).__name__}")
+        check_options(guard, holder, on_decision)
         self.app = app  # by this name, frameworks walk down a stack of middleware
         self._guard = guard
         self._holder = holder
@@ -105,50 +73,51 @@ class GuardMiddleware:
         receive = _replay(body, receive)
         if call is None:
             return await self.app(scope, receive, send)
-        return await _Exchange(self, call, route, receive, send).run(scope)
+        exchange = _Exchange(call, receive, send)
+        try:
+            return await exchange.run(self.app, scope)
+        finally:
+            if self._on_decision is not None:
+                decision = Decision(
+                    call._holder, route.api, exchange.status, call.estimate, call.usage
+                )
+                await areport(self._on_decision, decision)
 
     async def _holder_of(self, scope: _Message) -> str:
-        holder = None if self._holder is None else self._holder(scope)
-        if not isinstance(holder, str) and inspect.isawaitable(holder):
-            holder = await holder
-        if isinstance(holder, bytes):
-            return holder.decode("latin-1")
-        return "default" if holder is None else holder
+        holder = self._holder(scope) if callable(self._holder) else self._holder
+        if isinstance(holder, str):
+            return holder
+        return holder_name(await holder if inspect.isawaitable(holder) else holder)
 
     async def _refuse(
         self, error: TokguardError, route: Route, holder: str, call: Call | None, send: _Send
     ) -> None:
         status, headers, body = refuse(error, route.dialect)
         estimate = None if call is None else call.estimate
-        await self._report(Decision(holder, route.api, status, estimate, error=error))
-        await send({"type": "http.response.start", "status": status, "headers": headers})
-        await send({"type": "http.response.body", "body": body})
-
-    async def _report(self, decision: Decision) -> None:
-        if self._on_decision is None:
-            return
         try:
-            if inspect.isawaitable(result := self._on_decision(decision)):
-                await result
-        except Exception:
-            _log.exception("on_decision raised")
+            await send({"type": "http.response.start", "status": status, "headers": headers})
+            await send({"type": "http.response.body", "body": body})
+        finally:
+            await areport(
+                self._on_decision, Decision(holder, route.api, status, estimate, error=error)
+            )
 
 
 class _Exchange:
     """One admitted request, as it passes between the server and the application."""
 
-    def __init__(
-        self, middleware: GuardMiddleware, call: Call, route: Route, receive: _Receive, send: _Send
-    ) -> None:
-        self._middleware = middleware
+    def __init__(self, call: Call, receive: _Receive, send: _Send) -> None:
         self._call = call
-        self._route = route
         self._receive = receive
         self._send = send
         self._reply: Reply | None = None
         self._hung_up = False
 
-    async def run(self, scope: _Message) -> None:
+    @property
+    def status(self) -> int | None:
+        return None if self._reply is None else self._reply.status
+
+    async def run(self, app: Callable[..., Awaitable[None]], scope: _Message) -> None:
         crashed = True
         try:
             # In place, as routers do: outer middleware reads what they leave in the scope.
@@ -158,7 +127,7 @@ class _Exchange:
                 else (name, value)
                 for name, value in scope["headers"]
             ]
-            await self._middleware.app(scope, self.receive, self.send)
+            await app(scope, self.receive, self.send)
             crashed = False
         except BaseException as error:
             self._hung_up |= not isinstance(error, Exception)
@@ -195,18 +164,11 @@ class _Exchange:
         return {**message, "headers": headers}
 
     async def _settle(self, crashed: bool) -> None:
-        call, reply = self._call, self._reply
-        if call._ended:
-            return
-        status = None if reply is None else reply.status
+        reply, status = self._reply, self.status
         failed = crashed or reply is None or not reply.ok
         # An application that gives up on a lost client may say anything, but not that it refused.
         refused = status is not None and 300 <= status < _CLIENT_CLOSED_REQUEST
-        try:
-            await call._afinish(failed=refused or (failed and not self._hung_up))
-        finally:
-            decision = Decision(call._holder, self._route.api, status, call.estimate, call.usage)
-            await self._middleware._report(decision)
+        await self._call._afinish(failed=refused or (failed and not self._hung_up))
 
 
 def _header(headers: Iterable[tuple[bytes, bytes]], name: bytes) -> str:

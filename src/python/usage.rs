@@ -48,6 +48,11 @@ impl UsageScanner {
     }
 
     #[getter]
+    fn started(&self) -> bool {
+        self.lock().started()
+    }
+
+    #[getter]
     fn error(&self) -> bool {
         self.lock().error()
     }

@@ -97,6 +97,7 @@ impl Visitor for Walk<'_> {
             _ => Place::Elsewhere,
         };
         self.findings.error |= place == Place::Error;
+        self.findings.started |= matches!(place, Place::Output | Place::Snapshot | Place::Block);
         if place == Place::Elsewhere {
             at.skipped += 1;
         } else {

@@ -78,6 +78,11 @@ impl Scanner {
         self.findings.server_loop
     }
 
+    /// Whether the model began its answer, which a proxy's error page or a keep-alive does not show.
+    pub fn started(&self) -> bool {
+        self.findings.started
+    }
+
     /// Whether the response held an error.
     pub fn error(&self) -> bool {
         self.findings.error
@@ -93,6 +98,7 @@ struct Findings {
     /// Whether text was generated since output was last reported.
     unbilled: bool,
     server_loop: bool,
+    started: bool,
     error: bool,
 }
 

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 
 from .._errors import InvalidRequestError, RequestTooLargeError
 
-MAX_BODY_BYTES = 256 << 20
-
 _ZLIB_CODINGS = ("gzip", "x-gzip", "deflate")
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _STEP_IN, _STEP_OUT = 1 << 14, 1 << 16
@@ -28,6 +26,7 @@ class Inflater:
             raise UnreadableCoding("Content-Encoding must be gzip, deflate or identity")
         self._member = zlib.decompressobj(_GZIP_OR_ZLIB)
         self.members = 1
+        self.bytes_in = self.bytes_out = 0
 
     @property
     def complete(self) -> bool:
@@ -37,6 +36,7 @@ class Inflater:
         """What `chunk` inflates to, in small pieces. Raises `zlib.error` if it is corrupt."""
         for start in range(0, len(chunk), _STEP_IN):
             rest, piece = chunk[start : start + _STEP_IN], b""
+            self.bytes_in += len(rest)
             # A full piece may have left output behind in zlib, though all the input is used.
             while rest or (len(piece) == _STEP_OUT and not self.complete):
                 if self.complete:
@@ -44,6 +44,7 @@ class Inflater:
                     self.members += 1
                 piece = self._member.decompress(rest, _STEP_OUT)
                 rest = self._member.unused_data or self._member.unconsumed_tail
+                self.bytes_out += len(piece)
                 yield piece
 
 
@@ -59,11 +60,10 @@ def inflate_request(body: bytes, coding: str, limit: int) -> bytes:
     """The request's body as its reader will see it, if that is at most `limit` bytes."""
     if is_identity(coding):
         return body
-    inflater, pieces, size = Inflater(coding), [], 0
+    inflater, pieces = Inflater(coding), []
     try:
         for piece in inflater.feed(body):
-            size += len(piece)
-            if size > limit:
+            if inflater.bytes_out > limit:
                 raise too_large(limit)
             if inflater.members > _MAX_REQUEST_MEMBERS:
                 raise RequestTooLargeError(f"the body has over {_MAX_REQUEST_MEMBERS} gzip members")

@@ -45,6 +45,12 @@ _KINDS = {
     },
 }
 
+# These APIs have no code for a full window, so their clients look for the provider's own words.
+_TOO_LONG = {
+    "anthropic": "prompt is too long: ",
+    "google": "The input token count exceeds the maximum number of tokens allowed: ",
+}
+
 
 class Refusal(NamedTuple):
     status: int
@@ -60,6 +66,8 @@ def refuse(error: TokguardError, dialect: str) -> Refusal:
     if isinstance(error, BudgetExceeded):
         wait = error.retry_after
         headers = rate_limit_headers(error.limit, error.remaining, wait)
+    elif isinstance(error, ContextExceeded):
+        message = _TOO_LONG.get(dialect, "") + message
     elif isinstance(error, StoreUnavailableError):
         message, wait = "the token budget cannot be checked just now", 1.0  # names no server
     seconds = None if wait is None else max(math.ceil(wait), 1)

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import zlib
+from contextlib import suppress
 
 from .._guard import Call
-from .._usage import Usage
 from .coding import Inflater, UnreadableCoding, is_identity
+
+# Past this allowance, a body is read only while it inflates less than real streams do. The work
+# that a response can cause then stays in proportion to the bytes that it sends.
+_FREE_BYTES, _MAX_RATIO = 16 << 20, 200
 
 
 class Reply:
@@ -14,27 +18,25 @@ class Reply:
 
     def __init__(self, call: Call, status: int, coding: str) -> None:
         self.status = status
-        self.ok = self._reading = 200 <= status < 300
+        self.ok = 200 <= status < 300
         self._call = call
         self._inflater = None
         if self.ok and not is_identity(coding):
-            try:
+            with suppress(UnreadableCoding):
                 self._inflater = Inflater(coding)
-            except UnreadableCoding:
-                self._assume_the_most()
+            call._unreadable = self._inflater is None
 
     def feed(self, chunk: bytes) -> None:
-        if not self._reading or self._call._ended:
+        call, inflater = self._call, self._inflater
+        if not self.ok or call._unreadable or call._ended:
             return
+        if inflater is None:
+            return call.feed(chunk)
         try:
-            for piece in (chunk,) if self._inflater is None else self._inflater.feed(chunk):
-                self._call.feed(piece)
+            for piece in inflater.feed(chunk):
+                call.feed(piece)
+                if inflater.bytes_out > _FREE_BYTES + _MAX_RATIO * inflater.bytes_in:
+                    call._unreadable = True
+                    return
         except zlib.error:
-            self._assume_the_most()
-
-    def _assume_the_most(self) -> None:
-        """Output that cannot be read must not be free, so it is taken to fill its cap."""
-        self._reading = False
-        call = self._call
-        if call.usage is None or call._reader._scanner.unbilled_output:
-            call.feed(Usage(call.estimate.tokens, call._output_allowance(), estimated=True))
+            call._unreadable = True

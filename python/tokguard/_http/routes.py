@@ -18,12 +18,12 @@ class Route(NamedTuple):
     # Whose error shape the caller reads: `openai`, `anthropic`, `google` or `aws`.
     dialect: str
     model: str | None = None
-    # Set where the path could as well be one of the application's own, like `/surveys/7/responses`.
-    doubtful: bool = False
+    # A key that the body must have, where the path alone leaves doubt: `/surveys/7/responses`.
+    telltale: str | None = None
 
     def covers(self, body: bytes) -> bool:
         """Whether a request to this route is a call to a model."""
-        if not self.doubtful:
+        if self.telltale is None:
             return True
         try:
             fields = json.loads(body, parse_int=float)  # `int` refuses very long numbers
@@ -31,7 +31,8 @@ class Route(NamedTuple):
             return False
         except RecursionError:
             return True
-        return isinstance(fields, dict) and "model" in fields and not _PROMPTS.isdisjoint(fields)
+        keys = fields if isinstance(fields, dict) else ()
+        return self.telltale in keys and not _PROMPTS.isdisjoint(keys)
 
 
 _PROMPTS = frozenset({"messages", "input", "instructions", "prompt", "previous_response_id"})
@@ -40,6 +41,7 @@ _BY_NOUN = {
     "responses": Route("openai-responses", "openai"),
 }
 _API_ROOT = re.compile(r"v\d\w*|openai")
+_PARAMETERS = re.compile(";[^/]*")
 _AFTER_MODELS = re.compile(r".*/models?/(.+)", re.IGNORECASE | re.DOTALL)
 _AZURE_DEPLOYMENT = re.compile(r"/deployments/([^/]+)/chat$", re.IGNORECASE)
 
@@ -63,28 +65,26 @@ def _route_of(path: str) -> Route | None:
 
 def _match(path: str) -> Route | None:
     # Routers variously ignore case, empty and dot segments, `;parameters` and a final newline.
-    head, _, last = posixpath.normpath(path.strip()).rpartition("/")
-    last = last.partition(";")[0]
+    head, _, last = posixpath.normpath(_PARAMETERS.sub("", path).strip()).rpartition("/")
     action, parent = last.lower(), head.rpartition("/")[2].lower()
 
     if (parent, action) == ("chat", "completions"):
         deployment = _AZURE_DEPLOYMENT.search(head)
         return Route("openai-chat", "openai", deployment[1] if deployment else None)
     if action in _BY_NOUN:
-        return _BY_NOUN[action]._replace(doubtful=not _API_ROOT.fullmatch(parent))
+        return _BY_NOUN[action]._replace(telltale=None if _API_ROOT.fullmatch(parent) else "model")
 
     if action in ("converse", "converse-stream") and (model := _model_in(head)):
         return Route("bedrock-converse", "aws", model)
-    if action in ("invoke", "invoke-with-response-stream"):
-        model = _model_in(head)
-        return Route("anthropic-messages", "aws", model) if _is_claude(model) else None
+    if action in ("invoke", "invoke-with-response-stream") and (model := _model_in(head)):
+        return _hosted_claude("aws", model)
 
     name, _, verb = last.rpartition(":")
     model = _model_in(f"{head}/{name}") or name
     if verb.lower() in ("generatecontent", "streamgeneratecontent") and name:
         return Route("gemini", "google", model)
-    if verb.lower() in ("rawpredict", "streamrawpredict") and _is_claude(model):
-        return Route("anthropic-messages", "anthropic", model)
+    if verb.lower() in ("rawpredict", "streamrawpredict") and name:
+        return _hosted_claude("anthropic", model)
     return None
 
 
@@ -94,8 +94,10 @@ def _model_in(path: str) -> str | None:
     return match[1] if match else None
 
 
-def _is_claude(model: str | None) -> bool:
-    return model is not None and "claude" in model.lower()
+def _hosted_claude(dialect: str, model: str) -> Route:
+    """A route that serves any maker's models, under names that may be opaque."""
+    telltale = None if "claude" in model.lower() else "anthropic_version"
+    return Route("anthropic-messages", dialect, model, telltale)
 
 
 def _is_known(model: str) -> bool:
