@@ -81,10 +81,9 @@ class Guard:
         `usage` is a `Usage` or the response that holds it. Only a provider's own figure for this
         very request is kept; `None`, an estimate or the sum of a server-side tool loop is not.
         """
-        if not (usage is None or isinstance(usage, Usage)):
-            usage = read_usage(usage)
-        if usage is not None and _bills_the_request(usage):
-            self._bills.record(request, usage.input_tokens, model=model, api=api)
+        bill = None if usage is None else read_usage(usage)
+        if bill is not None and _bills_the_request(bill):
+            self._bills.record(request, bill.input_tokens, model=model, api=api)
 
     def estimate(
         self,

@@ -99,6 +99,8 @@ def read_usage(response: object) -> Usage | None:
     `response` is a JSON body, a whole stream or a count-tokens reply, as bytes, a str, a dict, an
     SDK object or a list of a stream's events.
     """
+    if isinstance(response, Usage):
+        return response
     reader = UsageReader()
     reader.feed(response)
     return reader.usage
