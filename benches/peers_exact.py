@@ -1,4 +1,4 @@
-"""Other tokenizers as `str -> int` counters of o200k, each by its quickest call. None downloads."""
+"""Other tokenizers as `str -> int` counters of o200k. None downloads."""
 
 import base64
 import json
@@ -52,8 +52,10 @@ def tokenizers_counter():
         "pre_tokenizer": {"type": "Sequence", "pretokenizers": steps},
         "model": {"type": "BPE", "vocab": vocab, "merges": merges, "ignore_merges": True},
     }
-    encode = tokenizers.Tokenizer.from_str(json.dumps(definition)).encode_batch_fast
-    return lambda text: len(encode([text], add_special_tokens=False)[0])
+    tokenizer = tokenizers.Tokenizer.from_str(json.dumps(definition))
+    # From version 1 on, a tokenizer is compiled before it encodes.
+    encode = (tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer).encode
+    return lambda text: len(encode(text, add_special_tokens=False))
 
 
 @cache
