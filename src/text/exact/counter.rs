@@ -8,6 +8,8 @@ use super::{Vocabulary, split};
 
 /// The most pieces in a batch.
 const BATCH: usize = 256;
+/// A text of so many bytes will read most of the indexes.
+const WORTH_WARMING: usize = 8192;
 
 #[inline(always)]
 pub fn count(
@@ -17,6 +19,9 @@ pub fn count(
     masks: impl Fn(&[u8; WIDTH]) -> Masks,
 ) -> u64 {
     let text = text.as_bytes();
+    if text.len() >= WORTH_WARMING {
+        tables.warm();
+    }
     let mut merger = Merger::new(tables, text.len());
     let mut whole = 0;
     // Piece `n` of a batch is `text[cuts[n]..cuts[n + 1]]`.

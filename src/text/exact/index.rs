@@ -5,13 +5,17 @@
 
 use std::cmp::Reverse;
 
-const BUCKETS: usize = 1 << 16;
+use super::simd::prefetch;
 
-pub struct Index<const SLOTS: usize> {
+pub const SLOTS: usize = 1 << 18;
+const BUCKETS: usize = 1 << 16;
+const CACHE_LINE: usize = 64;
+
+pub struct Index {
     pilots: Box<[u8; BUCKETS]>,
 }
 
-impl<const SLOTS: usize> Index<SLOTS> {
+impl Index {
     /// Panics if some bucket has no pilot. The sets are fixed, and the tests build them all.
     pub fn new(hashes: &[u64]) -> Self {
         // A counting sort, which leaves bucket `n` in `members[starts[n]..starts[n + 1]]`.
@@ -43,6 +47,10 @@ impl<const SLOTS: usize> Index<SLOTS> {
                 .expect("every bucket of a shipped vocabulary has a pilot");
         }
         Self { pilots }
+    }
+
+    pub fn warm(&self) {
+        self.pilots.iter().step_by(CACHE_LINE).for_each(prefetch);
     }
 
     /// The slot of a hash in the set, or some slot for any other.

@@ -1,7 +1,9 @@
 //! What the counter looks up, built from a vocabulary's list of merges.
 
+use std::collections::HashSet;
+
 use super::characters::Characters;
-use super::index::{Index, filled, mix};
+use super::index::{Index, SLOTS, filled, mix};
 use super::key::Key;
 use super::simd::prefetch;
 
@@ -12,25 +14,27 @@ const TOKEN_BITS: u32 = 18;
 /// No token. It ranks after every real one and merges with none.
 pub const NONE: Token = (1 << TOKEN_BITS) - 1;
 
-const SLOTS: usize = 1 << TOKEN_BITS;
-const LONG_SLOTS: usize = 1 << 13;
+const SKETCHES: usize = 1 << 16;
 
 pub struct Tables {
     pub characters: Characters,
     /// The merge of each two bytes.
     byte_pairs: Box<[[Token; 256]; 256]>,
-    pair_index: Index<SLOTS>,
+    pair_index: Index,
     /// The left, the right and the merged token, packed.
     pairs: Box<[u64; SLOTS]>,
-    short_index: Index<SLOTS>,
+    short_index: Index,
     short_tokens: Box<[Key; SLOTS]>,
-    long_index: Index<LONG_SLOTS>,
-    long_tokens: Box<[Box<[u8]>; LONG_SLOTS]>,
+    long_tokens: HashSet<Box<[u8]>>,
+    /// Which values of [`sketch`] some long token has. It turns most long pieces away cheaply.
+    long_sketches: Box<[u64; SKETCHES / 64]>,
 }
 
 /// A pair of tokens and its slot, packed.
 #[derive(Clone, Copy)]
 pub struct PairProbe(u64);
+
+const _: () = assert!(SLOTS == 1 << TOKEN_BITS, "a slot takes a token's bits");
 
 impl Tables {
     pub fn new(file: &[u8]) -> Self {
@@ -59,12 +63,9 @@ impl Tables {
             short_tokens[short_index.slot(hash)] = key;
         }
 
-        hashes.clear();
-        hashes.extend(spellings.long().map(hash_long));
-        let long_index = Index::new(&hashes);
-        let mut long_tokens = filled(Box::default());
-        for (token, &hash) in spellings.long().zip(&hashes) {
-            long_tokens[long_index.slot(hash)] = token.into();
+        let mut long_sketches = filled(0);
+        for sketch in spellings.long().map(sketch) {
+            long_sketches[sketch / 64] |= 1 << (sketch % 64);
         }
 
         Self {
@@ -74,9 +75,15 @@ impl Tables {
             pairs,
             short_index,
             short_tokens,
-            long_index,
-            long_tokens,
+            long_tokens: spellings.long().map(Box::from).collect(),
+            long_sketches,
         }
+    }
+
+    /// Fetches what every look-up reads first. Memory gives it much faster in order than at random.
+    pub fn warm(&self) {
+        self.short_index.warm();
+        self.pair_index.warm();
     }
 
     /// Starts to look up two neighbouring tokens.
@@ -112,7 +119,9 @@ impl Tables {
 
     /// Whether a piece too long for a [`Key`] is one token.
     pub fn is_long_token(&self, piece: &[u8]) -> bool {
-        *self.long_tokens[self.long_index.slot(hash_long(piece))] == *piece
+        let sketch = sketch(piece);
+        self.long_sketches[sketch / 64] >> (sketch % 64) & 1 == 1
+            && self.long_tokens.contains(piece)
     }
 }
 
@@ -190,6 +199,8 @@ fn hash_pair(pair: u64) -> u64 {
     mix(pair, 0)
 }
 
-fn hash_long(piece: &[u8]) -> u64 {
-    twox_hash::XxHash3_128::oneshot(piece) as u64
+/// A few bits that depend on both ends of a long piece.
+fn sketch(piece: &[u8]) -> usize {
+    let word = |bytes: Option<&[u8; 8]>| bytes.map_or(0, |bytes| u64::from_le_bytes(*bytes));
+    mix(word(piece.first_chunk()), word(piece.last_chunk())) as usize % SKETCHES
 }
