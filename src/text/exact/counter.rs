@@ -10,6 +10,27 @@ use super::{Vocabulary, split};
 const BATCH: usize = 256;
 /// A text of so many bytes will read most of the indexes.
 const WORTH_WARMING: usize = 8192;
+/// A block, and enough after it to read a key at any of its bytes.
+const WINDOW: usize = WIDTH + Key::BYTES;
+
+/// A piece that is being looked up.
+struct Probe<'a> {
+    key: Key,
+    /// The only short token that the piece could be.
+    token: &'a Key,
+    start: usize,
+}
+
+impl<'a> Probe<'a> {
+    #[inline(always)]
+    fn new(tables: &'a Tables, key: Key, start: usize) -> Self {
+        Self {
+            key,
+            token: tables.probe_short(key),
+            start,
+        }
+    }
+}
 
 #[inline(always)]
 pub fn count(
@@ -23,74 +44,62 @@ pub fn count(
         tables.warm();
     }
     let mut merger = Merger::new(tables, text.len());
-    let mut whole = 0;
-    // Piece `n` of a batch is `text[cuts[n]..cuts[n + 1]]`.
-    let mut cuts = [0; BATCH + 1];
     let mut probes = Vec::with_capacity(text.len().min(BATCH));
     let mut missed = [0; BATCH];
-    while cuts[0] < text.len() {
-        let pieces = cut(vocabulary, text, &mut cuts, &masks);
+    let (mut at, mut whole) = (0, 0);
+    while at < text.len() {
         probes.clear();
-        probes.extend(cuts[..=pieces].array_windows().map(|&[start, end]| {
-            let key = Key::new(text, start, end);
-            (key, tables.probe_short(key))
-        }));
+        while at < text.len() && probes.len() + WIDTH <= BATCH {
+            at = cut(vocabulary, tables, text, at, &masks, &mut probes);
+        }
         let mut misses = 0;
-        for (n, &(key, token)) in probes.iter().enumerate() {
+        for (n, probe) in probes.iter().enumerate() {
             missed[misses % BATCH] = n as u8;
-            misses += usize::from(key != *token);
+            misses += usize::from(probe.key != *probe.token);
         }
-        whole += (pieces - misses) as u64;
+        whole += (probes.len() - misses) as u64;
         for n in missed[..misses].iter().map(|&n| usize::from(n)) {
-            merger.push(&text[cuts[n]..cuts[n + 1]], probes[n].0);
+            let end = probes.get(n + 1).map_or(at, |next| next.start);
+            merger.push(&text[probes[n].start..end], probes[n].key);
         }
-        cuts[0] = cuts[pieces];
     }
     whole + merger.finish()
 }
 
-/// Writes the ends of the pieces that follow `cuts[0]`, and returns how many.
+/// Starts to look up the next pieces, at least one and fewer than [`WIDTH`]. Returns their end.
 #[inline(always)]
-fn cut(
+fn cut<'a>(
     vocabulary: Vocabulary,
+    tables: &'a Tables,
     text: &[u8],
-    cuts: &mut [usize; BATCH + 1],
+    at: usize,
     masks: impl Fn(&[u8; WIDTH]) -> Masks,
+    probes: &mut Vec<Probe<'a>>,
 ) -> usize {
-    let (mut at, mut pieces) = (cuts[0], 0);
-    while at < text.len() && pieces + WIDTH <= BATCH {
-        let rest = &text[at..];
-        let mut ends = 0;
-        if rest.first_chunk::<8>().is_some_and(|head| head.is_ascii()) {
-            let mut padded;
-            let block = if let Some(block) = rest.first_chunk() {
-                block
-            } else {
-                // The masks stop short of the padding, which is not ASCII.
-                padded = [0xFF; WIDTH];
-                padded[..rest.len()].copy_from_slice(rest);
-                &padded
-            };
-            ends = masks(block).piece_ends(vocabulary);
+    let rest = &text[at..];
+    if rest.first_chunk::<8>().is_some_and(|head| head.is_ascii()) {
+        let mut padded;
+        let window = if let Some(window) = rest.first_chunk::<WINDOW>() {
+            window
+        } else {
+            // The masks stop short of the padding, which is not ASCII.
+            padded = [0xFF; WINDOW];
+            padded[..rest.len()].copy_from_slice(rest);
+            &padded
+        };
+        let mut ends = masks(&window.as_chunks().0[0]).piece_ends(vocabulary);
+        if let Some(last) = ends.checked_ilog2() {
+            let mut start = 0;
+            probes.extend((0..ends.count_ones()).map(move |_| {
+                // The remainder changes nothing, but spares the bounds checks.
+                let (from, to) = (start % WIDTH, ends.trailing_zeros() as usize);
+                (start, ends) = (to, ends & (ends - 1));
+                Probe::new(tables, Key::new(window, from, to), at + from)
+            }));
+            return at + last as usize;
         }
-        if ends == 0 {
-            at = split::piece_end(vocabulary, text, at);
-            pieces += 1;
-            cuts[pieces] = at;
-            continue;
-        }
-        let (found, last) = (ends.count_ones() as usize, ends.ilog2() as usize);
-        // Writing too many is cheaper than a loop whose length cannot be predicted.
-        for group in cuts[pieces + 1..][..WIDTH].as_chunks_mut::<16>().0 {
-            for cut in group {
-                *cut = at + ends.trailing_zeros() as usize;
-                ends &= ends.wrapping_sub(1);
-            }
-            if ends == 0 {
-                break;
-            }
-        }
-        (at, pieces) = (at + last, pieces + found);
     }
-    pieces
+    let end = split::piece_end(vocabulary, text, at);
+    probes.push(Probe::new(tables, Key::new(text, at, end), at));
+    end
 }
