@@ -37,7 +37,7 @@ jobs:
           - macos-15
           - windows-2025
           - windows-11-arm
-        python: ["3.10", "3.11", "3.12", "3.13", "3.14"]
+        python: ["3.10", "3.11", "3.12", "3.13", "3.14", "3.15"]
         exclude:
           - runner: windows-11-arm # CPython has Arm builds for Windows from 3.11 on
             python: "3.10"
