@@ -1,8 +1,22 @@
-//! Tokens in an image, PDF or clip, from its header.
+//! Tokens in an image, document or clip, from its header.
+//!
+//! ```text
+//! base64 -> payload -> a format's reader -> size, length or pages -> rules -> cost
+//! ```
 
+mod audio;
+mod budget;
+mod cost;
+mod image;
+mod mp4;
+mod office;
 mod payload;
+mod pdf;
+mod picture;
+mod rules;
+mod webm;
 
-use payload::Payload;
+pub use rules::Rules;
 
 /// What the request says that a file is. Its bytes overrule this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,32 +75,23 @@ pub struct Cost {
     pub unknown: Option<&'static str>,
 }
 
-/// How one model on one host bills media.
-#[derive(Clone, Copy, Debug)]
-pub struct Rules {
-    pixels_per_token: u64,
+/// The dimensions of a picture or page. Both are positive.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Size {
+    width: f64,
+    height: f64,
 }
 
-impl Rules {
-    pub fn of(_host: Option<&str>, id: &str) -> Self {
-        let pixels_per_token = if id.contains("claude") { 784 } else { 1024 };
-        Self { pixels_per_token }
+impl Size {
+    const fn new(width: f64, height: f64) -> Self {
+        Self { width, height }
     }
+}
 
-    pub fn cost(&self, item: &Item) -> Cost {
-        let file = match item.data {
-            Data::Base64(text) => Payload::from_base64(text),
-            Data::Bytes(bytes) => Payload::Bytes(bytes),
-            Data::Remote => Payload::Bytes(&[]),
-        };
-        let png = file.le::<4>(0) == Some(0x474e_5089);
-        let size = file.be::<4>(16).zip(file.be::<4>(20)).filter(|_| png);
-        let (width, height) = size.unwrap_or((1024, 1024));
-        let tokens = (width * height / self.pixels_per_token).min(1600);
-        Cost {
-            tokens,
-            upper: tokens * 2,
-            unknown: size.is_none().then_some("the file could not be measured"),
-        }
-    }
+/// A sound or video file.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Recording {
+    seconds: f64,
+    sound: bool,
+    video: bool,
 }

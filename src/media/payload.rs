@@ -15,47 +15,91 @@ static ALPHABETS: [GeneralPurpose; 2] = [
 
 /// Encoders that wrap lines do so at 64 or 76 columns, well within this many.
 const LONGEST_LINE: usize = 1024;
+/// Wrapped text is indexed once in this many digits.
+const STRIDE: usize = 512;
+/// Indented lines are at most half white space. More would make each read cost more than it gives.
+const WIDEST_STRIDE: usize = 2 * STRIDE;
 
 /// A file sent inline.
 pub enum Payload<'a> {
     Bytes(&'a [u8]),
     /// Digits only, so that byte `n` lies in the group of four that starts at `n / 3 * 4`.
-    Base64(Cow<'a, [u8]>),
+    Base64(&'a [u8]),
+    /// Digits and white space. Digit `n * STRIDE` is the first at or after `starts[n]`.
+    Wrapped {
+        text: &'a [u8],
+        starts: Vec<usize>,
+        digits: usize,
+    },
+}
+
+fn is_digit(byte: &u8) -> bool {
+    *byte > b' '
 }
 
 impl<'a> Payload<'a> {
     pub fn from_base64(text: &'a [u8]) -> Self {
         let text = text.trim_ascii_start();
-        let is_digit = |byte: &u8| *byte != b'=' && !byte.is_ascii_whitespace();
-        let text = &text[..text.iter().rposition(is_digit).map_or(0, |last| last + 1)];
-        let first_line = &text[..text.len().min(LONGEST_LINE)];
-        Self::Base64(match memchr::memchr3(b'\n', b'\r', b' ', first_line) {
-            Some(_) => text.iter().copied().filter(is_digit).collect(),
-            None => Cow::Borrowed(text),
-        })
+        let last = text.iter().rposition(|it| is_digit(it) && *it != b'=');
+        let text = &text[..last.map_or(0, |last| last + 1)];
+        if memchr::memchr3(b'\n', b'\r', b' ', &text[..text.len().min(LONGEST_LINE)]).is_none() {
+            return Self::Base64(text);
+        }
+        let (mut starts, mut digits, mut at) = (Vec::new(), 0, 0);
+        while at < text.len() {
+            if digits == starts.len() * STRIDE {
+                starts.push(at);
+            }
+            let run = &text[at..text.len().min(at + starts.len() * STRIDE - digits)];
+            digits += run.iter().filter(|it| is_digit(it)).count();
+            at += run.len();
+            if at - starts[starts.len() - 1] > WIDEST_STRIDE {
+                break;
+            }
+        }
+        Self::Wrapped {
+            text,
+            starts,
+            digits,
+        }
     }
 
     pub fn len(&self) -> usize {
-        match self {
-            Self::Bytes(bytes) => bytes.len(),
-            Self::Base64(text) => text.len() / 4 * 3 + text.len() % 4 * 3 / 4,
-        }
+        let digits = match self {
+            Self::Bytes(bytes) => return bytes.len(),
+            Self::Base64(text) => text.len(),
+            Self::Wrapped { digits, .. } => *digits,
+        };
+        digits / 4 * 3 + digits % 4 * 3 / 4
     }
 
-    /// Up to `len` bytes from `at`: fewer at the end of the file, and `None` for bad base64.
-    pub fn slice(&self, at: usize, len: usize) -> Option<Cow<'_, [u8]>> {
+    /// Up to `len` bytes from `at`: fewer at the end of the file, and `None` past it or for bad
+    /// base64.
+    pub fn slice(&self, at: usize, len: usize) -> Option<Cow<'a, [u8]>> {
         let end = at.saturating_add(len).min(self.len());
         let len = end.checked_sub(at)?;
-        match self {
-            Self::Bytes(bytes) => Some(Cow::Borrowed(&bytes[at..end])),
-            Self::Base64(text) => {
-                let digits = &text[at / 3 * 4..text.len().min(end.div_ceil(3) * 4)];
-                let mut bytes = ALPHABETS.iter().find_map(|it| it.decode(digits).ok())?;
-                bytes.drain(..at % 3);
-                bytes.truncate(len);
-                Some(Cow::Owned(bytes))
+        let (first, last) = (at / 3 * 4, end.div_ceil(3) * 4);
+        let digits = match *self {
+            Self::Bytes(bytes) => return Some(Cow::Borrowed(&bytes[at..end])),
+            Self::Base64(text) => Cow::Borrowed(&text[first..text.len().min(last)]),
+            Self::Wrapped {
+                text,
+                ref starts,
+                digits,
+            } => {
+                let rest = text[*starts.get(first / STRIDE)?..]
+                    .iter()
+                    .copied()
+                    .filter(is_digit);
+                rest.skip(first % STRIDE)
+                    .take(digits.min(last) - first)
+                    .collect()
             }
-        }
+        };
+        let mut bytes = ALPHABETS.iter().find_map(|it| it.decode(&digits).ok())?;
+        bytes.drain(..at % 3);
+        bytes.truncate(len);
+        Some(Cow::Owned(bytes))
     }
 
     pub fn array<const N: usize>(&self, at: usize) -> Option<[u8; N]> {
@@ -72,6 +116,25 @@ impl<'a> Payload<'a> {
         let mut bytes = self.array::<N>(at)?;
         bytes.reverse();
         Some(big_endian(&bytes))
+    }
+
+    /// The place `len` bytes after `at`, or the end of the file. Lengths come from the file itself,
+    /// so this is how they are added.
+    pub fn after(&self, at: usize, len: u64) -> usize {
+        (at as u64).saturating_add(len).min(self.len() as u64) as usize
+    }
+
+    /// The first `needle` from `at` on.
+    pub fn find(&self, mut at: usize, needle: &[u8]) -> Option<usize> {
+        let mut step = 256;
+        loop {
+            let window = self.slice(at, step + needle.len())?;
+            if let Some(found) = memchr::memmem::find(&window, needle) {
+                return Some(at + found);
+            }
+            at += step;
+            step = (step * 2).min(1 << 16);
+        }
     }
 }
 

@@ -1,0 +1,60 @@
+//! A bound on the work that one file can cause.
+
+use std::cell::Cell;
+
+use miniz_oxide::inflate::TINFLStatus;
+use miniz_oxide::inflate::core::inflate_flags::{
+    TINFL_FLAG_STOP_ON_BLOCK_BOUNDARY, TINFL_FLAG_USING_NON_WRAPPING_OUTPUT_BUF,
+};
+use miniz_oxide::inflate::core::{DecompressorOxide, decompress};
+
+/// Setting up a deflate block's tables, which ten bits of input can ask for.
+const BLOCK: usize = 1024;
+
+/// Units of work left. Reading or inflating a byte is one.
+pub struct Budget(Cell<usize>);
+
+impl Budget {
+    /// In proportion to the file, so that many small files cost no more than one large one.
+    pub fn for_file(len: usize) -> Self {
+        Self(Cell::new(len.saturating_mul(48).clamp(1 << 16, 1 << 25)))
+    }
+
+    pub fn spend(&self, units: usize) -> Option<()> {
+        let left = self.0.get().checked_sub(units);
+        self.0.set(left.unwrap_or(0));
+        left.map(drop)
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.0.get() == 0
+    }
+
+    /// The start of what a raw deflate stream holds, and the share of the stream that gave it.
+    /// It stops at half of the budget, which leaves enough to read the result.
+    pub fn inflate(&self, stream: &[u8]) -> Option<(Vec<u8>, f64)> {
+        let flags = TINFL_FLAG_USING_NON_WRAPPING_OUTPUT_BUF | TINFL_FLAG_STOP_ON_BLOCK_BOUNDARY;
+        let limit = self.0.get() / 2;
+        let mut state = DecompressorOxide::new();
+        let mut output = vec![0; limit.min(stream.len().saturating_mul(4) + 64)];
+        let (mut read, mut written) = (0, 0);
+        let share = loop {
+            let (status, taken, given) =
+                decompress(&mut state, &stream[read..], &mut output, written, flags);
+            self.spend(BLOCK + given)?;
+            read += taken;
+            written += given;
+            match status {
+                TINFLStatus::BlockBoundary => {}
+                TINFLStatus::HasMoreOutput if written < limit => {
+                    output.resize(limit.min(written * 2), 0);
+                }
+                TINFLStatus::Done | TINFLStatus::FailedCannotMakeProgress => break 1.0,
+                TINFLStatus::HasMoreOutput => break read as f64 / (stream.len() + 1) as f64,
+                _ => return None,
+            }
+        };
+        output.truncate(written);
+        Some((output, share))
+    }
+}

@@ -1,0 +1,271 @@
+//! Prices what a file holds by a model's rules, and makes allowance for what cannot be measured.
+
+use std::iter::Sum;
+
+use super::payload::Payload;
+use super::pdf::{self, Document, Text};
+use super::picture::Picture;
+use super::{Clip, Cost, Data, Detail, Item, Kind, Recording, Rules, Size};
+use super::{audio, image, mp4, office, webm};
+
+/// No file costs more, so that sums over a request cannot overflow.
+const MOST_TOKENS: f64 = u32::MAX as f64;
+/// Longer than any provider takes.
+const MOST_SECONDS: f64 = 24.0 * 3600.0;
+/// The highest frame rate that Gemini takes.
+const MOST_FPS: f64 = 24.0;
+/// `upper` over `tokens` for a document's text, which each provider extracts in its own way.
+const TEXT_MARGIN: f64 = 1.35;
+
+// Allowances. Pairs are the typical and the cautious figure.
+const USUAL_IMAGE: Size = Size::new(640.0, 480.0);
+/// Which shape costs most depends on the formula.
+const LARGE_IMAGES: [Size; 4] = [
+    Size::new(4096.0, 3072.0),
+    Size::new(3072.0, 3072.0),
+    Size::new(4096.0, 1536.0),
+    Size::new(1540.0, 1540.0),
+];
+const REMOTE_PAGES: (f64, f64) = (2.0, 30.0);
+const REMOTE_SECONDS: (f64, f64) = (30.0, 600.0);
+const TEXT_PER_PAGE: (f64, f64) = (500.0, 1000.0);
+const BYTES_PER_PAGE: (f64, f64) = (50_000.0, 8_000.0);
+const SOUND_BYTES_PER_SECOND: (f64, f64) = (16_000.0, 2_000.0);
+const VIDEO_BYTES_PER_SECOND: (f64, f64) = (250_000.0, 20_000.0);
+
+#[derive(Clone, Copy, Default)]
+struct Price {
+    tokens: f64,
+    upper: f64,
+}
+
+fn price((tokens, upper): (f64, f64), count: f64) -> Price {
+    Price {
+        tokens: tokens * count,
+        upper: upper * count,
+    }
+}
+
+impl Sum for Price {
+    fn sum<I: Iterator<Item = Self>>(prices: I) -> Self {
+        prices.fold(Self::default(), |a, b| Self {
+            tokens: a.tokens + b.tokens,
+            upper: a.upper + b.upper,
+        })
+    }
+}
+
+impl Price {
+    fn cost(self, unknown: Option<&'static str>) -> Cost {
+        let tokens = self.tokens.min(MOST_TOKENS).round() as u64;
+        let upper = self.upper.min(MOST_TOKENS).ceil() as u64;
+        Cost {
+            tokens,
+            upper: upper.max(tokens),
+            unknown,
+        }
+    }
+}
+
+impl Rules {
+    pub fn cost(&self, item: &Item) -> Cost {
+        let file = match item.data {
+            Data::Base64(text) => Payload::from_base64(text),
+            Data::Bytes(bytes) => Payload::Bytes(bytes),
+            Data::Remote => {
+                let reason = "the file is not in the request, so its cost is an allowance";
+                return self.allowance(item, None).cost(Some(reason));
+            }
+        };
+        self.measure(&file, item).unwrap_or_else(|| {
+            let reason = "the file is damaged or of an unknown format, so its cost is an allowance";
+            self.allowance(item, Some(file.len() as f64))
+                .cost(Some(reason))
+        })
+    }
+
+    fn measure(&self, file: &Payload, item: &Item) -> Option<Cost> {
+        let head = file.slice(0, 12)?;
+        if let Some(size) = image::size(file, &head) {
+            return Some(self.image(size, item.detail).cost(None));
+        }
+        if let Some(recording) = recording(file, &head) {
+            return Some(self.recording(recording, item).cost(None));
+        }
+        if head.starts_with(b"PK\x03\x04") {
+            let text = price((1.0, 2.0), office::tokens(file, self.table)?);
+            return Some(
+                [text, price((40.0, 120.0), 1.0)]
+                    .into_iter()
+                    .sum::<Price>()
+                    .cost(None),
+            );
+        }
+        // Readers allow other bytes before a PDF's signature.
+        memchr::memmem::find(&file.slice(0, 1024)?, b"%PDF-")?;
+        let document = pdf::read(file, self.pages.bills_text.then_some(self.table))?;
+        let reason = "the PDF's text could not be read, so its cost is an allowance";
+        let unread = self.pages.bills_text && document.text.is_none();
+        Some(
+            self.document(&document, item.detail)
+                .cost(unread.then_some(reason)),
+        )
+    }
+
+    fn image(&self, size: Size, detail: Detail) -> Price {
+        let rule = self.image;
+        let by = |formula: Picture| formula.tokens(size, detail) + rule.markers;
+        let tokens = by(rule.formula);
+        Price {
+            tokens,
+            upper: rule.otherwise.map_or(0.0, by).max(tokens) * rule.margin,
+        }
+    }
+
+    fn document(&self, document: &Document, detail: Detail) -> Price {
+        let (rule, pages) = (self.pages, document.pages);
+        let per_page = rule.per_page.unwrap_or_else(|| {
+            let detail = match (self.image.formula, detail) {
+                (Picture::Fill(_), Detail::Auto) => Detail::Medium,
+                // Only a lone picture is cropped.
+                (Picture::PanAndScan { .. }, Detail::Auto | Detail::High) if pages > 1.0 => {
+                    Detail::Medium
+                }
+                _ => detail,
+            };
+            let page = self.image(document.size, detail);
+            (page.tokens, page.upper)
+        });
+        let (text, scans) = match document.text {
+            Some(Text {
+                tokens,
+                scanned_pages,
+            }) => (price((1.0, TEXT_MARGIN), tokens), scanned_pages),
+            None if rule.bills_text => (price(TEXT_PER_PAGE, pages), 0.0),
+            None => (Price::default(), 0.0),
+        };
+        [
+            price(rule.per_file, 1.0),
+            price(per_page, pages),
+            price(rule.per_scan, scans),
+            text,
+        ]
+        .into_iter()
+        .sum()
+    }
+
+    fn recording(&self, recording: Recording, item: &Item) -> Price {
+        let Clip { start, end, fps } = item.clip;
+        let given = |value: Option<f64>| value.filter(|value| *value > 0.0);
+        let whole = recording.seconds.min(MOST_SECONDS);
+        let part = given(end).map_or(whole, |end| end.min(whole)) - given(start).unwrap_or(0.0);
+        let seconds = if part > 0.0 { part } else { whole };
+
+        let rule = self.sound;
+        // The small term keeps 3.2 / 0.04 from rounding up to 81.
+        let heard = (seconds / rule.step - 1e-6).ceil() * rule.step;
+        let mut sound: Price = [
+            price(rule.per_second, heard),
+            price((1.0, 2.0), rule.markers),
+        ]
+        .into_iter()
+        .sum();
+        if !recording.video {
+            return sound;
+        }
+        // A silent video is sometimes billed for sound all the same.
+        if !recording.sound {
+            sound.tokens = 0.0;
+        }
+        let rule = self.video;
+        let per_frame = rule.per_frame[match item.detail {
+            Detail::Low => 0,
+            Detail::Auto | Detail::Medium => 1,
+            Detail::High | Detail::Original => 2,
+        }];
+        let frames =
+            (seconds * given(fps).unwrap_or(1.0).min(MOST_FPS)).clamp(1.0, rule.most_frames);
+        Price {
+            tokens: sound.tokens + frames.round() * per_frame,
+            upper: sound.upper + frames.ceil() * per_frame * rule.margin,
+        }
+    }
+
+    /// The cost of a typical file of the kind and of a large one, going by its `bytes` if known.
+    fn allowance(&self, item: &Item, bytes: Option<f64>) -> Price {
+        let amounts = |remote, (usual, dense): (f64, f64)| match bytes {
+            Some(bytes) => ((bytes / usual).max(1.0), (bytes / dense).max(1.0)),
+            None => remote,
+        };
+        let recording = |per_second, video| {
+            let (usual, long) = amounts(REMOTE_SECONDS, per_second);
+            // A clip with an end says how long a remote file is, at least.
+            let end = item.clip.end.filter(|end| *end > 0.0 && bytes.is_none());
+            let start = item
+                .clip
+                .start
+                .filter(|_| bytes.is_none())
+                .unwrap_or(0.0)
+                .max(0.0);
+            [usual, long].map(|seconds| {
+                let seconds = end.unwrap_or(start + seconds);
+                self.recording(
+                    Recording {
+                        seconds,
+                        sound: true,
+                        video,
+                    },
+                    item,
+                )
+            })
+        };
+        let [usual, large] = match item.kind {
+            Kind::Image => {
+                let large = LARGE_IMAGES.map(|size| self.image(size, item.detail).upper);
+                let upper = large.into_iter().fold(0.0, f64::max);
+                return Price {
+                    upper,
+                    ..self.image(USUAL_IMAGE, item.detail)
+                };
+            }
+            Kind::Audio => recording(SOUND_BYTES_PER_SECOND, false),
+            Kind::Video => recording(VIDEO_BYTES_PER_SECOND, true),
+            Kind::Document => {
+                <[f64; 2]>::from(amounts(REMOTE_PAGES, BYTES_PER_PAGE)).map(|pages| {
+                    self.document(
+                        &Document {
+                            pages: pages.ceil(),
+                            size: pdf::LETTER,
+                            text: None,
+                        },
+                        item.detail,
+                    )
+                })
+            }
+        };
+        Price {
+            tokens: usual.tokens,
+            upper: large.upper,
+        }
+    }
+}
+
+fn recording(file: &Payload, head: &[u8]) -> Option<Recording> {
+    let found = match head.split_at_checked(4)? {
+        (b"\x1a\x45\xdf\xa3", _) => webm::recording(file)?,
+        (_, rest)
+            if [b"ftyp", b"moov", b"mdat", b"wide", b"free"]
+                .iter()
+                .any(|name| rest.starts_with(*name)) =>
+        {
+            mp4::recording(file)?
+        }
+        _ => Recording {
+            seconds: audio::seconds(file)?,
+            sound: true,
+            video: false,
+        },
+    };
+    (found.seconds.is_finite() && found.seconds > 0.0 && (found.sound || found.video))
+        .then_some(found)
+}

@@ -1,0 +1,391 @@
+//! Which formulas and rates each model has. `docs/media.md` gives the evidence for them.
+
+use super::picture::{GEMINI_LOW_TILE, GEMINI_TILE, PatchLimits, Picture};
+use crate::text::fast::Table;
+
+/// How one model on one host bills media.
+#[derive(Clone, Copy, Debug)]
+pub struct Rules {
+    pub(super) image: Images,
+    pub(super) pages: Pages,
+    pub(super) sound: Sound,
+    pub(super) video: Video,
+    /// Counts the text of documents.
+    pub(super) table: Table,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Images {
+    pub formula: Picture,
+    /// Another formula that the model may be billed by, for `upper`.
+    pub otherwise: Option<Picture>,
+    /// The markers around a picture.
+    pub markers: f64,
+    /// `upper` over `tokens`.
+    pub margin: f64,
+}
+
+/// Pairs are `tokens` and `upper`.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Pages {
+    pub per_file: (f64, f64),
+    /// `None` when a page is billed by the formula for images.
+    pub per_page: Option<(f64, f64)>,
+    /// More, for a page that is only a picture.
+    pub per_scan: (f64, f64),
+    pub bills_text: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sound {
+    /// `tokens` and `upper`.
+    pub per_second: (f64, f64),
+    /// The length is rounded up to a multiple of this many seconds.
+    pub step: f64,
+    pub markers: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Video {
+    /// At low, default and high resolution.
+    pub per_frame: [f64; 3],
+    pub most_frames: f64,
+    /// `upper` over `tokens`.
+    pub margin: f64,
+}
+
+const fn images(formula: Picture, markers: f64, margin: f64) -> Images {
+    Images {
+        formula,
+        otherwise: None,
+        markers,
+        margin,
+    }
+}
+
+const fn grid(side: f64, edge: f64, most: f64) -> Picture {
+    Picture::Grid {
+        side,
+        edge,
+        most,
+        row_ends: false,
+        nearest: false,
+    }
+}
+
+const fn sound(per_second: f64, step: f64, markers: f64) -> Sound {
+    Sound {
+        per_second: (per_second, per_second * 1.05),
+        step,
+        markers,
+    }
+}
+
+/// A PDF that the host turns into text, reading scans too.
+const EXTRACTED: Pages = Pages {
+    per_file: (40.0, 80.0),
+    per_page: Some((2.0, 20.0)),
+    per_scan: (500.0, 1500.0),
+    bills_text: true,
+};
+
+/// A PDF whose pages are pictures and nothing else.
+const RENDERED: Pages = Pages {
+    per_file: (0.0, 0.0),
+    per_page: None,
+    per_scan: (0.0, 0.0),
+    bills_text: false,
+};
+
+const GENERIC: Rules = Rules {
+    image: Images {
+        otherwise: Some(Picture::Flat(1400.0)),
+        ..images(grid(28.0, 4096.0, 2560.0), 2.0, 2.0)
+    },
+    pages: Pages {
+        per_page: Some((2.0, 2600.0)),
+        ..EXTRACTED
+    },
+    sound: Sound {
+        per_second: (25.0, 50.0),
+        step: 1.0,
+        markers: 2.0,
+    },
+    video: Video {
+        per_frame: [300.0; 3],
+        most_frames: f64::MAX,
+        margin: 2.5,
+    },
+    table: Table::Generic,
+};
+
+impl Rules {
+    /// `id` is in lower case, without host or date. A name with no version is taken for the newest.
+    pub fn of(host: Option<&str>, id: &str) -> Self {
+        let has = |words: &[&str]| words.iter().any(|word| id.contains(word));
+        let (host, version) = (host.unwrap_or_default(), version(id));
+        let reasoning = matches!(id.as_bytes(), [b'o', b'1'..=b'9', ..]);
+        let mut rules = if has(&["claude"]) {
+            claude(host, version.unwrap_or(NEWEST))
+        } else if has(&["gemini"]) {
+            gemini(host, version.unwrap_or(NEWEST))
+        } else if reasoning || has(&["gpt-", "codex", "computer-use"]) {
+            openai(id, version.unwrap_or(NEWEST), reasoning)
+        } else if id.starts_with("nova") {
+            nova(version.unwrap_or((1, 0)))
+        } else if has(&["stral", "xtral"]) {
+            mistral(host, id)
+        } else {
+            other(host, id, version.unwrap_or(NEWEST))
+        };
+        // Bedrock extracts the text for any model that cannot read pages itself.
+        if host == "bedrock" && !has(&["claude", "nova", "gpt-"]) {
+            rules.pages = EXTRACTED;
+        }
+        rules
+    }
+}
+
+type Version = (u32, u32);
+const NEWEST: Version = (u32::MAX, 0);
+
+/// The first number in `id`, and a minor number after `.` or `-` unless that is a size or a date.
+fn version(id: &str) -> Option<Version> {
+    let rest = &id[id.find(|c: char| c.is_ascii_digit())?..];
+    let (major, rest) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
+    let minor = rest
+        .strip_prefix(['.', '-'])
+        .and_then(|rest| rest.split(['.', '-']).next());
+    let minor = minor
+        .filter(|minor| minor.len() <= 2)
+        .and_then(|minor| minor.parse().ok());
+    Some((major.parse().ok()?, minor.unwrap_or(0)))
+}
+
+fn claude(host: &str, version: Version) -> Rules {
+    let mut rules = Rules {
+        image: images(grid(28.0, 1568.0, 1568.0), 3.0, 1.06),
+        pages: Pages {
+            per_file: (32.0, 80.0),
+            per_page: Some((1555.0, 1620.0)),
+            bills_text: true,
+            ..RENDERED
+        },
+        table: Table::ClaudeOld,
+        ..GENERIC
+    };
+    if version >= (4, 7) {
+        rules.image.formula = grid(28.0, 2576.0, 4784.0);
+        rules.pages.per_page = Some((1555.0, 2400.0));
+        rules.table = Table::ClaudeNew;
+    } else if host == "bedrock" && version < (4, 0) {
+        // Converse shows these models the pages only when citations are on.
+        rules.pages.per_page = Some((12.0, 1620.0));
+    }
+    rules
+}
+
+fn gemini(host: &str, version: Version) -> Rules {
+    let video = |per_frame| Video {
+        per_frame,
+        margin: 1.1,
+        ..GENERIC.video
+    };
+    let base = Rules {
+        pages: RENDERED,
+        table: Table::Gemini,
+        ..GENERIC
+    };
+    if version >= (3, 0) {
+        return Rules {
+            image: images(Picture::Fill(1120.0), 0.0, 1.04),
+            sound: sound(25.0, 0.04, 0.0),
+            video: video([64.0, 64.0, 264.0]),
+            ..base
+        };
+    }
+    // Google's own API stopped cropping with 2.5. Vertex, and the routers that use it, did not.
+    let crops = version == (2, 0) || (version > (2, 0) && !matches!(host, "gemini" | ""));
+    let (timestamp, sound) = match crops {
+        true => (
+            0.0,
+            Sound {
+                per_second: (25.0, 33.0),
+                ..sound(25.0, 1.0, 0.0)
+            },
+        ),
+        false => (5.0, sound(32.0, 1.0 / 32.0, 0.0)),
+    };
+    Rules {
+        image: Images {
+            otherwise: Some(Picture::PanAndScan { crops: true }),
+            ..images(Picture::PanAndScan { crops }, 0.0, 1.0)
+        },
+        sound,
+        video: video([GEMINI_LOW_TILE, GEMINI_TILE, GEMINI_TILE].map(|tile| tile + timestamp)),
+        ..base
+    }
+}
+
+fn openai(id: &str, version: Version, reasoning: bool) -> Rules {
+    let tiles = |base, tile| images(Picture::Tiles { base, tile }, 0.0, 1.0);
+    let patches = |factor, limits| images(Picture::Patches { factor, limits }, 1.0, 1.03);
+    let fixed = |factor| patches(factor, PatchLimits::Fixed);
+    let (mini, nano) = (id.contains("-mini"), id.contains("-nano"));
+    let image = match version {
+        _ if id.starts_with("computer-use") => tiles(65.0, 129.0),
+        _ if id.starts_with("o4-mini") || id.starts_with("codex-mini") => fixed(1.72),
+        _ if reasoning => tiles(75.0, 150.0),
+        (4, 0) if mini => tiles(2833.0, 5667.0),
+        (4, 1) if mini => fixed(1.62),
+        (4, 1) if nano => fixed(2.46),
+        (..=4, _) => tiles(85.0, 170.0),
+        (5, 0) if nano => fixed(1.5),
+        (5, 0 | 1) if !mini => tiles(70.0, 140.0),
+        (5, ..=3) => fixed(1.2),
+        (5, 4) => patches(1.2, PatchLimits::High),
+        (5, 5) => patches(1.2, PatchLimits::Original),
+        _ => patches(1.2, PatchLimits::Unshrunk),
+    };
+    Rules {
+        image,
+        pages: Pages {
+            per_file: (4.0, 40.0),
+            per_page: Some((0.0, if version >= (5, 6) { 3000.0 } else { 300.0 })),
+            per_scan: (765.0, 1600.0),
+            bills_text: true,
+        },
+        sound: sound(10.0, 0.1, 3.5),
+        table: Table::O200k,
+        ..GENERIC
+    }
+}
+
+fn nova(version: Version) -> Rules {
+    let (formula, page) = match version {
+        (..=1, _) => (Picture::Shapes, 1820.0),
+        _ => (
+            Picture::Grid {
+                side: 28.0,
+                edge: 8000.0,
+                most: 2560.0,
+                row_ends: true,
+                nearest: true,
+            },
+            2570.0,
+        ),
+    };
+    Rules {
+        image: images(formula, 2.0, 1.45),
+        pages: Pages {
+            per_page: Some((page, 2700.0)),
+            ..RENDERED
+        },
+        video: Video {
+            per_frame: [288.0; 3],
+            most_frames: 960.0,
+            margin: 1.25,
+        },
+        ..GENERIC
+    }
+}
+
+fn mistral(host: &str, id: &str) -> Rules {
+    let (side, edge) = if id.contains("pixtral") {
+        (16.0, 1024.0)
+    } else {
+        (28.0, 1540.0)
+    };
+    let formula = Picture::Grid {
+        side,
+        edge,
+        most: f64::MAX,
+        row_ends: true,
+        nearest: false,
+    };
+    // Mistral's own API leaves sound out of the prompt's tokens, though it fills the window.
+    let billed = if host == "mistral" { 0.0 } else { 12.5 };
+    Rules {
+        image: images(formula, 0.0, 1.03),
+        pages: Pages {
+            per_file: (18.0, 60.0),
+            ..EXTRACTED
+        },
+        sound: Sound {
+            per_second: (billed, 12.5),
+            step: 30.0,
+            markers: 1.0,
+        },
+        table: Table::Mistral,
+        ..GENERIC
+    }
+}
+
+fn other(host: &str, id: &str, version: Version) -> Rules {
+    let canvas = |side, most, tile| Picture::Canvas { side, most, tile };
+    let nearest = |side, most| {
+        images(
+            Picture::Grid {
+                side,
+                edge: 65_535.0,
+                most,
+                row_ends: false,
+                nearest: true,
+            },
+            2.0,
+            1.15,
+        )
+    };
+    let (image, table) = if id.contains("llama") {
+        let image = match version {
+            (..=3, _) => images(canvas(560.0, 4, 1280.0), 1.0, 1.3),
+            // Bedrock has billed twice what the model's own processor gives.
+            _ => images(
+                canvas(336.0, 16, 145.0),
+                2.0,
+                if host == "bedrock" { 2.1 } else { 1.15 },
+            ),
+        };
+        (image, Table::Llama)
+    } else if id.contains("qwen") || id.contains("qvq") {
+        let (side, hosted) = if version < (3, 0) {
+            (28.0, 1280.0)
+        } else {
+            (32.0, 2560.0)
+        };
+        (
+            nearest(
+                side,
+                if host == "dashscope" {
+                    hosted
+                } else {
+                    16_384.0
+                },
+            ),
+            Table::Qwen,
+        )
+    } else if id.contains("glm") {
+        (nearest(28.0, 6144.0), Table::Generic)
+    } else if id.contains("grok") {
+        let formula = if version < (4, 2) {
+            canvas(448.0, 6, 256.0)
+        } else {
+            grid(32.0, 8192.0, 2560.0)
+        };
+        (images(formula, 2.0, 1.5), Table::Generic)
+    } else if id.contains("gemma") {
+        let formula = if version < (4, 0) {
+            Picture::Flat(256.0)
+        } else {
+            Picture::Fill(280.0)
+        };
+        (images(formula, 2.0, 1.1), Table::Gemini)
+    } else {
+        return GENERIC;
+    };
+    Rules {
+        image,
+        table,
+        ..GENERIC
+    }
+}
