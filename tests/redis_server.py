@@ -72,6 +72,8 @@ class RedisServer:
                 client.save()
         self.stop()
         self.start()
+        if keep_data:
+            os.remove(os.path.join(self.folder, "dump.rdb"))
 
     @contextmanager
     def stalled(self):

@@ -33,7 +33,7 @@ class Budget:
             raise TypeError(f"store must be a RedisStore or None, not {type(store).__name__}")
         if name is not None and not isinstance(name, str):
             raise TypeError(f"name must be a str, not {type(name).__name__}")
-        self._limit = limit if callable(limit) else token_count(limit, "limit")
+        self._limit = limit if callable(limit) else _whole(limit, "limit")
         self._per = seconds(per, "per")
         self._name = _default_name(self._limit) if name is None else name
         self._store = IN_PROCESS if store is None else store
@@ -65,7 +65,16 @@ class Budget:
             raise TypeError(f"holder must be a str, not {type(holder).__name__}")
         if isinstance(self._limit, int):
             return self._limit
-        return token_count(self._limit(holder), "the limit function's result")
+        return _whole(self._limit(holder), "the limit function's result")
+
+
+def _whole(limit: float, what: str) -> int:
+    """Limits are often written as `2e6`."""
+    if isinstance(limit, float):
+        if not limit.is_integer():
+            raise ValueError(f"{what} must be a whole number, not {limit}")
+        limit = int(limit)
+    return token_count(limit, what)
 
 
 def _default_name(limit: int | Callable[[str], int]) -> str:
@@ -141,7 +150,7 @@ class _JointHold(Hold):
         self._limit = self._remaining = self._reset = None
         answered = [hold for hold in holds if hold._remaining is not None]
         if answered:
-            least = min(answered, key=lambda hold: hold._remaining or 0)
+            least = min(answered, key=lambda hold: (hold._remaining or 0) + hold.tokens)
             self._limit, self._remaining, self._reset = least._limit, least._remaining, least._reset
 
     def settle(self, tokens: int) -> None:

@@ -78,6 +78,7 @@ class Link:
         idle, commands = self._idle[trip.node], trip.commands()
         connection = _reuse(idle, trip) or self._settings.connection(trip.node, self._timeout)
         try:
+            connection.connect()  # sending would connect too, but without asking a Sentinel where
             connection.send_packed_command(connection.pack_commands(commands))
             replies = [connection.read_response() for _ in commands]
         except BaseException:
@@ -90,6 +91,7 @@ class Link:
         commands = trip.commands()
         connection = _reuse(idle, trip) or self._settings.async_connection(trip.node)
         try:
+            await connection.connect()
             await connection.send_packed_command(connection.pack_commands(commands))
             replies = [await connection.read_response() for _ in commands]
         except BaseException:

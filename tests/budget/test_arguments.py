@@ -1,0 +1,61 @@
+import pickle
+import subprocess
+import sys
+from datetime import timedelta
+
+import pytest
+
+from tokguard import Budget, BudgetExceeded
+from tokguard.redis import RedisStore
+
+URL = "unix:///nowhere/redis.sock"  # a store connects on first use, and these never get that far
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: Budget("1000"), TypeError, "limit must be an int, not str"),
+        (lambda: Budget(True), TypeError, "not bool"),
+        (lambda: Budget(0.5), ValueError, "limit must be a whole number"),
+        (lambda: Budget(float("inf")), ValueError, "limit must be a whole number"),
+        (lambda: Budget(-1), ValueError, "limit must not be negative"),
+        (lambda: Budget(1, per="1m"), TypeError, "per must be seconds or a timedelta"),
+        (lambda: Budget(1, per=0), ValueError, "per must be between"),
+        (lambda: Budget(1, per=float("nan")), ValueError, "per must be between"),
+        (lambda: Budget(1, per=timedelta(days=-1)), ValueError, "per must be between"),
+        (lambda: Budget(1, store=URL), TypeError, "store must be a RedisStore"),
+        (lambda: Budget(1, name=1), TypeError, "name must be a str"),
+        (lambda: Budget(9).reserve(None, 1), TypeError, "holder must be a str"),
+        (lambda: Budget(9).remaining(b"key"), TypeError, "holder must be a str"),
+        (lambda: Budget(9).reserve("ada", -1), ValueError, "tokens must not be negative"),
+        (lambda: Budget(9).reserve("ada", 1.5), TypeError, "tokens must be an int"),
+        (lambda: Budget({}.get).reserve("ada", 1), TypeError, "limit function's result"),
+        (lambda: RedisStore(None), TypeError, "Redis URL or client"),
+        (lambda: RedisStore("cache:6379"), ValueError, "redis://"),
+        (lambda: RedisStore(URL, timeout=None), TypeError, "timeout must be seconds"),
+        (lambda: RedisStore(URL, timeout=0), ValueError, "timeout must be between"),
+        (lambda: RedisStore(URL, fail_open="false"), TypeError, "fail_open must be a bool"),
+    ],
+)
+def test_a_bad_argument_is_named(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
+
+
+@pytest.mark.parametrize("limit", [1e6, lambda holder: 1e6])
+def test_a_limit_may_be_written_with_an_exponent(limit):
+    remaining = Budget(limit).remaining("ada")
+    assert (remaining, type(remaining)) == (1_000_000, int)
+
+
+def test_a_refusal_pickles_and_does_not_name_the_holder():
+    with pytest.raises(BudgetExceeded) as caught:
+        Budget(10).reserve("sk-secret", 11)
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert str(copy) == "the request needs 11 tokens and can never fit a budget of 10"
+
+
+def test_a_missing_redis_package_names_the_extra():
+    code = "import sys; sys.modules['redis'] = None; import tokguard.redis"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "tokguard[redis]" in result.stderr

@@ -1,0 +1,212 @@
+"""Servers that stop, stall, restart, fill up or lose a reply."""
+
+import asyncio
+import socket
+import socketserver
+import threading
+from contextlib import contextmanager, suppress
+
+import pytest
+import redis
+import redis.asyncio
+from redis_server import HOST, wait_until
+
+from tokguard import Budget, StoreUnavailableError
+from tokguard._redis.backlog import Backlog, Owed
+from tokguard.redis import RedisStore
+
+TIMEOUT = 1  # short enough to wait for, and long enough for a healthy call on a busy machine
+
+
+def budget_on(target, **options):
+    budget = Budget(1000, per=3600, store=RedisStore(target, timeout=TIMEOUT, **options))
+    budget.reserve("ada", 0).release()  # connects, and loads the scripts
+    return budget
+
+
+@pytest.fixture(params=["blocking", "async"])
+def call(request):
+    if request.param == "blocking":
+        return lambda target, method, *arguments: getattr(target, method)(*arguments)
+    return lambda target, method, *arguments: asyncio.run(getattr(target, "a" + method)(*arguments))
+
+
+@contextmanager
+def down(server):
+    server.stop()
+    try:
+        yield
+    finally:
+        server.start()
+
+
+def test_a_stopped_server_is_an_error_until_it_is_back(server, call):
+    budget = budget_on(server.url)
+    with down(server):
+        with pytest.raises(StoreUnavailableError) as caught:
+            call(budget, "reserve", "sk-secret", 10)
+        with pytest.raises(StoreUnavailableError):
+            call(budget, "remaining", "ada")
+    assert caught.value.status_code == 503
+    assert "secret" not in str(caught.value)
+    call(budget, "reserve", "ada", 10)
+    assert budget.remaining("ada") == 990
+
+
+@pytest.mark.parametrize("keep_data", [False, True])
+def test_a_restart_between_reserving_and_settling_goes_unnoticed(server, keep_data, caplog):
+    budget = budget_on(server.url)
+
+    async def scenario():
+        first, second = budget.reserve("ada", 300), await budget.areserve("ada", 300)
+        server.restart(keep_data)
+        first.settle(100)
+        await second.asettle(20)
+
+    asyncio.run(scenario())
+    assert budget.remaining("ada") == 880
+    assert not caplog.records
+
+
+def test_a_reservation_that_timed_out_is_taken_back(server, call):
+    patient = redis.Redis(HOST, server.port, socket_timeout=None)  # the store's timeout rules
+    budget = budget_on(patient)
+    with server.stalled(), pytest.raises(StoreUnavailableError, match="within 1 s"):
+        call(budget, "reserve", "ada", 1000)
+    assert call(budget, "reserve", "ada", 1000).tokens == 1000
+
+
+def test_a_failed_settlement_is_logged_and_goes_again(server, call, caplog):
+    budget = budget_on(server.url)
+    hold = budget.reserve("sk-secret", 300)
+    with server.stalled():
+        call(hold, "settle", 700)
+    assert "not settled yet" in caplog.text
+    assert "secret" not in caplog.text
+    assert call(budget, "remaining", "sk-secret") == 300
+
+
+def test_fail_open_lets_calls_through_and_charges_them_later(server, call, caplog):
+    budget = budget_on(server.url, fail_open=True)
+    with down(server):
+        for _ in range(3):
+            hold = call(budget, "reserve", "ada", 900)
+            call(hold, "settle", 200)
+    assert caplog.text.count("900 tokens were let through") == 3
+    assert budget.remaining("ada") == 400
+
+
+def test_a_full_server_is_unavailable(server):
+    budget, client = budget_on(server.url), server.client()
+    client.config_set("maxmemory", 1)
+    try:
+        with pytest.raises(StoreUnavailableError, match="maxmemory"):
+            budget.reserve("ada", 10)
+    finally:
+        client.config_set("maxmemory", 0)
+    assert budget.remaining("ada") == 1000
+
+
+@pytest.mark.parametrize("kind", [redis.Redis, redis.asyncio.Redis])
+def test_a_stall_blocks_no_loop_and_cancelled_calls_are_made_good(server, kind):
+    budget = Budget(1000, per=3600, store=RedisStore(kind(host=HOST, port=server.port), timeout=60))
+
+    async def scenario():
+        hold = await budget.areserve("ada", 500)
+        await asyncio.gather(*(budget.aremaining("ada") for _ in range(3)))
+        with server.stalled():
+            work = [budget.areserve("ada", 400), hold.asettle(30), budget.aremaining("ada")]
+            done, waiting = await asyncio.wait(map(asyncio.ensure_future, work), timeout=0.2)
+            assert not done
+            for task in waiting:
+                task.cancel()
+            await asyncio.wait(waiting)
+        return await budget.aremaining("ada")
+
+    assert asyncio.run(scenario()) == 970
+
+
+class Relay(socketserver.ThreadingTCPServer):
+    """Passes commands on. While `lose` is set it hangs up once instead of passing the reply."""
+
+    daemon_threads = True
+    lose = False
+
+    def __init__(self, port):
+        super().__init__((HOST, 0), None)
+        self._port = port
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def finish_request(self, client, _):
+        with socket.create_connection((HOST, self._port)) as upstream:
+            replies = threading.Thread(target=self._reply, args=(upstream, client), daemon=True)
+            replies.start()
+            while command := client.recv(65536):
+                self._losing = self.lose and b"EVAL" in command
+                upstream.sendall(command)
+            upstream.shutdown(socket.SHUT_RDWR)
+
+    def _reply(self, upstream, client):
+        with suppress(OSError):
+            while reply := upstream.recv(65536):
+                if self._losing:
+                    self.lose = False
+                    client.shutdown(socket.SHUT_RDWR)
+                client.sendall(reply)
+
+
+def test_a_retry_after_a_lost_reply_charges_once(server, call, caplog):
+    with Relay(server.port) as relay:
+        budget = budget_on(f"redis://{HOST}:{relay.server_address[1]}")
+        relay.lose = True
+        hold = call(budget, "reserve", "ada", 600)
+        assert (relay.lose, hold.tokens, budget.remaining("ada")) == (False, 600, 400)
+        relay.lose = True
+        call(hold, "settle", 250)
+        assert (relay.lose, budget.remaining("ada")) == (False, 750)
+        relay.shutdown()
+    assert not caplog.records
+
+
+def test_calls_that_arrive_late_do_nothing(server):
+    budget = budget_on(server.url)
+    hold = budget.reserve("ada", 300)
+    hold.settle(100)
+    budget.reserve("ada", 50)
+    reservation = hold._reservation
+    for late in (reservation.reserve_call(300, 0), reservation.settle_call(100)):
+        server.client().eval(late.script.source, len(late.keys), *late.keys, *late.arguments)
+    assert budget.remaining("ada") == 850
+
+
+def test_a_slot_that_moves_is_followed(cluster, call):
+    budget = budget_on(cluster.url)
+    hold = budget.reserve("ada", 300)
+    source = next(node for node in cluster.nodes if node.client().keys())
+    target = next(node for node in cluster.nodes if node is not source)
+    keys = source.client().keys()
+    slot = source.client().execute_command("CLUSTER KEYSLOT", keys[0])
+
+    def set_slot(node, state, other):
+        name = other.client().execute_command("CLUSTER MYID")
+        node.client().execute_command("CLUSTER", "SETSLOT", slot, state, name)
+
+    set_slot(target, "IMPORTING", source)
+    set_slot(source, "MIGRATING", target)
+    source.client().migrate(HOST, target.port, keys, 0, 30_000)
+    with pytest.raises(StoreUnavailableError):
+        call(budget, "reserve", "ada", 10)
+    for node in sorted(cluster.nodes, key=lambda node: node is not target):
+        set_slot(node, "NODE", target)
+    call(hold, "settle", 100)
+    assert budget.remaining("ada") == 900
+    wait_until(lambda: not source.client().keys(), "the old node is empty")
+
+
+def test_the_backlog_is_bounded_and_forgets_what_is_too_old_to_resend():
+    backlog, fresh = Backlog(), Owed(None, float("inf"))
+    for holder in range(10_001):
+        backlog.add(b"%d" % holder, [fresh])
+    assert (backlog.take(b"0"), backlog.take(b"1"), backlog.take(b"1")) == ([], [fresh], [])
+    backlog.add(b"ada", [Owed(None, 0), *[fresh] * 300])
+    assert [len(backlog.take(b"ada")) for _ in range(3)] == [255, 45, 0]

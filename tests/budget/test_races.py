@@ -1,0 +1,166 @@
+"""Threads, tasks and processes race for a small budget, and the totals come out exact."""
+
+import asyncio
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+from redis_server import wait_until
+
+from tokguard import Budget, BudgetExceeded
+from tokguard.redis import RedisStore
+
+FORK = multiprocessing.get_context("fork")
+pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+
+
+@pytest.fixture(autouse=True)
+def eager_thread_switches():
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    yield
+    sys.setswitchinterval(interval)
+
+
+@pytest.fixture(params=["memory", "server", "cluster"])
+def store(request):
+    if request.param != "memory":
+        return RedisStore(request.getfixturevalue(request.param).url, timeout=60)
+
+
+on_redis = pytest.mark.parametrize("store", ["server", "cluster"], indirect=True)
+
+
+def together(count, work):
+    start = threading.Barrier(count)
+
+    def run(index):
+        start.wait()
+        return work(index)
+
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(run, range(count)))
+
+
+def attempt(budget, tokens):
+    with suppress(BudgetExceeded):
+        return budget.reserve("ada", tokens)
+
+
+def test_of_ten_threads_exactly_three_pass(store):
+    budget = Budget(1000, per=3600, store=store)
+    assert sum(map(bool, together(10, lambda _: attempt(budget, 300)))) == 3
+    assert budget.remaining("ada") == 100
+
+
+def test_threads_spend_a_budget_to_the_last_token(store):
+    limit = 600 if store else 30_000
+    budget = Budget(limit, per=3600, store=store)
+
+    def spend(_):
+        spent = 0
+        while hold := attempt(budget, 3) or attempt(budget, 1):
+            hold.settle(1)
+            spent += 1
+        return spent
+
+    assert sum(together(16, spend)) == limit
+    assert budget.remaining("ada") == 0
+
+
+def test_of_many_threads_settling_one_hold_one_counts(store):
+    budget = Budget(1000, per=3600, store=store)
+    for _ in range(10):
+        hold = budget.reserve("ada", 500)
+        together(8, lambda _, hold=hold: hold.settle(10))
+    assert budget.remaining("ada") == 900
+
+
+def test_tasks_on_several_loops_share_one_budget(store):
+    budget = Budget(1000, per=3600, store=store)
+
+    async def burst():
+        tasks = (budget.areserve("ada", 7) for _ in range(100))
+        return await asyncio.gather(*tasks, return_exceptions=True)
+
+    results = [each for some in together(3, lambda _: asyncio.run(burst())) for each in some]
+    assert sum(isinstance(result, BudgetExceeded) for result in results) == 300 - 142
+    assert budget.remaining("ada") == 6
+
+
+@on_redis
+def test_forked_workers_never_hold_more_than_the_limit(store):
+    budget = Budget(10_000, per=3600, store=store)
+    budget.reserve("ada", 100).settle(100)  # so that the children inherit a connection and a lane
+    all_asked, bills = FORK.Barrier(4), FORK.SimpleQueue()
+
+    def worker(bill):
+        holds = [hold for hold in together(50, lambda _: attempt(budget, 150)) if hold]
+        all_asked.wait(60)
+        for hold in holds:
+            hold.settle(bill)
+        bills.put([bill] * len(holds))
+
+    workers = [FORK.Process(target=worker, args=(bill,)) for bill in (10, 60, 110, 149)]
+    for process in workers:
+        process.start()
+    for process in workers:
+        process.join()
+    assert [process.exitcode for process in workers] == [0] * 4
+    paid = [bill for _ in workers for bill in bills.get()]
+    assert len(paid) == 9900 // 150
+    assert budget.remaining("ada") == 9900 - sum(paid)
+
+
+@on_redis
+def test_a_hold_settled_by_parent_and_child_counts_once(store):
+    budget = Budget(1000, per=3600, store=store)
+    hold = budget.reserve("ada", 500)
+    child = FORK.Process(target=hold.settle, args=(100,))
+    child.start()
+    child.join()
+    assert budget.remaining("ada") == 900
+    hold.settle(100)
+    assert budget.remaining("ada") == 900
+
+
+@on_redis
+def test_a_killed_workers_hold_ages_out(store):
+    budget, seen = Budget(1000, per=1, store=store), FORK.SimpleQueue()
+
+    def worker():
+        seen.put(budget.reserve("ada", 1000)._remaining)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    process = FORK.Process(target=worker)
+    process.start()
+    process.join()
+    assert (process.exitcode, seen.get()) == (-signal.SIGKILL, 0)
+    wait_until(lambda: budget.remaining("ada") == 1000, "the hold ages out")
+
+
+def test_a_fork_amid_busy_threads_leaves_the_child_a_working_budget(store):
+    budget, stop = Budget(1000, per=3600, store=store), threading.Event()
+    budget.remaining("ada")
+
+    def churn():
+        while not stop.is_set():
+            budget.reserve("ada", 1).release()
+
+    with ThreadPoolExecutor(2) as pool:
+        churning = [pool.submit(churn) for _ in range(2)]
+        try:
+            for _ in range(8):
+                child = FORK.Process(target=budget.reserve, args=("bob", 1), daemon=True)
+                child.start()
+                child.join(60)
+                assert child.exitcode == 0
+        finally:
+            stop.set()
+    assert [future.result() for future in churning] == [None, None]
+    assert budget.remaining("ada") == 1000
