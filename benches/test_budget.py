@@ -6,7 +6,6 @@ import limits
 import pytest
 import redis.asyncio
 from redis_server import HOST, RedisServer
-
 from tokguard import Budget
 from tokguard.redis import RedisStore
 

@@ -4,7 +4,6 @@ import sys
 from datetime import timedelta
 
 import pytest
-
 from tokguard import Budget, BudgetExceeded
 from tokguard.redis import RedisStore
 

@@ -8,7 +8,6 @@ import pytest
 import redis
 import redis.asyncio
 from redis_server import HOST, RedisCluster, RedisServer, free_port, wait_until
-
 from tokguard import Budget, StoreUnavailableError
 from tokguard.redis import RedisStore
 

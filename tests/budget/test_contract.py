@@ -9,7 +9,6 @@ from types import SimpleNamespace
 
 import pytest
 from redis_server import wait_until
-
 from tokguard import Budget, BudgetExceeded, _memory
 from tokguard._budget import areserve_all, reserve_all
 from tokguard.redis import RedisStore
@@ -51,7 +50,7 @@ class Rig:
         """A server's clock cannot be set, so the times that it has stored are moved back."""
         self.skipped += int(seconds * 1e9)
         for client in (server.client() for server in self._servers):
-            for key in client.keys():
+            for key in client.keys("*"):
                 numbers = [number for (number,) in struct.iter_unpack(">d", client.get(key))]
                 for i in range(len(numbers)):
                     if i % 3 if b":window:" in key else i >= 2:

@@ -4,7 +4,6 @@ import struct
 
 import pytest
 from redis_server import wait_until
-
 from tokguard import Budget, BudgetExceeded
 from tokguard.redis import RedisStore
 
@@ -109,7 +108,7 @@ def test_every_key_expires(server, store):
     budget = Budget(1000, per=0.1, store=store)
     budget.reserve("abc", 10).settle(20)
     client = server.client()
-    assert all(client.pttl(key) != -1 for key in client.keys())
+    assert all(client.pttl(key) != -1 for key in client.keys("*"))
     wait_until(lambda: not client.keys("*window*"), "the window expires")
 
 

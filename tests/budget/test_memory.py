@@ -4,7 +4,6 @@ import tracemalloc
 from types import SimpleNamespace
 
 import pytest
-
 from tokguard import Budget, _memory
 
 

@@ -10,7 +10,6 @@ import pytest
 import redis
 import redis.asyncio
 from redis_server import HOST, wait_until
-
 from tokguard import Budget, StoreUnavailableError
 from tokguard._redis.backlog import Backlog, Owed
 from tokguard.redis import RedisStore
@@ -175,7 +174,7 @@ def test_calls_that_arrive_late_do_nothing(server):
     budget.reserve("ada", 50)
     reservation = hold._reservation
     for late in (reservation.reserve_call(300, 0), reservation.settle_call(100)):
-        server.client().eval(late.script.source, len(late.keys), *late.keys, *late.arguments)
+        server.client().execute_command(*late.command(with_source=True))
     assert budget.remaining("ada") == 850
 
 

@@ -11,7 +11,6 @@ from contextlib import suppress
 
 import pytest
 from redis_server import wait_until
-
 from tokguard import Budget, BudgetExceeded
 from tokguard.redis import RedisStore
 

@@ -1,7 +1,7 @@
 -- KEYS: the receipt, then the windows.
--- ARGV: step, the receipt's lifetime, tokens, optional tokens, then each window's span and limit.
+-- Arguments: step, the receipt's lifetime, tokens, optional tokens, each window's span and limit.
 -- Returns the tokens held (-1 if refused), then each window's total and wait (-1 for never).
-local step, tokens, optional = tonumber(ARGV[1]), tonumber(ARGV[3]), tonumber(ARGV[4])
+local step, tokens, optional = arguments[1], arguments[3], arguments[4]
 
 local function wait(window)
   local short = window.used + tokens - window.limit
@@ -17,8 +17,8 @@ end
 
 local windows, least = {}, math.huge
 for i = 1, #KEYS - 1 do
-  local window = load(KEYS[i + 1], tonumber(ARGV[2 * i + 3]))
-  window.limit = tonumber(ARGV[2 * i + 4])
+  local window = load(KEYS[i + 1], arguments[2 * i + 3])
+  window.limit = arguments[2 * i + 4]
   windows[i], least = window, math.min(least, window.limit - window.used)
 end
 
@@ -31,7 +31,7 @@ elseif receipt[1] < step and tokens <= least then
   for i, window in ipairs(windows) do
     receipt[i + 2] = charge(window, held)
   end
-  write_receipt(KEYS[1], receipt, ARGV[2])
+  write_receipt(KEYS[1], receipt, arguments[2])
 end
 
 local reply = {held}

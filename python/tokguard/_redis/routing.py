@@ -60,11 +60,8 @@ class Trip:
         self.reconnect = False
 
     def commands(self) -> list[Command]:
-        commands: list[Command] = [(b"CLUSTER", b"SLOTS")] if self._redirects else []
-        for script, keys, arguments in self._calls:
-            run = (b"EVAL", script.source) if self._with_source else (b"EVALSHA", script.sha)
-            commands.append((*run, len(keys), *keys, *arguments))
-        return commands
+        commands = [call.command(with_source=self._with_source) for call in self._calls]
+        return [(b"CLUSTER", b"SLOTS"), *commands] if self._redirects else commands
 
     def result(self, replies: list[Any]) -> Any:
         """The reply to the last call."""

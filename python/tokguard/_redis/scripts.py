@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-import math
+import struct
 from collections.abc import Sequence
 from importlib.resources import files
 from typing import TYPE_CHECKING, NamedTuple
@@ -28,7 +28,12 @@ class Script:
 class Call(NamedTuple):
     script: Script
     keys: Sequence[bytes]
-    arguments: Sequence[int]
+    arguments: Sequence[float]
+
+    def command(self, *, with_source: bool) -> tuple[bytes | int, ...]:
+        run = (b"EVAL", self.script.source) if with_source else (b"EVALSHA", self.script.sha)
+        packed = struct.pack(f">{len(self.arguments)}d", *self.arguments)
+        return (*run, len(self.keys), *self.keys, packed)
 
 
 _RESERVE, _SETTLE, _USED = Script("reserve"), Script("settle"), Script("used")
@@ -97,5 +102,5 @@ class Reservation:
             for (_, limit), used, wait in zip(self._limits, reply[1::2], reply[2::2], strict=True)
         )
 
-    def _lifetime(self, seconds: float) -> int:
-        return math.ceil((seconds + self._timeout) * 1000)
+    def _lifetime(self, seconds: float) -> float:
+        return (seconds + self._timeout) * 1e6

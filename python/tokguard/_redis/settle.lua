@@ -1,6 +1,6 @@
 -- KEYS: the receipt, then the windows.
--- ARGV: step (one past the reservation's), the receipt's lifetime, tokens spent, each window's span.
-local step, spent = tonumber(ARGV[1]), tonumber(ARGV[3])
+-- Arguments: the reservation's step plus one, the receipt's lifetime, tokens spent, the spans.
+local step, spent = arguments[1], arguments[3]
 
 local function find(window, opened)
   for at = #window.buckets - BUCKET_SIZE + 1, 1, -BUCKET_SIZE do
@@ -21,7 +21,7 @@ local receipt = read_receipt(KEYS[1])
 if receipt[1] >= step then return 0 end -- a retry
 
 for i = 1, #KEYS - 1 do
-  local window = load(KEYS[i + 1], tonumber(ARGV[i + 3]))
+  local window = load(KEYS[i + 1], arguments[i + 3])
   -- A hold that has aged out, was lost in a restart or never arrived covers nothing.
   local at = receipt[1] == step - 1 and find(window, receipt[i + 2])
   local held = at and receipt[2] or 0
@@ -31,5 +31,5 @@ for i = 1, #KEYS - 1 do
     refund(window, at, held - spent)
   end
 end
-write_receipt(KEYS[1], {step}, ARGV[2])
+write_receipt(KEYS[1], {step}, arguments[2])
 return 1

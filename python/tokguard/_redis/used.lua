@@ -1,2 +1,2 @@
--- KEYS: a window. ARGV: its span.
-return reported(load(KEYS[1], tonumber(ARGV[1])).used)
+-- KEYS: a window. Arguments: its span.
+return reported(load(KEYS[1], arguments[1]).used)

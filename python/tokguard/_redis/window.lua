@@ -6,6 +6,12 @@ local TOTAL_SIZE, BUCKET_SIZE, BUCKETS = 8, 24, 60
 local clock = redis.call('TIME')
 local now = clock[1] * 1e6 + clock[2]
 
+local function doubles(packed)
+  return {struct.unpack('>' .. string.rep('d', #packed / 8), packed)}
+end
+
+local arguments = doubles(ARGV[1]) -- one string costs a client less to send than many numbers
+
 local function milliseconds(span)
   return string.format('%d', math.ceil(span / 1000))
 end
@@ -51,13 +57,12 @@ end
 
 -- A receipt is the last step taken on a lane; a reservation's goes on with its tokens and buckets.
 local function read_receipt(key)
-  local stored = redis.call('GET', key) or struct.pack('>d', 0)
-  return {struct.unpack('>' .. string.rep('d', #stored / 8), stored)}
+  return doubles(redis.call('GET', key) or struct.pack('>d', 0))
 end
 
 local function write_receipt(key, numbers, lifetime)
   local value = struct.pack('>' .. string.rep('d', #numbers), unpack(numbers))
-  redis.call('SET', key, value, 'PX', lifetime)
+  redis.call('SET', key, value, 'PX', milliseconds(lifetime))
 end
 
 -- Replies are 64-bit integers.
