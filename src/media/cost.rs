@@ -1,6 +1,6 @@
 //! Prices what a file holds by a model's rules, and makes allowance for what cannot be measured.
 
-use std::iter::Sum;
+use std::ops::Add;
 
 use super::payload::Payload;
 use super::pdf::{self, Document, Text};
@@ -16,6 +16,9 @@ const MOST_SECONDS: f64 = 24.0 * 3600.0;
 const MOST_FPS: f64 = 24.0;
 /// `upper` over `tokens` for a document's text, which each provider extracts in its own way.
 const TEXT_MARGIN: f64 = 1.35;
+
+/// What a host puts around the text of an office file, beyond what it puts around a PDF's.
+const OFFICE_WRAPPER: (f64, f64) = (12.0, 60.0);
 
 // Allowances. Pairs are the typical and the cautious figure.
 const USUAL_IMAGE: Size = Size::new(640.0, 480.0);
@@ -46,12 +49,14 @@ fn price((tokens, upper): (f64, f64), count: f64) -> Price {
     }
 }
 
-impl Sum for Price {
-    fn sum<I: Iterator<Item = Self>>(prices: I) -> Self {
-        prices.fold(Self::default(), |a, b| Self {
-            tokens: a.tokens + b.tokens,
-            upper: a.upper + b.upper,
-        })
+impl Add for Price {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            tokens: self.tokens + other.tokens,
+            upper: self.upper + other.upper,
+        }
     }
 }
 
@@ -94,12 +99,8 @@ impl Rules {
         }
         if head.starts_with(b"PK\x03\x04") {
             let text = price((1.0, 2.0), office::tokens(file, self.table)?);
-            return Some(
-                [text, price((40.0, 120.0), 1.0)]
-                    .into_iter()
-                    .sum::<Price>()
-                    .cost(None),
-            );
+            let wrapper = price(self.pages.per_file, 1.0) + price(OFFICE_WRAPPER, 1.0);
+            return Some((wrapper + text).cost(None));
         }
         // Readers allow other bytes before a PDF's signature.
         memchr::memmem::find(&file.slice(0, 1024)?, b"%PDF-")?;
@@ -125,15 +126,13 @@ impl Rules {
     fn document(&self, document: &Document, detail: Detail) -> Price {
         let (rule, pages) = (self.pages, document.pages);
         let per_page = rule.per_page.unwrap_or_else(|| {
-            let detail = match (self.image.formula, detail) {
-                (Picture::Fill(_), Detail::Auto) => Detail::Medium,
-                // Only a lone picture is cropped.
-                (Picture::PanAndScan { .. }, Detail::Auto | Detail::High) if pages > 1.0 => {
-                    Detail::Medium
-                }
-                _ => detail,
+            let page = match (self.image.formula, detail) {
+                (Picture::Fill(_), Detail::Auto) => self.image(document.size, Detail::Medium),
+                (Picture::Fill(_), _) | (_, Detail::Low) => self.image(document.size, detail),
+                // Only a lone page is cropped, and then in four whatever its shape.
+                _ if pages > 1.0 => self.image(pdf::LETTER, Detail::Medium),
+                _ => self.image(pdf::LETTER, detail),
             };
-            let page = self.image(document.size, detail);
             (page.tokens, page.upper)
         });
         let (text, scans) = match document.text {
@@ -144,14 +143,7 @@ impl Rules {
             None if rule.bills_text => (price(TEXT_PER_PAGE, pages), 0.0),
             None => (Price::default(), 0.0),
         };
-        [
-            price(rule.per_file, 1.0),
-            price(per_page, pages),
-            price(rule.per_scan, scans),
-            text,
-        ]
-        .into_iter()
-        .sum()
+        price(rule.per_file, 1.0) + price(per_page, pages) + price(rule.per_scan, scans) + text
     }
 
     fn recording(&self, recording: Recording, item: &Item) -> Price {
@@ -164,12 +156,7 @@ impl Rules {
         let rule = self.sound;
         // The small term keeps 3.2 / 0.04 from rounding up to 81.
         let heard = (seconds / rule.step - 1e-6).ceil() * rule.step;
-        let mut sound: Price = [
-            price(rule.per_second, heard),
-            price((1.0, 2.0), rule.markers),
-        ]
-        .into_iter()
-        .sum();
+        let mut sound = price(rule.per_second, heard) + price((1.0, 2.0), rule.markers);
         if !recording.video {
             return sound;
         }

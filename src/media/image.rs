@@ -4,7 +4,7 @@ use super::Size;
 use super::payload::Payload;
 
 /// Segments and stray bytes before a JPEG's frame header. Cameras write a few dozen.
-const JPEG_STEPS: usize = 4096;
+const JPEG_STEPS: usize = 1024;
 
 pub fn size(file: &Payload, head: &[u8]) -> Option<Size> {
     let (width, height) = match head {

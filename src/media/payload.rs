@@ -16,8 +16,8 @@ static ALPHABETS: [GeneralPurpose; 2] = [
 /// Encoders that wrap lines do so at 64 or 76 columns, well within this many.
 const LONGEST_LINE: usize = 1024;
 /// Wrapped text is indexed once in this many digits.
-const STRIDE: usize = 512;
-/// Indented lines are at most half white space. More would make each read cost more than it gives.
+const STRIDE: usize = 256;
+/// Even indented lines are at most half white space. More would make reads slow, so it is damage.
 const WIDEST_STRIDE: usize = 2 * STRIDE;
 
 /// A file sent inline.
@@ -54,7 +54,7 @@ impl<'a> Payload<'a> {
             digits += run.iter().filter(|it| is_digit(it)).count();
             at += run.len();
             if at - starts[starts.len() - 1] > WIDEST_STRIDE {
-                break;
+                return Self::Base64(text);
             }
         }
         Self::Wrapped {

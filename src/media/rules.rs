@@ -255,7 +255,7 @@ fn openai(id: &str, version: Version, reasoning: bool) -> Rules {
             per_scan: (765.0, 1600.0),
             bills_text: true,
         },
-        sound: sound(10.0, 0.1, 3.5),
+        sound: sound(10.0, 0.1, 3.0),
         table: Table::O200k,
         ..GENERIC
     }

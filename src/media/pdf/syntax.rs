@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use crate::media::budget::Budget;
 use crate::media::payload::Payload;
 
-/// Bytes decoded at a time.
-const WINDOW: usize = 768;
+/// The fewest and most bytes decoded at a time. Most objects are short.
+const WINDOW: (usize, usize) = (96, 3072);
 /// The work of building one object, beside reading its bytes.
 const OBJECT: usize = 12;
 const DEEPEST: usize = 32;
@@ -21,8 +21,8 @@ pub enum Object {
     Name(Vec<u8>),
     Text(Vec<u8>),
     Array(Vec<Object>),
-    /// Keys and values in turn.
-    Dictionary(Vec<Object>),
+    /// Sorted by key, so that no look-up is slow.
+    Dictionary(Vec<(Vec<u8>, Object)>),
     Reference(u32),
     /// An operator or keyword, cut to its first bytes and padded with zeros.
     Word([u8; 16]),
@@ -34,12 +34,8 @@ impl Object {
         let Self::Dictionary(items) = self else {
             return &Self::Null;
         };
-        let pair = items
-            .as_chunks::<2>()
-            .0
-            .iter()
-            .find(|[name, _]| name.is(key));
-        pair.map_or(&Self::Null, |[_, value]| value)
+        let found = items.binary_search_by(|(name, _)| name[..].cmp(key));
+        found.map_or(&Self::Null, |index| &items[index].1)
     }
 
     pub fn is(&self, name: &[u8]) -> bool {
@@ -67,6 +63,17 @@ impl Object {
             one => std::slice::from_ref(one),
         }
     }
+}
+
+fn dictionary(items: Vec<Object>) -> Object {
+    let (mut items, mut pairs) = (items.into_iter(), Vec::new());
+    while let Some(key) = items.next() {
+        if let Object::Name(key) = key {
+            pairs.push((key, items.next().unwrap_or_default()));
+        }
+    }
+    pairs.sort_by(|a, b| a.0.cmp(&b.0));
+    Object::Dictionary(pairs)
 }
 
 pub struct Lexer<'a> {
@@ -101,7 +108,8 @@ impl<'a> Lexer<'a> {
         if let Some(byte) = self.window.get(self.at.wrapping_sub(self.start)) {
             return Some(*byte);
         }
-        (self.window, self.start) = (self.file.slice(self.at, WINDOW)?, self.at);
+        let len = (2 * self.window.len()).clamp(WINDOW.0, WINDOW.1);
+        (self.window, self.start) = (self.file.slice(self.at, len)?, self.at);
         self.budget.spend(self.window.len())?;
         self.window.first().copied()
     }
@@ -138,7 +146,7 @@ impl<'a> Lexer<'a> {
             b'<' if self.take(|byte| byte == b'<').is_some() => {
                 let items = self.until(b">", depth)?;
                 self.take(|byte| byte == b'>');
-                Object::Dictionary(items)
+                dictionary(items)
             }
             b'<' => Object::Text(self.hexadecimal()?),
             b'0'..=b'9' | b'+' | b'-' | b'.' => Object::Number(self.number(first)),

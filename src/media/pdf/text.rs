@@ -6,14 +6,15 @@ use std::rc::Rc;
 use super::font::Font;
 use super::objects::Objects;
 use super::syntax::{Lexer, Object};
+use crate::media::budget::Budget;
 use crate::media::payload::Payload;
 
 /// A gap inside a line that is a space, in thousandths of the font's size.
 const WORD_GAP: f64 = 150.0;
 /// Forms inside forms.
 const DEEPEST: usize = 8;
-/// The work of looking up one code.
-const CODE: usize = 4;
+/// The work of looking up one byte of a string in its font.
+const CODE: usize = 8;
 
 #[derive(Default)]
 pub struct Page {
@@ -86,7 +87,7 @@ impl<'a> Reader<'a> {
                 continue;
             };
             match (operator, &operands[..]) {
-                (b"Tf", [Object::Name(name), _]) => pen.font = self.font(self.named(&fonts, name)?),
+                (b"Tf", [Object::Name(name), _]) => pen.font = self.font(fonts.get(name)),
                 (b"BT", _) => pen.line.1 = 0.0,
                 (b"cm", [.., Object::Number(y)]) => pen.line.0 = *y,
                 (b"Tm", [.., Object::Number(y)]) => (pen.line.1, pen.moved) = (*y, true),
@@ -96,32 +97,20 @@ impl<'a> Reader<'a> {
                 (b"T*", _) => pen.line.1 -= 10.0,
                 (b"Tj" | b"TJ" | b"'" | b"\"", [.., shown]) => {
                     pen.line.1 -= if operator.len() == 1 { 10.0 } else { 0.0 };
-                    let before = page.text.len();
-                    pen.show(shown, &mut page.text);
-                    objects.budget.spend(CODE * (page.text.len() - before))?;
+                    pen.show(shown, &mut page.text, &objects.budget)?;
                 }
                 (b"Do", [Object::Name(name)]) if depth < DEEPEST => {
-                    self.include(self.named(&drawings, name)?, resources, page, depth)?;
+                    self.include(drawings.get(name), resources, page, depth)?;
                 }
                 (b"ID", _) => {
                     page.has_image = true;
-                    lexer.at = end_of_image(&content, lexer.at);
+                    skip_image(&mut lexer);
                 }
                 _ => {}
             }
             operands.clear();
         }
         (!objects.budget.is_spent()).then_some(())
-    }
-
-    /// A resource by name. The search is paid for, since a page can ask as often as it likes.
-    fn named<'o>(&self, resources: &'o Object, name: &[u8]) -> Option<&'o Object> {
-        if let Object::Dictionary(items) = resources {
-            self.objects
-                .budget
-                .spend(items.len() * (1 + name.len() / 16) / 2)?;
-        }
-        Some(resources.get(name))
     }
 
     fn include(
@@ -154,7 +143,7 @@ impl<'a> Reader<'a> {
 }
 
 impl Pen {
-    fn show(&mut self, shown: &Object, text: &mut String) {
+    fn show(&mut self, shown: &Object, text: &mut String, budget: &Budget) -> Option<()> {
         let separate = |text: &mut String, by| {
             if !text.ends_with([by, '\n']) {
                 text.push(by);
@@ -168,23 +157,27 @@ impl Pen {
         let start = text.len();
         for item in shown.items() {
             match item {
-                Object::Text(codes) => self.font.show(codes, text),
+                Object::Text(codes) => {
+                    budget.spend(CODE * codes.len())?;
+                    self.font.show(codes, text);
+                }
                 Object::Number(shift) if -shift > WORD_GAP => separate(text, ' '),
                 _ => {}
             }
         }
         self.after_word = text[start..].chars().nth(2).is_some() && !text[start..].contains(' ');
         (self.last_line, self.moved) = (self.line, false);
+        Some(())
     }
 }
 
-/// Where the operators go on after an inline image's bytes.
-fn end_of_image(content: &Payload, mut at: usize) -> usize {
-    while let Some(found) = content.find(at, b"EI") {
-        at = found + 2;
-        if let Some([b'>' | 0..=b' ', _, _, 0..=b' ']) = content.array(found - 1) {
-            return at;
+/// Passes over an inline image's bytes.
+fn skip_image(lexer: &mut Lexer) {
+    let mut recent = [0; 4];
+    while let Some(byte) = lexer.byte() {
+        recent = [recent[1], recent[2], recent[3], byte];
+        if let [b'>' | 0..=b' ', b'E', b'I', 0..=b' '] = recent {
+            return;
         }
     }
-    content.len()
 }

@@ -1,0 +1,95 @@
+"""Writes the first inputs of each fuzz target into the folder given. `tests` must be importable."""
+
+import json
+import struct
+import sys
+import zipfile
+import zlib
+from pathlib import Path
+
+import document_files as documents
+import media_files as media
+
+
+def media_seeds():
+    files = [media.image(40, 30, kind) for kind in ("PNG", "JPEG", "GIF", "WEBP")]
+    files += [media.image(4, 3, "BMP"), media.image(4, 3, "WEBP", lossless=True)]
+    files += [media.image(4, 3, "WEBP", mode="RGBA"), media.heic(900, 600)]
+    files += [media.wav(0.01), media.aiff(2), media.flac(2), media.aac(0.3)]
+    files += [media.id3(9) + media.mp3(0.1), media.mp3(0.1, stated=4)]
+    files += [media.ogg(2, codec) for codec in ("opus", "vorbis", "flac")]
+    files += [media.mp4(2), media.mp4(2, wide=True), media.fragmented_mp4(3)]
+    files += [media.webm(2), media.webm(2, live=True)]
+    files += [documents.docx("a b\nc"), documents.docx("a", method=zipfile.ZIP_STORED)]
+    return [file + bytes([model, 0, 63, 7]) for file in files for model in (0, 8)]
+
+
+def pdf_seeds():
+    # The target compresses what lies between these marks.
+    documents.FILTERS["flate"] = (b"/Filter/FlateDecode", lambda data: b"{{" + data + b"}}")
+    drawing = (
+        rb"q 1 0 0 1 0 9 cm BT /F1 9 Tf 1 0 0 1 5 5 Tm [(a\101\n\() -300 <41>] TJ T* (b) ' ET "
+        b"/X Do /I Do BI /W 1 ID x EI Q % note"
+    )
+    rich = documents.page_objects(
+        [documents.stream(drawing, encoding="none")],
+        resources=b"/Font<</F1 3 0 R>>/XObject<</X 5 0 R/I 6 0 R>>",
+        font=b"<</Subtype/Type1/ToUnicode 4 0 R>>",
+    )
+    rich[4] = documents.stream(
+        b"2 beginbfrange <41><5a><0061> <61><62>[<00660069><d83d>] endbfrange"
+    )
+    rich[5] = documents.stream(b"(form) Tj /X Do", b"/Subtype/Form", length=b"7 0 R")
+    rich[6] = documents.stream(b"x", b"/Subtype/Image", encoding="none")
+    plain = documents.pdf("one", "two", encoding="none")
+    files = [
+        plain,
+        documents.write(rich),
+        documents.write_packed(rich),
+        documents.mapped_pdf("明天"),
+    ]
+    files += [documents.pdf("one", encoding="ascii85")]
+    files += [documents.write({2: b"<</Kids[10 0 R 2 0 R]/Count 2>>"}, onto=plain)]
+    return [file.removeprefix(b"%PDF-") for file in files]
+
+
+def aws_event(name, payload):
+    headers = b"\x0b:event-type\x07" + struct.pack(">H", len(name)) + name
+    frame = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
+    frame += struct.pack(">I", zlib.crc32(frame)) + headers + payload
+    return frame + struct.pack(">I", zlib.crc32(frame))
+
+
+def usage_seeds():
+    chat = {
+        "prompt_tokens": 9,
+        "completion_tokens": 2,
+        "prompt_tokens_details": {"cached_tokens": 4},
+    }
+    tokens = {"input_tokens": 9, "output_tokens": 2, "cache_read_input_tokens": 4}
+    gemini = {"promptTokenCount": 9, "candidatesTokenCount": 2, "thoughtsTokenCount": 1}
+    streams = [
+        [{"choices": [{"delta": {"content": "hé\n😀"}}]}, {"choices": [], "usage": chat}],
+        [{"type": "response.output_text.delta", "delta": "a"}, {"response": {"usage": tokens}}],
+        [{"message": {"usage": tokens}}, {"delta": {"text": "a"}}, {"error": {"type": "x"}}],
+        [{"candidates": [{"content": {"parts": [{"text": "a"}]}}]}, {"usageMetadata": gemini}],
+    ]
+    bodies = [json.dumps(events).encode() for events in streams]
+    for events, end in zip(streams, ["\n", "\r\n", "\r", "\n"], strict=True):
+        bodies += [
+            "".join(f"event: e{end}data: {json.dumps(it)}{end * 2}" for it in events).encode()
+        ]
+    bodies += [
+        aws_event(b"contentBlockDelta", b'{"delta":{"text":"a"}}')
+        + aws_event(b"metadata", b'{"usage":{"inputTokens":9,"outputTokens":2}}'),
+        aws_event(b"chunk", b'{"bytes":"eyJ1c2FnZSI6eyJpbnB1dF90b2tlbnMiOjl9fQ=="}'),
+    ]
+    return [body + b"\0\x21" for body in bodies]
+
+
+if __name__ == "__main__":
+    for target, seeds in {"media": media_seeds, "pdf": pdf_seeds, "usage": usage_seeds}.items():
+        folder = Path(sys.argv[1], target)
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, seed in enumerate(seeds()):
+            (folder / f"seed-{number}").write_bytes(seed)

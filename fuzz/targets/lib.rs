@@ -1,0 +1,26 @@
+//! What the media and PDF targets both check.
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use tokguard::media::{Cost, Data, Item, Rules};
+
+/// Prices `file` as `item` describes it. It must cost the same as bytes and as base64, of which
+/// `spelling` picks the kind.
+pub fn check_file(rules: Rules, item: Item, file: &[u8], spelling: u8) -> Cost {
+    let cost = |data| rules.cost(&Item { data, ..item });
+    let text = match spelling % 3 {
+        0 => STANDARD.encode(file).into_bytes(),
+        1 => URL_SAFE_NO_PAD.encode(file).into_bytes(),
+        _ => STANDARD
+            .encode(file)
+            .as_bytes()
+            .chunks(76)
+            .collect::<Vec<_>>()
+            .join(&b"\r\n"[..]),
+    };
+    let found = cost(Data::Bytes(file));
+    assert_eq!(cost(Data::Base64(&text)), found);
+    assert!(found.tokens <= found.upper);
+    assert!((1..=u64::from(u32::MAX)).contains(&found.upper));
+    found
+}
