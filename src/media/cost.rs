@@ -155,7 +155,7 @@ impl Rules {
 
         let rule = self.sound;
         // The small term keeps 3.2 / 0.04 from rounding up to 81.
-        let heard = (seconds / rule.step - 1e-6).ceil() * rule.step;
+        let heard = (seconds / rule.step - 1e-6).ceil().max(1.0) * rule.step;
         let mut sound = price(rule.per_second, heard) + price((1.0, 2.0), rule.markers);
         if !recording.video {
             return sound;

@@ -38,7 +38,7 @@ pub fn recording(file: &Payload) -> Option<Recording> {
                 } else {
                     file.be::<4>(body + 16)
                 };
-                let ticks = ticks.filter(|it| *it != u64::MAX && *it != u32::MAX.into());
+                let ticks = ticks.filter(|it| *it != u64::MAX && *it != u64::from(u32::MAX));
                 found.seconds = ticks.unwrap_or(0) as f64 / file.be::<4>(after_times())? as f64;
             }
             b"hdlr" => {
