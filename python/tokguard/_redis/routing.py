@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from redis import exceptions
@@ -16,6 +16,12 @@ from .settings import Address, Settings
 Command = tuple[bytes | int, ...]
 
 _RESHARDING_PAUSE = 0.02
+# redis-py 5 leaves these as plain errors on a connection that is not a cluster client's.
+_REDIRECTS: dict[str, Callable[[str], Exception]] = {
+    "MOVED": exceptions.MovedError,
+    "ASK": exceptions.AskError,
+    "TRYAGAIN": exceptions.TryAgainError,
+}
 
 
 class Routes:
@@ -73,6 +79,9 @@ class Trip:
         """Prepare the next attempt and return the pause before it, or give up."""
         if time.monotonic() >= self._deadline:
             raise self.timed_out() from error
+        code, _, detail = str(error).partition(" ")
+        if code in _REDIRECTS:
+            error = _REDIRECTS[code](detail)
         if isinstance(error, exceptions.NoScriptError) and not self._with_source:
             self._with_source = True
         elif isinstance(error, exceptions.MovedError):
