@@ -1,5 +1,10 @@
 //! The one formula behind every verdict.
 
+/// The most that is set aside for a reply when neither the caller nor the request gives a figure.
+pub const DEFAULT_RESERVE: u64 = 16_384;
+/// Larger caps, windows and reserves count as this, so that no sum overflows.
+pub const MAX_COUNT: u64 = 1 << 60;
+
 /// What a model accepts. A limit that the model lacks, or that is not on record, is `None`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Limits {
@@ -7,4 +12,126 @@ pub struct Limits {
     pub context_window: Option<u64>,
     pub max_input_tokens: Option<u64>,
     pub max_output_tokens: Option<u64>,
+}
+
+/// The formula's result for one projected size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Fit {
+    pub reserve: u64,
+    /// The shared window, else the input limit.
+    pub window: u64,
+    pub headroom: i64,
+    /// The largest output cap that would fit; `None` when nothing on record bounds it.
+    pub max_output: Option<u64>,
+}
+
+impl Fit {
+    pub fn fits(self) -> bool {
+        self.headroom >= 0
+    }
+}
+
+impl Limits {
+    /// These limits, under a window that the caller gives for input and output together.
+    pub fn with_window(self, window: Option<u64>) -> Self {
+        match window {
+            Some(_) => Limits {
+                context_window: window,
+                max_input_tokens: None,
+                ..self
+            },
+            None => self,
+        }
+    }
+
+    pub fn window(self) -> Option<u64> {
+        self.context_window.or(self.max_input_tokens)
+    }
+
+    /// `None` when no limit on the input is known.
+    #[inline]
+    pub fn guard(self, projected: u64, reserve: Option<u64>) -> Option<Fit> {
+        let signed = |count: u64| count.min(MAX_COUNT) as i64;
+        let window = self.window()?;
+        let usual = DEFAULT_RESERVE.min(window / 4);
+        let reserve =
+            reserve.unwrap_or(self.max_output_tokens.map_or(usual, |most| most.min(usual)));
+        let shared = self
+            .context_window
+            .map(|window| signed(window) - signed(reserve));
+        let room = least(self.max_input_tokens.map(signed), shared)?;
+        let left = self
+            .context_window
+            .map(|window| window.saturating_sub(projected));
+        let input_fits = self.max_input_tokens.is_none_or(|most| projected <= most);
+        Some(Fit {
+            reserve,
+            window,
+            headroom: room - signed(projected),
+            max_output: if input_fits {
+                least(left, self.max_output_tokens)
+            } else {
+                Some(0)
+            },
+        })
+    }
+}
+
+#[inline]
+fn least<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
+    a.into_iter().chain(b).min()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn limits(shared: Option<u64>, input: Option<u64>, output: Option<u64>) -> Limits {
+        Limits {
+            context_window: shared,
+            max_input_tokens: input,
+            max_output_tokens: output,
+        }
+    }
+
+    #[test]
+    fn the_output_comes_off_a_shared_window() {
+        let fit = limits(Some(200_000), None, Some(64_000))
+            .guard(195_000, Some(8192))
+            .unwrap();
+        assert_eq!((fit.headroom, fit.max_output), (-3192, Some(5000)));
+    }
+
+    #[test]
+    fn an_input_cap_holds_apart_from_the_window() {
+        let gpt_5 = limits(Some(400_000), Some(272_000), Some(128_000));
+        let fit = gpt_5.guard(300_000, Some(32_000)).unwrap();
+        assert_eq!((fit.headroom, fit.max_output), (-28_000, Some(0)));
+    }
+
+    #[test]
+    fn without_a_shared_window_the_reserve_drops_out() {
+        let fit = limits(None, Some(1000), None)
+            .guard(1000, Some(900))
+            .unwrap();
+        assert_eq!((fit.headroom, fit.max_output), (0, None));
+    }
+
+    #[test]
+    fn the_default_reserve_is_the_least_of_three() {
+        let reserve = |window, output| {
+            limits(Some(window), None, output)
+                .guard(0, None)
+                .unwrap()
+                .reserve
+        };
+        assert_eq!(reserve(200_000, None), 16_384);
+        assert_eq!(reserve(200_000, Some(4096)), 4096);
+        assert_eq!(reserve(8192, Some(4096)), 2048);
+    }
+
+    #[test]
+    fn no_window_is_invented() {
+        assert_eq!(limits(None, None, Some(4096)).guard(1, None), None);
+    }
 }

@@ -1,5 +1,6 @@
 """Token counts, context checks and budgets for LLM requests, in microseconds."""
 
+from ._core import Estimate, Unknown, Verdict, check, count, estimate
 from ._errors import (
     BudgetExceeded,
     ContextExceeded,
@@ -10,6 +11,47 @@ from ._errors import (
     TokguardError,
     UnknownModelError,
 )
+
+TYPE_CHECKING = False  # importing `typing` would be most of the package's import time
+if TYPE_CHECKING:
+    from . import asgi as asgi
+    from . import badge as badge
+    from . import chars as chars
+    from . import models as models
+    from . import redis as redis
+    from . import transport as transport
+    from . import wire as wire
+    from ._budget import Budget
+    from ._conversation import Conversation
+    from ._fit import fit
+    from ._guard import Guard
+    from ._meter import Meter
+    from ._usage import Usage, UsageReader, read_usage
+
+__all__ = [
+    "Budget",
+    "BudgetExceeded",
+    "ContextExceeded",
+    "Conversation",
+    "Estimate",
+    "Guard",
+    "InvalidRequestError",
+    "Meter",
+    "NoTokenizerError",
+    "RequestTooLargeError",
+    "StoreUnavailableError",
+    "TokguardError",
+    "Unknown",
+    "UnknownModelError",
+    "Usage",
+    "UsageReader",
+    "Verdict",
+    "check",
+    "count",
+    "estimate",
+    "fit",
+    "read_usage",
+]
 
 # Everything but the per-send check loads on first use, to keep the import short.
 _MODULE_OF = {
@@ -22,10 +64,14 @@ _MODULE_OF = {
     "fit": "_fit",
     "read_usage": "_usage",
 }
-_SUBMODULES = ("asgi", "badge", "chars", "models", "redis", "transport", "wire")
+_SUBMODULES = ("asgi", "badge", "chars", "langchain", "litellm", "models", "redis", "transport", "wire")
 
 
-def __getattr__(name: str) -> object:
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__} - {"TYPE_CHECKING"})
+
+
+def _load(name: str) -> object:
     from importlib import import_module
 
     if name in _SUBMODULES:
@@ -34,3 +80,7 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f".{_MODULE_OF[name]}", __name__), name)
     return value
+
+
+if not TYPE_CHECKING:  # a checker that saw this would accept any misspelt name
+    __getattr__ = _load

@@ -26,6 +26,10 @@ class RequestTooLargeError(InvalidRequestError):
     """The request is over 256 MiB as JSON, or over 200 levels deep."""
 
 
+class NotJsonError(InvalidRequestError, TypeError):
+    """An object has no JSON form. Callers catch it as either of its bases."""
+
+
 class UnknownModelError(TokguardError, LookupError):
     """No limit is on record for the model."""
 

@@ -1,12 +1,28 @@
 //! The binding: converts arguments, calls the core and maps errors.
 
+mod arguments;
+mod bills;
+mod compact;
+mod error;
+mod gates;
 mod models;
+mod objects;
+mod request;
+mod results;
+mod size;
+mod storage;
 mod usage;
+mod walk;
+mod wire;
 
 use pyo3::prelude::*;
 
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    bills::register(module)?;
+    gates::register(module)?;
     models::register(module)?;
-    usage::register(module)
+    results::register(module)?;
+    usage::register(module)?;
+    wire::register(module)
 }

@@ -1,0 +1,39 @@
+"""Times tokguard beside its peers, in one run, and prints one table at the end."""
+
+import pytest
+from timing import interleaved
+
+_rows = []
+
+
+@pytest.fixture
+def race(benchmark):
+    """`race(title, {name: call}, make_input=None)`, with tokguard first.
+
+    Every timed call gets its own `make_input()`, so no cache helps. Returns each median in seconds.
+    """
+
+    def run(title, contenders, make_input=None):
+        seconds = interleaved(contenders, make_input)
+        ours, call = next(iter(contenders.items()))
+        _rows.extend((title, name, each, each / seconds[ours]) for name, each in seconds.items())
+        if not benchmark.stats:
+            setup = (lambda: ((make_input(),), {})) if make_input else None
+            benchmark.pedantic(call, setup=setup, rounds=5)
+        benchmark.extra_info[title] = seconds
+        return seconds
+
+    return run
+
+
+def pytest_terminal_summary(terminalreporter):
+    if not _rows:
+        return
+    write = terminalreporter.write_line
+    terminalreporter.section("beside peers (ratio: the time of each over the first's)")
+    width = max(len(name) for _, name, _, _ in _rows)
+    last = None
+    for title, name, seconds, ratio in _rows:
+        if title != last:
+            write(last := title)
+        write(f"  {name:{width}} {seconds * 1e6:12,.2f} us {1 / seconds:12,.0f} /s {ratio:9.2f}x")

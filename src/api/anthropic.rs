@@ -1,0 +1,43 @@
+//! Anthropic's Messages, also as Bedrock and Vertex host it.
+
+use super::reader::Reader;
+use super::{Unseen, chat, tools};
+use crate::error::Result;
+use crate::source::{Value, pick};
+
+pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
+    let [
+        messages,
+        system,
+        listed,
+        choice,
+        config,
+        format,
+        thinking,
+        cap,
+        servers,
+        container,
+    ] = pick!(
+        body,
+        b"messages",
+        b"system",
+        b"tools",
+        b"tool_choice",
+        b"output_config",
+        b"output_format",
+        b"thinking",
+        b"max_tokens",
+        b"mcp_servers",
+        b"container",
+    );
+    let lists = reader.lists(messages, "messages")?;
+    reader.cap(cap)?;
+    reader.unseen_fields(servers, Unseen::ServerTool)?;
+    reader.unseen_fields(container, Unseen::ServerState)?;
+    tools::thinking(reader, thinking)?;
+    tools::define(reader, listed.each(), tools::typed)?;
+    tools::choice(reader, choice)?;
+    tools::format(reader, format)?;
+    tools::format(reader, config.get(b"format"))?;
+    chat::conversation(reader, system, lists)
+}

@@ -1,0 +1,178 @@
+//! Content blocks that carry a `type`, as Chat, Responses and Messages have them.
+
+use super::files::{self, File};
+use super::reader::Reader;
+use super::{Part, Unseen, tools};
+use crate::error::Result;
+use crate::media::Kind::{Audio, Document, Image, Video};
+use crate::scratch::Scratch;
+use crate::source::{Kind, Text, Value, pick};
+use crate::wire::{self, Output};
+
+/// A string, a block, or a list of those.
+#[inline]
+pub fn content(reader: &mut Reader, content: Value) -> Result<()> {
+    match content.as_text() {
+        Some(text) => reader.emit(content, Part::Text(text)),
+        None if content.kind() == Kind::Array => {
+            content.children().try_for_each(|each| block(reader, each))
+        }
+        None if content.get(b"type").is_set() => block(reader, content),
+        None => Err(content.expected("a string or a list of blocks")),
+    }
+}
+
+/// As [`content`], but a tool may also give plain data.
+pub fn result_content(reader: &mut Reader, value: Value) -> Result<()> {
+    let typed = |value: Value| value.get(b"type").is_set();
+    let blocks = typed(value) || (value.kind() == Kind::Array && value.children().all(typed));
+    if blocks {
+        content(reader, value)
+    } else {
+        reader.data(value)
+    }
+}
+
+fn block(reader: &mut Reader, block: Value) -> Result<()> {
+    if block.kind() == Kind::Text {
+        return reader.data(block);
+    }
+    let [kind, text, id, name, input, inner] = pick!(
+        block.object()?,
+        b"type",
+        b"text",
+        b"id",
+        b"name",
+        b"input",
+        b"content"
+    );
+    match kind.tag() {
+        b"text" | b"input_text" | b"output_text" if text.is_set() => reader.texts(text),
+        b"text" | b"input_text" | b"output_text" => Err(block.missing("text")),
+        b"refusal" => reader.texts(block.get(b"refusal")),
+        b"tool_use" | b"server_tool_use" | b"mcp_tool_use" => reader.call(block, id, name, input),
+        b"tool_result" | b"mcp_tool_result" => {
+            reader.result(block, block.get(b"tool_use_id"), name)?;
+            inner
+                .each()
+                .try_for_each(|each| result_content(reader, each))
+        }
+        b"thinking" => {
+            block
+                .get(b"thinking")
+                .each()
+                .try_for_each(|thought| match thought.as_text() {
+                    Some(text) => reader.emit(thought, Part::Reasoning(text)),
+                    None => thought
+                        .items()?
+                        .try_for_each(|each| reader.reasoning(each.get(b"text"))),
+                })
+        }
+        b"reasoning.text" => reader.reasoning(text),
+        b"reasoning.summary" => reader.reasoning(block.get(b"summary")),
+        b"redacted_thinking" | b"reasoning.encrypted" => reader.opaque(block.get(b"data")),
+        b"tool_reference" => tools::reference(reader, block, block.get(b"tool_name").text()?),
+        b"search_result" | b"compaction" => {
+            reader.texts(block.get(b"title"))?;
+            reader.texts(block.get(b"source"))?;
+            inner.each().try_for_each(|each| content(reader, each))
+        }
+        b"container_upload" => reader.unseen(block, Unseen::ServerState),
+        b"image" | b"image_url" | b"input_image" | b"computer_screenshot" => {
+            file(reader, block, File::of(Image))
+        }
+        b"input_audio" | b"audio_url" => file(reader, block, File::of(Audio)),
+        b"video_url" | b"input_video" => file(reader, block, File::of(Video)),
+        b"document" | b"file" | b"input_file" | b"document_url" | b"file_url" => {
+            file(reader, block, File::of(Document))
+        }
+        _ => unknown(reader, block),
+    }
+}
+
+fn file(reader: &mut Reader, block: Value, file: File) -> Result<()> {
+    if found_file(reader, block, block, file)? {
+        Ok(())
+    } else {
+        file.remote(reader, block)
+    }
+}
+
+/// Looks through the many spellings of a file block, and says whether it held any content.
+fn found_file(reader: &mut Reader, block: Value, holder: Value, mut file: File) -> Result<bool> {
+    let [kind, mime, detail, title, context, inner] = pick!(
+        holder,
+        b"type",
+        b"media_type",
+        b"detail",
+        b"title",
+        b"context",
+        b"content"
+    );
+    if mime.is_set() {
+        file = File {
+            detail: file.detail,
+            ..File::of_type(mime.text()?)
+        };
+    }
+    if detail.is_set() {
+        file.detail = files::detail(detail);
+    }
+    reader.texts(title)?;
+    reader.texts(context)?;
+    inner.each().try_for_each(|each| content(reader, each))?;
+    let mut found = inner.is_set();
+    for member in holder.sorted().filter(|member| member.kind() != Kind::Null) {
+        let link = match member.key().word() {
+            b"url" | b"image_url" | b"audio_url" | b"video_url" | b"document_url" | b"file_url" => {
+                true
+            }
+            b"data" | b"file_data" | b"input_audio" | b"source" | b"file" => false,
+            _ => continue,
+        };
+        found |= match member.kind() {
+            Kind::Object => found_file(reader, block, member, file)?,
+            _ if kind.tag() == b"text" => reader.data(member).map(|()| true)?,
+            _ => file.given(reader, block, member, link).map(|()| true)?,
+        };
+    }
+    Ok(found)
+}
+
+/// Counts a value that no reader knows as its JSON, but for the files in it.
+pub fn unknown(reader: &mut Reader, value: Value) -> Result<()> {
+    reader.unseen(value, Unseen::Block)?;
+    let mut json = WithoutFiles(Scratch::take());
+    wire::write_sorted(value, &mut json);
+    reader.emit(value, Part::Text(Text::Utf8(&json.0)))?;
+    embedded_files(reader, value, value)
+}
+
+fn embedded_files(reader: &mut Reader, block: Value, value: Value) -> Result<()> {
+    if value.kind() == Kind::Bytes || value.as_text().is_some_and(files::is_encoded) {
+        return File::of(Image).given(reader, block, value, false);
+    }
+    value
+        .children()
+        .try_for_each(|child| embedded_files(reader, block, child))
+}
+
+struct WithoutFiles(Scratch<u8>);
+
+impl Output for WithoutFiles {
+    fn raw(&mut self, bytes: &[u8]) {
+        self.0.raw(bytes);
+    }
+
+    fn string(&mut self, text: Text) {
+        self.0.string(if files::is_encoded(text) {
+            Text::EMPTY
+        } else {
+            text
+        });
+    }
+
+    fn bytes(&mut self, _: &[u8]) {
+        self.0.string(Text::EMPTY);
+    }
+}

@@ -1,0 +1,173 @@
+//! OpenAI's Chat Completions, and the many hosts that copy it.
+
+use super::reader::Reader;
+use super::{Part, Role, Unseen, blocks, tools};
+use crate::error::Result;
+use crate::source::{Field, Kind, Text, Value, pick};
+
+pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
+    let [
+        messages,
+        system,
+        listed,
+        functions,
+        choice,
+        format,
+        cap,
+        old_cap,
+        choices,
+        hosted,
+    ] = pick!(
+        body,
+        b"messages",
+        b"system",
+        b"tools",
+        b"functions",
+        b"tool_choice" | b"function_call",
+        b"response_format",
+        b"max_completion_tokens",
+        b"max_tokens",
+        b"n",
+        b"web_search_options" | b"search_parameters" | b"plugins",
+    );
+    let lists = reader.lists(messages, "messages")?;
+    reader.cap(cap)?;
+    reader.cap(old_cap)?;
+    reader.choices(choices)?;
+    reader.unseen_fields(hosted, Unseen::ServerTool)?;
+    tools::define(reader, listed.each().chain(functions.each()), tools::typed)?;
+    tools::choice(reader, choice)?;
+    tools::format(reader, format)?;
+    conversation(reader, system, lists)
+}
+
+/// A system prompt and lists of messages. Gateways mix this API's fields with Anthropic's, so both
+/// are read here.
+pub fn conversation<'a>(
+    reader: &mut Reader<'a, '_>,
+    system: Field<'a>,
+    lists: impl Iterator<Item = Value<'a>>,
+) -> Result<()> {
+    for prompt in system.each() {
+        reader.emit(prompt, Part::System(prompt))?;
+        blocks::content(reader, prompt)?;
+    }
+    for list in lists {
+        list.items()?
+            .try_for_each(|each| message(reader, each.object()?))?;
+    }
+    Ok(())
+}
+
+pub fn message<'a>(reader: &mut Reader<'a, '_>, message: Value<'a>) -> Result<()> {
+    let [role, content, calls, call_id, name, rare] = pick!(
+        message,
+        b"role",
+        b"content",
+        b"tool_calls",
+        b"tool_call_id",
+        b"name",
+        b"function_call"
+            | b"refusal"
+            | b"reasoning"
+            | b"reasoning_content"
+            | b"reasoning_details"
+            | b"thinking_blocks"
+            | b"audio"
+            | b"parts"
+            | b"text",
+    );
+    match reader.begin_as(message, role)? {
+        Role::Tool => reader.result(message, call_id, name)?,
+        Role::Assistant => author(reader, name)?,
+        _ if content.is_set() => author(reader, name)?,
+        _ => return Err(message.missing("content")),
+    }
+    if rare.is_set() {
+        rare_fields(reader, message)?;
+    }
+    content
+        .each()
+        .try_for_each(|each| blocks::content(reader, each))?;
+    for list in calls.each() {
+        list.items()?
+            .try_for_each(|each| call(reader, each.object()?))?;
+    }
+    Ok(())
+}
+
+fn author(reader: &mut Reader, name: Field) -> Result<()> {
+    name.each()
+        .try_for_each(|name| reader.emit(name, Part::Name(name.text()?)))
+}
+
+fn call(reader: &mut Reader, call: Value) -> Result<()> {
+    let [id, function, custom] = pick!(call, b"id", b"function", b"custom");
+    if !function.is_set() && !custom.is_set() {
+        return blocks::unknown(reader, call);
+    }
+    function
+        .each()
+        .chain(custom.each())
+        .try_for_each(|each| invocation(reader, id.text()?, each))
+}
+
+fn invocation(reader: &mut Reader, id: Text, function: Value) -> Result<()> {
+    let [name, arguments, input] = pick!(function.object()?, b"name", b"arguments", b"input");
+    let arguments = arguments.value().or(input.value());
+    reader.emit(
+        function,
+        Part::Call {
+            id,
+            name: name.text()?,
+            arguments,
+        },
+    )
+}
+
+fn rare_fields<'a>(reader: &mut Reader<'a, '_>, message: Value<'a>) -> Result<()> {
+    let [
+        function,
+        refusal,
+        reasoning,
+        thought,
+        details,
+        thinking,
+        audio,
+        parts,
+        text,
+    ] = pick!(
+        message,
+        b"function_call",
+        b"refusal",
+        b"reasoning",
+        b"reasoning_content",
+        b"reasoning_details",
+        b"thinking_blocks",
+        b"audio",
+        b"parts",
+        b"text",
+    );
+    // Hosts echo the same reasoning in several of these fields, and read one.
+    if details.is_set() || thinking.is_set() {
+        for list in details.each().chain(thinking.each()) {
+            blocks::content(reader, list)?;
+        }
+    } else {
+        for value in thought.each().chain(reasoning.each()) {
+            match value.kind() {
+                Kind::Text => reader.emit(value, Part::Reasoning(value.text()?))?,
+                _ => blocks::unknown(reader, value)?,
+            }
+        }
+    }
+    reader.texts(refusal)?;
+    reader.unseen_fields(audio, Unseen::ServerState)?;
+    parts
+        .each()
+        .chain(text.each())
+        .try_for_each(|each| blocks::unknown(reader, each))?;
+    function
+        .each()
+        .try_for_each(|each| invocation(reader, Text::EMPTY, each))
+}

@@ -1,0 +1,231 @@
+//! Gemini's `generateContent`, in camelCase or snake_case, and the arguments of its SDK.
+
+use super::files::{self, File};
+use super::reader::Reader;
+use super::{Choice, Format, Part, Role, Tool, Unseen, blocks, tools};
+use crate::error::Result;
+use crate::media::{Clip, Detail};
+use crate::source::{Field, Kind, Number, Text, Value, pick};
+
+pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
+    let [contents, wrapped, generation, config] = pick!(
+        body,
+        b"contents",
+        b"generateContentRequest" | b"generate_content_request",
+        b"generationConfig" | b"generation_config",
+        b"config",
+    );
+    if let Some(wrapped) = wrapped.value().filter(|_| !contents.is_set()) {
+        return read(reader, wrapped.object()?);
+    }
+    let lists = reader.lists(contents, "contents")?;
+    let mut detail = Detail::Auto;
+    for settings in generation.each().chain(config.each()) {
+        detail = output(reader, settings.object()?)?.unwrap_or(detail);
+    }
+    for holder in [body].into_iter().chain(config.each()) {
+        setup(reader, holder, detail)?;
+    }
+    for list in lists {
+        one_or_many(list).try_for_each(|each| {
+            let role = each.get(b"role");
+            if role.is_set() {
+                reader.begin_as(each, role).map(drop)
+            } else {
+                reader.begin(each, Role::User, Text::EMPTY)
+            }?;
+            content(reader, each, detail)
+        })?;
+    }
+    Ok(())
+}
+
+/// Google's JSON takes a single value in place of a list of one.
+fn one_or_many(value: Value<'_>) -> impl Iterator<Item = Value<'_>> {
+    let many = value.kind() == Kind::Array;
+    (!many)
+        .then_some(value)
+        .into_iter()
+        .chain(value.children().take_while(move |_| many))
+}
+
+/// Reads a generation config, and returns the media resolution that it sets.
+fn output(reader: &mut Reader, settings: Value) -> Result<Option<Detail>> {
+    let [cap, choices, schema, json_schema, resolution] = pick!(
+        settings,
+        b"maxOutputTokens" | b"max_output_tokens",
+        b"candidateCount" | b"candidate_count",
+        b"responseSchema" | b"response_schema",
+        b"responseJsonSchema" | b"response_json_schema",
+        b"mediaResolution" | b"media_resolution",
+    );
+    reader.cap(cap)?;
+    reader.choices(choices)?;
+    for schema in schema.each().chain(json_schema.each()) {
+        reader.emit(
+            schema,
+            Part::Format(Format {
+                name: Text::EMPTY,
+                description: Text::EMPTY,
+                schema,
+            }),
+        )?;
+    }
+    Ok(resolution.is_set().then(|| files::detail(resolution)))
+}
+
+fn setup<'a>(reader: &mut Reader<'a, '_>, holder: Value<'a>, detail: Detail) -> Result<()> {
+    let [system, listed, config, cached] = pick!(
+        holder,
+        b"systemInstruction" | b"system_instruction",
+        b"tools",
+        b"toolConfig" | b"tool_config",
+        b"cachedContent" | b"cached_content",
+    );
+    reader.unseen_fields(cached, Unseen::ServerState)?;
+    for list in listed.each() {
+        reader.emit(list, Part::ToolList(list))?;
+        one_or_many(list).try_for_each(|each| tool(reader, each.object()?))?;
+    }
+    tools::flush(reader, holder)?;
+    for config in config.each() {
+        let [calling] = pick!(
+            config,
+            b"functionCallingConfig" | b"function_calling_config"
+        );
+        let choice = match calling.get(b"mode").tag() {
+            b"ANY" | b"any" => Choice::Required,
+            b"NONE" | b"none" => Choice::None,
+            _ => Choice::Auto,
+        };
+        reader.emit(config, Part::Choice(choice))?;
+    }
+    system.each().try_for_each(|prompt| {
+        reader.emit(prompt, Part::System(prompt))?;
+        content(reader, prompt, detail)
+    })
+}
+
+fn tool<'a>(reader: &mut Reader<'a, '_>, tool: Value<'a>) -> Result<()> {
+    for member in tool.members() {
+        if !matches!(
+            member.key().word(),
+            b"functionDeclarations" | b"function_declarations"
+        ) {
+            reader.unseen(member, Unseen::ServerTool)?;
+            continue;
+        }
+        for declaration in one_or_many(member) {
+            let [name, description, parameters, schema] = pick!(
+                declaration.object()?,
+                b"name",
+                b"description",
+                b"parameters",
+                b"parametersJsonSchema" | b"parameters_json_schema",
+            );
+            let schema = schema.value().or(parameters.value());
+            reader.tools.push(Tool {
+                name: name.text()?,
+                description: description.text()?,
+                schema,
+                deferred: false,
+            });
+        }
+    }
+    Ok(())
+}
+
+/// A `Content`, or what the SDK takes for one: a string, a part, or a list of those.
+fn content(reader: &mut Reader, content: Value, detail: Detail) -> Result<()> {
+    let [parts, role, stray] = pick!(content, b"parts", b"role", b"content");
+    if stray.is_set() && !parts.is_set() {
+        return Err(content.missing("parts"));
+    }
+    let bare = (!parts.is_set() && !role.is_set()).then_some(content);
+    bare.into_iter()
+        .chain(parts.each())
+        .flat_map(one_or_many)
+        .try_for_each(|each| part(reader, each, detail))
+}
+
+fn part(reader: &mut Reader, part: Value, detail: Detail) -> Result<()> {
+    if part.kind() == Kind::Text {
+        return reader.data(part);
+    }
+    let [thought, resolution, video] = pick!(
+        part.object()?,
+        b"thought",
+        b"mediaResolution" | b"media_resolution",
+        b"videoMetadata" | b"video_metadata",
+    );
+    for member in part.sorted().filter(|member| member.kind() != Kind::Null) {
+        match member.key().word() {
+            b"text" if thought.is_true() => reader.emit(member, Part::Reasoning(member.text()?))?,
+            b"text" => reader.emit(member, Part::Text(member.text()?))?,
+            b"functionCall" | b"function_call" => {
+                let [id, name, arguments] = pick!(member.object()?, b"id", b"name", b"args");
+                reader.call(member, id, name, arguments)?;
+            }
+            b"functionResponse" | b"function_response" => {
+                let [id, name, response, parts] =
+                    pick!(member.object()?, b"id", b"name", b"response", b"parts");
+                reader.result(member, id, name)?;
+                response.each().try_for_each(|each| reader.data(each))?;
+                parts
+                    .each()
+                    .flat_map(one_or_many)
+                    .try_for_each(|each| self::part(reader, each, detail))?;
+            }
+            b"inlineData" | b"inline_data" | b"fileData" | b"file_data" => {
+                let [mime, data] = pick!(member.object()?, b"mimeType" | b"mime_type", b"data");
+                let level = resolution.get(b"level");
+                let detail = if level.is_set() {
+                    files::detail(level)
+                } else {
+                    detail
+                };
+                let file = File {
+                    detail,
+                    clip: clip(video),
+                    ..File::of_type(mime.text()?)
+                };
+                file.inline_or_remote(reader, member, data)?;
+            }
+            b"executableCode" | b"executable_code" => reader.texts(member.get(b"code"))?,
+            b"codeExecutionResult" | b"code_execution_result" => {
+                reader.texts(member.get(b"output"))?
+            }
+            b"thoughtSignature" | b"thought_signature" | b"thought" | b"mediaResolution"
+            | b"media_resolution" | b"videoMetadata" | b"video_metadata" | b"partMetadata"
+            | b"part_metadata" => {}
+            _ => blocks::unknown(reader, member)?,
+        }
+    }
+    let [signature] = pick!(part, b"thoughtSignature" | b"thought_signature");
+    reader.opaque(signature)
+}
+
+fn clip(metadata: Field) -> Clip {
+    let number = |field: Field| {
+        let value = field.value()?;
+        match value.as_number() {
+            Some(Number::Int(int)) => Some(int as f64),
+            Some(Number::Float(float)) => Some(float),
+            _ => str::from_utf8(value.word())
+                .ok()?
+                .trim_end_matches('s')
+                .parse()
+                .ok(),
+        }
+    };
+    metadata.value().map_or_else(Clip::default, |metadata| {
+        let fields = pick!(
+            metadata,
+            b"startOffset" | b"start_offset",
+            b"endOffset" | b"end_offset",
+            b"fps"
+        );
+        let [start, end, fps] = fields.map(number);
+        Clip { start, end, fps }
+    })
+}

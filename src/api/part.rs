@@ -1,0 +1,107 @@
+//! What a request is made of, in the same terms for every API.
+
+use crate::error::Result;
+use crate::media;
+use crate::source::{Text, Value};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    System,
+    User,
+    Assistant,
+    Tool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Tool<'a> {
+    pub name: Text<'a>,
+    pub description: Text<'a>,
+    pub schema: Option<Value<'a>>,
+    /// Left out of the prompt until a search loads it.
+    pub deferred: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Choice<'a> {
+    Auto,
+    None,
+    Required,
+    Named(Text<'a>),
+}
+
+/// The schema that the reply must follow.
+#[derive(Clone, Copy)]
+pub struct Format<'a> {
+    pub name: Text<'a>,
+    pub description: Text<'a>,
+    /// An object, or a string of JSON.
+    pub schema: Value<'a>,
+}
+
+/// Why the body does not show all that will be billed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unseen {
+    ServerTool,
+    ServerState,
+    /// A block of a kind that no reader knows. Its JSON follows as text.
+    Block,
+}
+
+#[derive(Clone, Copy)]
+pub enum Part<'a> {
+    /// Comes first, once.
+    Start,
+    /// The body's list of tools as it was sent. `Tools` says what is in it.
+    ToolList(Value<'a>),
+    Tools(&'a [Tool<'a>]),
+    Choice(Choice<'a>),
+    Format(Format<'a>),
+    /// Extended thinking is switched on.
+    Thinking,
+    /// Begins a system prompt that is given apart from the messages.
+    System(Value<'a>),
+    /// Begins an entry of the list of messages. `label` is the role as written.
+    Message {
+        whole: Value<'a>,
+        role: Role,
+        label: Text<'a>,
+    },
+    /// The message's author.
+    Name(Text<'a>),
+    Text(Text<'a>),
+    /// Data that the model reads as JSON.
+    Json(Value<'a>),
+    /// `arguments` is an object, or a string of JSON.
+    Call {
+        id: Text<'a>,
+        name: Text<'a>,
+        arguments: Option<Value<'a>>,
+    },
+    /// Begins a tool's result, whose content follows.
+    Result {
+        id: Text<'a>,
+        name: Text<'a>,
+    },
+    /// Deferred tools that enter the prompt here.
+    Loaded(&'a [Tool<'a>]),
+    Reasoning(Text<'a>),
+    /// Encrypted reasoning, or a signature, of this many base64 characters.
+    Opaque(u64),
+    Media(media::Item<'a>),
+    Unseen(Unseen),
+}
+
+pub trait Sink {
+    /// Takes the next part. Returns a reason if its cost is only an allowance.
+    fn take(&mut self, part: &Part) -> Result<Option<&'static str>>;
+}
+
+impl Unseen {
+    pub(super) fn reason(self) -> &'static str {
+        match self {
+            Unseen::ServerTool => "a tool that the provider runs adds its own prompt and results",
+            Unseen::ServerState => "it refers to content that the provider stores",
+            Unseen::Block => "a block of an unknown kind, counted as its JSON",
+        }
+    }
+}

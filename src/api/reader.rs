@@ -1,0 +1,192 @@
+//! What the five readers share: the sink, and what is learned beside the parts.
+
+use std::collections::HashMap;
+
+use super::{Part, Role, Sink, Tool, Unseen};
+use crate::error::Result;
+use crate::guard::MAX_COUNT;
+use crate::source::{Field, Kind, Number, Text, Value};
+
+/// What the request asks of the reply.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Output {
+    pub cap: Option<u64>,
+    pub choices: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct Reading {
+    pub output: Output,
+    /// The position of each value whose cost the body does not show, and why.
+    pub unknown: Vec<(usize, &'static str)>,
+}
+
+pub(super) struct Reader<'a, 's> {
+    request: Value<'a>,
+    sink: &'s mut dyn Sink,
+    reading: Reading,
+    /// Tools that were defined and not yet given to the sink.
+    pub tools: Vec<Tool<'a>>,
+    /// Deferred tools by name, until a reference loads them.
+    pub deferred: Option<HashMap<Vec<u8>, Vec<Tool<'a>>>>,
+}
+
+impl<'a, 's> Reader<'a, 's> {
+    pub fn new(request: Value<'a>, sink: &'s mut dyn Sink) -> Result<Self> {
+        let mut reader = Reader {
+            request,
+            sink,
+            reading: Reading::default(),
+            tools: Vec::new(),
+            deferred: None,
+        };
+        if let Some(reason) = reader.sink.take(&Part::Start)? {
+            reader.flag(
+                request.get(b"model").each().last().unwrap_or(request),
+                reason,
+            );
+        }
+        Ok(reader)
+    }
+
+    pub fn finish(mut self) -> Result<Reading> {
+        for value in self.request.take_shadowed() {
+            self.data(value)?;
+        }
+        self.reading.unknown.sort_by_key(|entry| entry.0);
+        self.reading.unknown.dedup_by_key(|entry| entry.0);
+        Ok(self.reading)
+    }
+
+    /// Gives the sink a part that was found at `at`.
+    #[inline]
+    pub fn emit(&mut self, at: Value, part: Part) -> Result<()> {
+        if let Some(reason) = self.sink.take(&part)? {
+            self.flag(at, reason);
+        }
+        Ok(())
+    }
+
+    pub fn flag(&mut self, at: Value, reason: &'static str) {
+        self.reading.unknown.push((at.position(), reason));
+    }
+
+    pub fn unseen(&mut self, at: Value, why: Unseen) -> Result<()> {
+        self.flag(at, why.reason());
+        self.emit(at, Part::Unseen(why))
+    }
+
+    pub fn unseen_fields(&mut self, field: Field, why: Unseen) -> Result<()> {
+        let empty =
+            |value: &Value| value.kind() == Kind::Array && value.children().next().is_none();
+        field
+            .each()
+            .filter(|value| !empty(value))
+            .try_for_each(|value| self.unseen(value, why))
+    }
+
+    /// The body's lists of messages, or the request itself if it is a bare list.
+    pub fn lists(
+        &self,
+        field: Field<'a>,
+        key: &str,
+    ) -> Result<impl Iterator<Item = Value<'a>> + use<'a>> {
+        let bare = Some(self.request).filter(|request| request.kind() == Kind::Array);
+        if bare.is_none() && !field.is_set() {
+            return Err(self.request.object()?.missing(key));
+        }
+        Ok(bare.into_iter().chain(field.each()))
+    }
+
+    pub fn begin(&mut self, whole: Value, role: Role, label: Text) -> Result<()> {
+        self.emit(whole, Part::Message { whole, role, label })
+    }
+
+    /// Begins a message with the role that it names.
+    pub fn begin_as(&mut self, whole: Value, role: Field) -> Result<Role> {
+        let label = role.value().ok_or_else(|| whole.missing("role"))?.text()?;
+        let role = match label.word() {
+            b"system" | b"developer" => Role::System,
+            b"assistant" | b"model" => Role::Assistant,
+            b"tool" | b"function" => Role::Tool,
+            _ => Role::User,
+        };
+        self.begin(whole, role, label).map(|()| role)
+    }
+
+    #[inline]
+    pub fn texts(&mut self, field: Field) -> Result<()> {
+        field
+            .each()
+            .try_for_each(|value| self.emit(value, Part::Text(value.text()?)))
+    }
+
+    /// A string as text, and anything else as JSON.
+    pub fn data(&mut self, value: Value) -> Result<()> {
+        self.emit(value, value.as_text().map_or(Part::Json(value), Part::Text))
+    }
+
+    pub fn reasoning(&mut self, field: Field) -> Result<()> {
+        field
+            .each()
+            .try_for_each(|value| self.emit(value, Part::Reasoning(value.text()?)))
+    }
+
+    pub fn opaque(&mut self, field: Field) -> Result<()> {
+        field.each().try_for_each(|value| {
+            let len = match value.as_bytes() {
+                Some(bytes) => 4 * (bytes.len() as u64).div_ceil(3),
+                None => value.text()?.decoded_len(),
+            };
+            self.emit(value, Part::Opaque(len))
+        })
+    }
+
+    pub fn call(&mut self, at: Value, id: Field, name: Field, arguments: Field) -> Result<()> {
+        self.emit(
+            at,
+            Part::Call {
+                id: id.text()?,
+                name: name.text()?,
+                arguments: arguments.value(),
+            },
+        )
+    }
+
+    pub fn result(&mut self, at: Value, id: Field, name: Field) -> Result<()> {
+        self.emit(
+            at,
+            Part::Result {
+                id: id.text()?,
+                name: name.text()?,
+            },
+        )
+    }
+
+    /// Notes an output cap. Of several, the largest holds.
+    #[inline]
+    pub fn cap(&mut self, field: Field) -> Result<()> {
+        largest(field, &mut self.reading.output.cap)
+    }
+
+    #[inline]
+    pub fn choices(&mut self, field: Field) -> Result<()> {
+        largest(field, &mut self.reading.output.choices)
+    }
+}
+
+#[inline]
+fn largest(field: Field, so_far: &mut Option<u64>) -> Result<()> {
+    for value in field.each() {
+        let count = match value.as_number() {
+            Some(Number::Int(int)) if int >= 0 => int.min(MAX_COUNT.into()) as u64,
+            Some(Number::Float(float)) if float >= 0.0 && float.fract() == 0.0 => {
+                (float as u64).min(MAX_COUNT)
+            }
+            Some(_) => return Err(value.invalid("expected a whole number, 0 or more")),
+            None => return Err(value.expected("a whole number")),
+        };
+        *so_far = (*so_far).max(Some(count));
+    }
+    Ok(())
+}

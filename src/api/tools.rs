@@ -1,0 +1,170 @@
+//! Tool definitions, and the settings that change the prompt around them.
+
+use super::reader::Reader;
+use super::{Choice, Format, Part, Tool, Unseen, blocks};
+use crate::error::Result;
+use crate::source::{Field, Text, Value, pick};
+
+type ReadTool<'a> = fn(&mut Reader<'a, '_>, Value<'a>) -> Result<()>;
+
+/// Reads the body's lists of tools.
+#[inline]
+pub fn define<'a>(
+    reader: &mut Reader<'a, '_>,
+    lists: impl Iterator<Item = Value<'a>>,
+    read: ReadTool<'a>,
+) -> Result<()> {
+    for list in lists {
+        reader.emit(list, Part::ToolList(list))?;
+        list.items()?
+            .try_for_each(|tool| read(reader, tool.object()?))?;
+        flush(reader, list)?;
+    }
+    Ok(())
+}
+
+/// Gives the sink the tools that were read.
+pub fn flush(reader: &mut Reader, at: Value) -> Result<()> {
+    let tools = std::mem::take(&mut reader.tools);
+    for tool in tools.iter().filter(|tool| tool.deferred) {
+        let deferred = reader.deferred.get_or_insert_default();
+        deferred
+            .entry(tool.name.to_utf8().into_owned())
+            .or_default()
+            .push(*tool);
+    }
+    if tools.is_empty() {
+        Ok(())
+    } else {
+        reader.emit(at, Part::Tools(&tools))
+    }
+}
+
+/// Loads the deferred tool that a search found.
+pub fn reference(reader: &mut Reader, at: Value, name: Text) -> Result<()> {
+    let tools = reader
+        .deferred
+        .as_mut()
+        .and_then(|deferred| deferred.remove(&*name.to_utf8()));
+    reader.emit(at, tools.as_deref().map_or(Part::Text(name), Part::Loaded))
+}
+
+/// Loads tools that are defined inside the conversation.
+pub fn load<'a>(reader: &mut Reader<'a, '_>, lists: Field<'a>) -> Result<()> {
+    lists.each().try_for_each(|list| {
+        list.items()?
+            .try_for_each(|tool| typed(reader, tool.object()?))?;
+        let tools = std::mem::take(&mut reader.tools);
+        reader.emit(list, Part::Loaded(&tools))
+    })
+}
+
+/// One tool of Chat, Responses or Messages.
+pub fn typed<'a>(reader: &mut Reader<'a, '_>, tool: Value<'a>) -> Result<()> {
+    let [
+        kind,
+        function,
+        custom,
+        name,
+        description,
+        parameters,
+        input,
+        format,
+        deferred,
+        inner,
+    ] = pick!(
+        tool,
+        b"type",
+        b"function",
+        b"custom",
+        b"name",
+        b"description",
+        b"parameters",
+        b"input_schema",
+        b"format",
+        b"defer_loading",
+        b"tools",
+    );
+    if function.is_set() || custom.is_set() {
+        return function
+            .each()
+            .chain(custom.each())
+            .try_for_each(|each| typed(reader, each.object()?));
+    }
+    match kind.tag() {
+        b"" | b"function" | b"custom" | b"namespace" if name.is_set() => {
+            let schema = parameters.value().or(input.value()).or(format.value());
+            let (name, description) = (name.text()?, description.text()?);
+            reader.tools.push(Tool {
+                name,
+                description,
+                schema,
+                deferred: deferred.is_true(),
+            });
+            inner
+                .each()
+                .flat_map(Value::children)
+                .try_for_each(|each| typed(reader, each.object()?))
+        }
+        b"" | b"?" | b"function" | b"custom" => blocks::unknown(reader, tool),
+        _ => {
+            reader.unseen(tool, Unseen::ServerTool)?;
+            reader.emit(tool, Part::Json(tool))
+        }
+    }
+}
+
+pub fn choice(reader: &mut Reader, field: Field) -> Result<()> {
+    field.each().try_for_each(|value| {
+        let [kind, name, function] = pick!(value, b"type", b"name", b"function");
+        let name = if name.is_set() {
+            name
+        } else {
+            function.get(b"name")
+        };
+        let choice = match if kind.is_set() {
+            kind.tag()
+        } else {
+            value.word()
+        } {
+            _ if name.is_set() => Choice::Named(name.text()?),
+            b"none" => Choice::None,
+            b"required" | b"any" => Choice::Required,
+            _ => Choice::Auto,
+        };
+        reader.emit(value, Part::Choice(choice))
+    })
+}
+
+pub fn format(reader: &mut Reader, field: Field) -> Result<()> {
+    field.each().try_for_each(|value| {
+        let [nested, name, description, schema, properties] = pick!(
+            value,
+            b"json_schema",
+            b"name",
+            b"description",
+            b"schema",
+            b"properties"
+        );
+        format(reader, nested)?;
+        // An SDK's `parse` takes a model class, which arrives here as its bare schema.
+        let Some(schema) = schema.value().or(properties.is_set().then_some(value)) else {
+            return Ok(());
+        };
+        reader.emit(
+            value,
+            Part::Format(Format {
+                name: name.text()?,
+                description: description.text()?,
+                schema,
+            }),
+        )
+    })
+}
+
+pub fn thinking(reader: &mut Reader, field: Field) -> Result<()> {
+    let on = field
+        .value()
+        .filter(|value| value.get(b"type").tag() != b"disabled");
+    on.map_or(Ok(()), |value| reader.emit(value, Part::Thinking))
+}

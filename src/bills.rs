@@ -1,0 +1,197 @@
+//! Bills that providers reported, by the fingerprint of the request.
+//!
+//! A fingerprint is a keyed hash chained over the parts that the model reads. Key order, the form
+//! of the input, sampling settings and cache markers are not among them, so they change nothing.
+
+use crate::api::{Api, Choice, Part, Tool, Unseen};
+use crate::media::Data;
+use crate::method::{Section, Tally, Totals};
+use crate::scratch::Scratch;
+use crate::source::{Text, Value};
+use crate::target::Target;
+use crate::text::memo::{self, Memo};
+use crate::wire::{self, Output};
+
+/// Half a megabyte.
+const ENTRIES: usize = 32 << 10;
+
+#[derive(Clone, Copy)]
+pub struct Fingerprint(u128);
+
+pub struct Bills(Memo);
+
+impl Default for Bills {
+    fn default() -> Self {
+        Bills(Memo::new(ENTRIES))
+    }
+}
+
+impl Bills {
+    pub fn record(&self, fingerprint: Fingerprint, input_tokens: u64) {
+        self.0.put(fingerprint.0, input_tokens);
+    }
+
+    /// Replaces the estimate of the longest billed start of the request with its bill. Returns the
+    /// whole request's fingerprint, and that bill or 0.
+    pub fn apply(&self, mut chain: Chain, totals: &mut Totals) -> (Option<Fingerprint>, u64) {
+        let whole = chain.close(*totals);
+        let billed = chain
+            .starts
+            .iter()
+            .rev()
+            .find_map(|&(key, start)| Some((self.0.get(key)?, start)));
+        if let Some((bill, start)) = billed {
+            *totals = extend(bill, start, *totals);
+        }
+        (
+            (!chain.unseen).then_some(Fingerprint(whole)),
+            billed.map_or(0, |found| found.0),
+        )
+    }
+}
+
+/// The totals of a request estimated at `whole`, whose start was estimated at `start` and billed.
+fn extend(bill: u64, start: Totals, whole: Totals) -> Totals {
+    let tokens = (bill + whole.tokens()).saturating_sub(start.tokens());
+    let margin = |totals: Totals| totals.upper - totals.tokens();
+    // Reasoning that a new turn drops is an estimate too, though it is taken off.
+    let margin = margin(whole).abs_diff(margin(start));
+    // The bill has no breakdown, so the estimate's is scaled to it.
+    let mut breakdown = whole.breakdown;
+    for share in &mut breakdown.0 {
+        *share =
+            (u128::from(*share) * u128::from(tokens) / u128::from(whole.tokens().max(1))) as u64;
+    }
+    breakdown[Section::Messages] += tokens - breakdown.sum();
+    Totals {
+        breakdown,
+        upper: tokens + margin,
+    }
+}
+
+/// The fingerprint and the estimate of each start of a request that ends between two messages.
+pub struct Chain {
+    digest: Digest,
+    starts: Vec<(u128, Totals)>,
+    /// The bill will include what the provider adds during the call, which a later one does not.
+    unseen: bool,
+}
+
+impl Chain {
+    pub fn new(target: &Target, api: Api) -> Self {
+        let mut digest = Digest(Scratch::take());
+        digest.string(target.model.name.as_str().into());
+        digest.raw(&[api as u8]);
+        Chain {
+            digest,
+            starts: Vec::new(),
+            unseen: false,
+        }
+    }
+
+    fn close(&mut self, totals: Totals) -> u128 {
+        let key = self.digest.fold();
+        self.starts.push((key, totals));
+        key
+    }
+
+    pub fn take(&mut self, part: &Part, tally: &dyn Tally) {
+        match part {
+            Part::Message { .. } => _ = self.close(tally.totals()),
+            Part::Unseen(why) => self.unseen |= *why != Unseen::Block,
+            Part::Media(item) => self.unseen |= matches!(item.data, Data::Remote),
+            _ => {}
+        }
+        self.digest.part(part);
+    }
+}
+
+/// What has been read since the last fold, after that fold's hash. Long strings enter as hashes.
+struct Digest(Scratch<u8>);
+
+impl Digest {
+    fn fold(&mut self) -> u128 {
+        let hash = memo::hash(&self.0);
+        self.0.clear();
+        self.0.extend(hash.to_le_bytes());
+        hash
+    }
+
+    fn texts(&mut self, tag: u8, texts: &[Text], value: Option<Value>) {
+        self.raw(&[tag]);
+        texts.iter().for_each(|&text| self.string(text));
+        if let Some(value) = value {
+            wire::write_sorted(value, self);
+        }
+    }
+
+    fn tools(&mut self, tag: u8, tools: &[Tool]) {
+        for tool in tools {
+            self.texts(
+                tag + u8::from(tool.deferred),
+                &[tool.name, tool.description],
+                tool.schema,
+            );
+        }
+    }
+
+    fn part(&mut self, part: &Part) {
+        match *part {
+            Part::Start | Part::ToolList(_) | Part::Choice(Choice::Auto) => {}
+            Part::Tools(tools) => self.tools(0, tools),
+            Part::Loaded(tools) => self.tools(2, tools),
+            Part::Choice(Choice::None) => self.raw(&[4]),
+            Part::Choice(Choice::Required) => self.raw(&[5]),
+            Part::Choice(Choice::Named(name)) => self.texts(6, &[name], None),
+            Part::Format(format) => {
+                self.texts(7, &[format.name, format.description], Some(format.schema))
+            }
+            Part::Thinking => self.raw(&[8]),
+            Part::System(_) => self.raw(&[9]),
+            Part::Message { role, label, .. } => self.texts(10 + role as u8, &[label], None),
+            Part::Name(name) => self.texts(14, &[name], None),
+            Part::Text(text) => self.texts(15, &[text], None),
+            Part::Json(value) => self.texts(16, &[], Some(value)),
+            Part::Call {
+                id,
+                name,
+                arguments,
+            } => self.texts(17, &[id, name], arguments),
+            Part::Result { id, name } => self.texts(18, &[id, name], None),
+            Part::Reasoning(text) => self.texts(19, &[text], None),
+            Part::Opaque(len) => self.raw(format!("\x14{len}").as_bytes()),
+            Part::Unseen(why) => self.raw(&[21, why as u8]),
+            Part::Media(item) => {
+                self.raw(format!("\x16{:?}", (item.kind, item.detail, item.clip)).as_bytes());
+                if let Data::Base64(bytes) | Data::Bytes(bytes) = item.data {
+                    self.raw(&memo::hash(bytes).to_le_bytes());
+                }
+            }
+        }
+    }
+}
+
+impl Output for Digest {
+    #[inline]
+    fn raw(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    #[inline]
+    fn string(&mut self, text: Text) {
+        text.blocks(|block| match u8::try_from(block.len()) {
+            Ok(len) if len < u8::MAX => {
+                self.0.push(len);
+                self.0.extend_from_slice(block);
+            }
+            _ => {
+                self.0.push(u8::MAX);
+                self.0.extend(memo::hash(block).to_le_bytes());
+            }
+        });
+        self.0.push(0);
+        if self.0.len() > Text::BLOCK {
+            self.fold();
+        }
+    }
+}

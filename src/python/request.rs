@@ -1,0 +1,125 @@
+//! A request in any of its forms, opened for the core.
+
+use pyo3::buffer::PyUntypedBuffer;
+use pyo3::prelude::*;
+use pyo3::types::{PyByteArray, PyBytes, PyDict, PyList, PyMemoryView, PyString};
+
+use super::arguments::{self, Name};
+use super::error::wrong_type;
+use super::{objects, storage};
+use crate::api::Api;
+use crate::bills::Bills;
+use crate::error::{Fault, MAX_BYTES, Result};
+use crate::estimate::Request;
+use crate::method::Method;
+use crate::source::{Document, Json, Kind, Text};
+use crate::wire;
+
+/// Other threads run during work on this many bytes or more, about 100 microseconds' worth. Taking
+/// the interpreter back from a busy thread costs more than shorter work would.
+const DETACH_FAST_FROM: usize = 256 << 10;
+const DETACH_EXACT_FROM: usize = 16 << 10;
+
+#[inline]
+pub fn detached_if_long<R: Send>(
+    py: Python,
+    bytes: usize,
+    method: Method,
+    work: impl FnOnce() -> R + Send,
+) -> R {
+    let from = if method == Method::Exact {
+        DETACH_EXACT_FROM
+    } else {
+        DETACH_FAST_FROM
+    };
+    if bytes < from {
+        work()
+    } else {
+        py.detach(work)
+    }
+}
+
+/// How to read a request.
+#[derive(Clone, Copy)]
+pub struct Options<'a> {
+    model: Option<Text<'a>>,
+    api: Option<Api>,
+    method: Method,
+    pub bills: Option<&'a Bills>,
+}
+
+impl<'a> Options<'a> {
+    #[inline]
+    pub fn new(model: Name<'a, '_>, api: Option<Api>, method: Method) -> Self {
+        Options {
+            model: model.map(arguments::text),
+            api,
+            method,
+            bills: None,
+        }
+    }
+
+    #[inline]
+    pub fn open<R: Send>(
+        self,
+        request: &Bound<PyAny>,
+        work: impl Fn(&Request) -> Result<R> + Sync,
+    ) -> PyResult<R> {
+        let py = request.py();
+        let read = |document: Document| {
+            work(&Request::new(
+                document.root(),
+                self.model,
+                self.api,
+                self.bills,
+            )?)
+        };
+        let raw = |bytes: &[u8]| read(Json::parse(bytes)?.document());
+        if !request.is_instance_of::<PyDict>() && !request.is_instance_of::<PyList>() {
+            if let Ok(bytes) = request.cast::<PyBytes>() {
+                let bytes = bytes.as_bytes();
+                return Ok(detached_if_long(py, bytes.len(), self.method, || {
+                    raw(bytes)
+                })?);
+            }
+            if let Ok(string) = request.cast::<PyString>() {
+                let text = arguments::text(string);
+                return Ok(detached_if_long(
+                    py,
+                    text.storage().0.len(),
+                    self.method,
+                    || {
+                        if wire::utf8_len(text) > MAX_BYTES as u64 {
+                            Err(Fault::too_long())
+                        } else {
+                            raw(&text.to_utf8())
+                        }
+                    },
+                )?);
+            }
+            if request.is_instance_of::<PyByteArray>() || request.is_instance_of::<PyMemoryView>() {
+                // The interpreter is kept, since the buffer may be writable.
+                return Ok(match storage::contiguous(&PyUntypedBuffer::get(request)?) {
+                    Some(bytes) => raw(bytes),
+                    None => raw(request
+                        .call_method0("tobytes")?
+                        .cast::<PyBytes>()?
+                        .as_bytes()),
+                }?);
+            }
+        }
+        let read = objects::with(request.as_borrowed(), |objects, bytes| {
+            if !matches!(objects.document().root().kind(), Kind::Object | Kind::Array) {
+                return Ok(None);
+            }
+            detached_if_long(py, bytes, self.method, || read(objects.document())).map(Some)
+        });
+        read?.ok_or_else(|| {
+            wrong_type(
+                "request",
+                "a dict, a list of messages or JSON text",
+                request,
+            )
+        })
+    }
+}

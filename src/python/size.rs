@@ -1,0 +1,100 @@
+//! Holds Python objects to the limit on size, in time linear in the objects that exist, however
+//! often they are referred to.
+
+use std::collections::HashMap;
+
+use pyo3::Borrowed;
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+
+use super::compact::Compact;
+use super::walk::{self, Object, Str, Visitor, Walk};
+use crate::error::{Fault, MAX_BYTES, Result};
+use crate::source::{Kind, Number};
+use crate::wire::Length;
+
+/// The bytes of `root` as JSON, or an error if they are too many. Any other fault ends the measure
+/// early, and is left for the walk proper to find and place.
+pub fn check(root: Object) -> Result<u64> {
+    let mut walk = Walk::unchecked(
+        root,
+        Size {
+            json: Compact(Length(0)),
+            known: HashMap::new(),
+        },
+    );
+    match walk.value(root, 0) {
+        Err(error) if matches!(*error, Fault::Foreign(_)) => Err(error),
+        _ => walk.visitor.within_limit().map(|()| walk.visitor.json.0.0),
+    }
+}
+
+struct Size {
+    json: Compact<Length>,
+    /// Of shared objects, by address. Each is held, so that its address is not reused.
+    known: HashMap<usize, (u64, Py<PyAny>)>,
+}
+
+impl Size {
+    fn within_limit(&self) -> Result<()> {
+        if self.json.0.0 > MAX_BYTES as u64 {
+            Err(Fault::too_long())
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl Visitor for Size {
+    fn literal(&mut self, kind: Kind) -> Result<()> {
+        self.json.literal(kind)
+    }
+
+    fn number(&mut self, number: Number) -> Result<()> {
+        self.json.number(number).and_then(|()| self.within_limit())
+    }
+
+    fn text(&mut self, text: Str) -> Result<()> {
+        self.json.text(text).and_then(|()| self.within_limit())
+    }
+
+    fn bytes(&mut self, bytes: Borrowed<PyBytes>) -> Result<()> {
+        self.json.bytes(bytes).and_then(|()| self.within_limit())
+    }
+
+    fn key(&mut self, key: Str) {
+        self.json.key(key);
+    }
+
+    fn open(&mut self, kind: Kind) -> Result<usize> {
+        self.json.open(kind)
+    }
+
+    fn comma(&mut self) {
+        self.json.comma();
+    }
+
+    fn close(&mut self, kind: Kind, mark: usize) {
+        self.json.close(kind, mark);
+    }
+
+    fn nested(
+        walk: &mut Walk<Self>,
+        object: Object,
+        visit: impl FnOnce(&mut Walk<Self>) -> Result<()>,
+    ) -> Result<()> {
+        let (address, before) = (object.as_ptr() as usize, walk.visitor.json.0.0);
+        if !walk::is_shared(object) {
+            visit(walk)?;
+        } else if let Some(&(size, _)) = walk.visitor.known.get(&address) {
+            walk.visitor.json.0.0 += size;
+        } else {
+            visit(walk)?;
+            let size = walk.visitor.json.0.0 - before;
+            walk.visitor
+                .known
+                .insert(address, (size, object.to_owned().unbind()));
+        }
+        walk.visitor.within_limit()
+    }
+}

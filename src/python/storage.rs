@@ -1,0 +1,74 @@
+//! The storage of Python's strings and buffers, read in place. `PyString::to_str` would leave a
+//! UTF-8 copy on each of the caller's non-ASCII strings, and fails on a lone surrogate.
+
+#![allow(unsafe_code)]
+
+use std::slice::from_raw_parts;
+
+use pyo3::buffer::PyUntypedBuffer;
+use pyo3::ffi::{self, PyObject};
+use pyo3::prelude::*;
+use pyo3::types::PyString;
+
+use crate::source::Text;
+
+#[inline(always)]
+pub fn text<'a>(string: Borrowed<'a, '_, PyString>) -> Text<'a> {
+    // SAFETY: this is a `str`, alive for `'a`. Before 3.12, one made through the legacy C API has
+    // no storage until it is readied; with no memory for that, it reads as empty.
+    unsafe {
+        #[cfg(not(Py_3_12))]
+        #[allow(deprecated)]
+        if ffi::PyUnicode_READY(string.as_ptr()) != 0 {
+            ffi::PyErr_Clear();
+            return Text::EMPTY;
+        }
+        text_at(string.as_ptr())
+    }
+}
+
+/// Needs no attached thread, since a `str` never changes.
+///
+/// # Safety
+/// `string` is a `str` that [`text`] has read, and is alive for `'a`.
+#[inline(always)]
+pub unsafe fn text_at<'a>(string: *mut PyObject) -> Text<'a> {
+    // SAFETY: a ready `str` has `len` units of its kind at `data`.
+    unsafe {
+        let len = ffi::PyUnicode_GET_LENGTH(string) as usize;
+        #[cfg(not(Py_3_14))]
+        if ffi::PyUnicode_IS_COMPACT_ASCII(string) != 0 {
+            return Text::Utf8(from_raw_parts(
+                string.cast::<ffi::PyASCIIObject>().add(1).cast(),
+                len,
+            ));
+        }
+        let data = ffi::PyUnicode_DATA(string);
+        match ffi::PyUnicode_KIND(string) {
+            ffi::PyUnicode_1BYTE_KIND => one_byte(from_raw_parts(data.cast(), len)),
+            ffi::PyUnicode_2BYTE_KIND => Text::Ucs2(from_raw_parts(data.cast(), len)),
+            _ => Text::Ucs4(from_raw_parts(data.cast(), len)),
+        }
+    }
+}
+
+/// Subclasses of `str` come this way, and from 3.14 on, where the flag is private, every `str`.
+fn one_byte(units: &[u8]) -> Text<'_> {
+    if units.is_ascii() {
+        Text::Utf8(units)
+    } else {
+        Text::Latin1(units)
+    }
+}
+
+/// The bytes of a buffer, which cannot be resized or freed while it is held. `None` if they have
+/// gaps. A `bytearray` may still be written to, which the parser and the decoder bear.
+pub fn contiguous(buffer: &PyUntypedBuffer) -> Option<&[u8]> {
+    match buffer.len_bytes() {
+        0 => Some(&[]),
+        // SAFETY: a contiguous buffer is `len` bytes at its pointer, for as long as it is held.
+        len => buffer
+            .is_c_contiguous()
+            .then(|| unsafe { from_raw_parts(buffer.buf_ptr().cast(), len) }),
+    }
+}

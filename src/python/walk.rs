@@ -1,0 +1,320 @@
+//! Python objects as JSON values, one visit each.
+//!
+//! Another thread, or an SDK object's own code, may change a container during the walk. So each
+//! container is held while it is read, its items are fetched one by one up to the size it began
+//! with, and an item is borrowed only until other code could run. PyO3's iterators would panic
+//! instead, and count references on every item.
+
+#![allow(unsafe_code)]
+
+use std::ptr::null_mut;
+
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::sync::critical_section::with_critical_section;
+use pyo3::types::{PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
+use pyo3::{Borrowed, ffi};
+
+use super::error::foreign;
+use super::{size, storage};
+use crate::error::{Error, Fault, MAX_DEPTH, Result, Step};
+use crate::source::{Kind, Number};
+
+/// A container that is referred to many times expands that many times. After this much work, in
+/// bytes of text and [`NODE_WORK`] for a value, the walk stops to measure the whole. Nothing
+/// smaller can be over the limit, even at six bytes of JSON to a character.
+const UNCHECKED_WORK: i64 = 32 << 20;
+const NODE_WORK: i64 = 64;
+
+pub type Object<'a, 'py> = Borrowed<'a, 'py, PyAny>;
+pub type Str<'a, 'py> = Borrowed<'a, 'py, PyString>;
+
+pub trait Visitor: Sized {
+    /// Takes only what orjson would: no bytes, no key but a `str`, no integer past 64 bits.
+    const STRICT: bool = false;
+
+    fn literal(&mut self, kind: Kind) -> Result<()>;
+    fn number(&mut self, number: Number) -> Result<()>;
+    fn text(&mut self, text: Str) -> Result<()>;
+    fn bytes(&mut self, bytes: Borrowed<PyBytes>) -> Result<()>;
+    fn key(&mut self, key: Str);
+    /// Returns a mark to hand to `close`.
+    fn open(&mut self, kind: Kind) -> Result<usize>;
+    /// Comes between two items or members.
+    fn comma(&mut self);
+    fn close(&mut self, kind: Kind, mark: usize);
+
+    /// Wraps the visit of a container or an SDK object.
+    #[inline(always)]
+    fn nested(
+        walk: &mut Walk<Self>,
+        _object: Object,
+        visit: impl FnOnce(&mut Walk<Self>) -> Result<()>,
+    ) -> Result<()> {
+        visit(walk)
+    }
+}
+
+pub struct Walk<'a, 'py, V> {
+    pub visitor: V,
+    root: Object<'a, 'py>,
+    /// Counts down to the check on size.
+    allowance: i64,
+    checked: bool,
+}
+
+impl<'a, 'py, V: Visitor> Walk<'a, 'py, V> {
+    #[inline]
+    pub fn new(root: Object<'a, 'py>, visitor: V) -> Self {
+        Walk {
+            visitor,
+            root,
+            allowance: UNCHECKED_WORK,
+            checked: false,
+        }
+    }
+
+    /// A walk whose visitor keeps to the limit on size by itself.
+    pub fn unchecked(root: Object<'a, 'py>, visitor: V) -> Self {
+        Walk {
+            visitor,
+            root,
+            allowance: i64::MAX,
+            checked: true,
+        }
+    }
+
+    /// Roughly the bytes of text that were visited.
+    pub fn work(&self) -> usize {
+        if self.checked {
+            usize::MAX
+        } else {
+            (UNCHECKED_WORK - self.allowance) as usize
+        }
+    }
+
+    #[inline(always)]
+    fn spend(&mut self, bytes: usize) -> Result<()> {
+        self.allowance -= NODE_WORK + bytes as i64;
+        if self.allowance < 0 {
+            self.check_size()
+        } else {
+            Ok(())
+        }
+    }
+
+    #[cold]
+    fn check_size(&mut self) -> Result<()> {
+        if std::mem::replace(&mut self.checked, true) {
+            return Err(Fault::too_long()); // it grew after it was measured
+        }
+        self.allowance = size::check(self.root)? as i64 * NODE_WORK + UNCHECKED_WORK;
+        Ok(())
+    }
+
+    /// Visits the root or something in it. No other code runs before `object` is done with or held.
+    #[inline(always)]
+    pub fn value(&mut self, object: Object, depth: usize) -> Result<()> {
+        match object.cast_exact::<PyString>() {
+            Ok(text) => self.text(text),
+            Err(_) => self.other(&object.to_owned(), depth),
+        }
+    }
+
+    #[inline(always)]
+    fn text(&mut self, text: Str) -> Result<()> {
+        let len = storage::text(text).storage().0.len();
+        self.visitor.text(text)?;
+        self.spend(len)
+    }
+
+    fn other(&mut self, object: &Bound<PyAny>, depth: usize) -> Result<()> {
+        self.spend(0)?;
+        let borrowed = object.as_borrowed();
+        if let Ok(dict) = object.cast_exact::<PyDict>() {
+            V::nested(self, borrowed, |walk| walk.dict(dict, depth))
+        } else if let Ok(list) = object.cast::<PyList>() {
+            V::nested(self, borrowed, |walk| walk.list(list, depth))
+        } else if object.is_none() {
+            self.visitor.literal(Kind::Null)
+        } else if let Ok(truth) = object.cast_exact::<pyo3::types::PyBool>() {
+            self.visitor.literal(if truth.is_true() {
+                Kind::True
+            } else {
+                Kind::False
+            })
+        } else if let Ok(int) = object.cast::<PyInt>() {
+            let number = int
+                .extract::<i64>()
+                .map_or_else(|_| self.long(int), |int| Ok(Number::Int(int.into())))?;
+            self.visitor.number(number)
+        } else {
+            self.rare(object, depth)
+        }
+    }
+
+    #[inline(never)]
+    fn rare(&mut self, object: &Bound<PyAny>, depth: usize) -> Result<()> {
+        static PLAIN: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        if let Ok(float) = object.cast::<PyFloat>() {
+            self.visitor.number(Number::Float(float.value()))
+        } else if let Ok(text) = object.cast::<PyString>() {
+            self.text(text.as_borrowed())
+        } else if let Ok(tuple) = object.cast::<PyTuple>() {
+            V::nested(self, object.as_borrowed(), |walk| {
+                walk.items(
+                    depth,
+                    |index| tuple.get_borrowed_item(index).ok(),
+                    tuple.len(),
+                )
+            })
+        } else if let Ok(bytes) = object.cast::<PyBytes>() {
+            if V::STRICT {
+                return Err(not_json("bytes have no JSON form"));
+            }
+            self.visitor.bytes(bytes.as_borrowed())?;
+            self.spend(bytes.as_bytes().len())
+        } else {
+            V::nested(self, object.as_borrowed(), |walk| {
+                let plain = PLAIN.import(object.py(), "tokguard._objects", "plain");
+                let plain = plain
+                    .and_then(|plain| plain.call1((object,)))
+                    .map_err(foreign)?;
+                if plain.is(object) {
+                    let name = object.get_type().name().map_err(foreign)?;
+                    return Err(not_json(&format!(
+                        "an object of type {name} has no JSON form"
+                    )));
+                }
+                walk.other(&plain, depth)
+            })
+        }
+    }
+
+    #[cold]
+    fn long(&mut self, int: &Bound<PyInt>) -> Result<Number> {
+        match (int.extract::<u64>(), int.extract::<i128>()) {
+            (Ok(int), _) => Ok(Number::Int(int.into())),
+            _ if V::STRICT => Err(not_json("an integer of over 64 bits has no JSON form here")),
+            (_, Ok(int)) => Ok(Number::Int(int)),
+            _ => {
+                let digits = int.repr().and_then(|digits| digits.len());
+                let len = digits.map_err(|_| not_json("the integer has too many digits"))?;
+                self.spend(len).map(|()| Number::Huge(len))
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn list(&mut self, list: &Bound<PyList>, depth: usize) -> Result<()> {
+        with_critical_section(list, || {
+            // SAFETY: the list is held and locked, and the index is within its size at this moment.
+            // The item stays in the list until other code runs.
+            let item = |index: usize| unsafe {
+                let index = index as isize;
+                (index < ffi::PyList_GET_SIZE(list.as_ptr())).then(|| {
+                    Borrowed::from_ptr(list.py(), ffi::PyList_GET_ITEM(list.as_ptr(), index))
+                })
+            };
+            self.items(depth, item, list.len())
+        })
+    }
+
+    #[inline(always)]
+    fn items<'i, 'p>(
+        &mut self,
+        depth: usize,
+        item: impl Fn(usize) -> Option<Object<'i, 'p>>,
+        len: usize,
+    ) -> Result<()> {
+        let depth = deeper(depth)?;
+        let mark = self.visitor.open(Kind::Array)?;
+        for index in 0..len {
+            let Some(item) = item(index) else { break };
+            if index > 0 {
+                self.visitor.comma();
+            }
+            self.value(item, depth)
+                .map_err(|error| error.within(Step::Index(index)))?;
+        }
+        self.visitor.close(Kind::Array, mark);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn dict(&mut self, dict: &Bound<PyDict>, depth: usize) -> Result<()> {
+        let depth = deeper(depth)?;
+        let mark = self.visitor.open(Kind::Object)?;
+        with_critical_section(dict, || {
+            let (mut place, mut key, mut value) = (0, null_mut(), null_mut());
+            for index in 0..dict.len() {
+                // SAFETY: the dict is held and locked. `PyDict_Next` checks `place` against the
+                // dict as it is now, and its key and value stay in it until other code runs.
+                let (key, value) = unsafe {
+                    if ffi::PyDict_Next(dict.as_ptr(), &mut place, &mut key, &mut value) == 0 {
+                        break;
+                    }
+                    (
+                        Borrowed::from_ptr(dict.py(), key),
+                        Borrowed::from_ptr(dict.py(), value),
+                    )
+                };
+                if index > 0 {
+                    self.visitor.comma();
+                }
+                match key.to_owned().cast_into::<PyString>() {
+                    Ok(key) => self.member(&key, value, depth)?,
+                    Err(key) => self.odd_member(&key.into_inner(), &value.to_owned(), depth)?,
+                }
+            }
+            Ok::<_, Error>(())
+        })?;
+        self.visitor.close(Kind::Object, mark);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn member(&mut self, key: &Bound<PyString>, value: Object, depth: usize) -> Result<()> {
+        let text = storage::text(key.as_borrowed());
+        self.allowance -= text.storage().0.len() as i64;
+        self.visitor.key(key.as_borrowed());
+        self.value(value, depth)
+            .map_err(|error| error.within(Step::Key(text)))
+    }
+
+    /// `json.dumps`, and so the SDKs, take numbers as keys, as in `logit_bias`.
+    #[cold]
+    fn odd_member(&mut self, key: &Bound<PyAny>, value: &Bound<PyAny>, depth: usize) -> Result<()> {
+        static KEY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        let spelled = KEY
+            .import(key.py(), "tokguard._objects", "key")
+            .and_then(|spell| spell.call1((key,)));
+        match spelled.map_err(foreign)?.cast::<PyString>() {
+            Ok(key) if !V::STRICT => self.member(key, value.as_borrowed(), depth),
+            _ => Err(not_json("a key must be a str")),
+        }
+    }
+}
+
+/// Whether anything refers to an object that is being visited, but its container and the walk.
+pub fn is_shared(object: Object) -> bool {
+    // SAFETY: the object is alive.
+    unsafe { ffi::Py_REFCNT(object.as_ptr()) > 2 }
+}
+
+#[inline(always)]
+fn deeper(depth: usize) -> Result<usize> {
+    if depth < MAX_DEPTH {
+        Ok(depth + 1)
+    } else {
+        Err(Fault::too_deep())
+    }
+}
+
+#[cold]
+fn not_json(reason: &str) -> Error {
+    Box::new(Fault::NotJson {
+        path: String::new(),
+        reason: reason.into(),
+    })
+}

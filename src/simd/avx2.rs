@@ -1,0 +1,186 @@
+//! For x86-64 with AVX2. Escapes come every few dozen bytes in source code, so these loops take
+//! them without a branch.
+
+use std::arch::x86_64::*;
+
+use super::portable;
+use super::scalar::{self, Unit};
+
+#[target_feature(enable = "avx2")]
+pub fn extra_len<T: Unit, const JSON: bool, const ENCODED: bool>(units: &[T]) -> u64 {
+    portable::extra_len::<T, JSON, ENCODED>(units)
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn load(bytes: &[u8; 32]) -> __m256i {
+    // SAFETY: the reference covers the 32 bytes read, and the load needs no alignment.
+    unsafe { _mm256_loadu_si256(bytes.as_ptr().cast()) }
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn equals(bytes: __m256i, byte: u8) -> __m256i {
+    _mm256_cmpeq_epi8(bytes, _mm256_set1_epi8(byte as i8))
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn bits(flags: __m256i) -> u64 {
+    u64::from(_mm256_movemask_epi8(flags) as u32)
+}
+
+/// The backslashes that begin an escape, given that the first byte is not the second of one: in
+/// each run of backslashes, every other one from its start.
+#[inline]
+fn escape_starts(backslashes: u64) -> u64 {
+    const EVEN: u64 = 0x5555_5555_5555_5555;
+    let run_starts = backslashes & !(backslashes << 1);
+    // Adding a run's first bit clears the whole run.
+    let even_runs = backslashes & !backslashes.wrapping_add(run_starts & EVEN);
+    (even_runs & EVEN) | (backslashes & !even_runs & !EVEN)
+}
+
+/// By a letter's high four bits, what to flip in its low four so that no two escapes share them.
+const FLIPS: [u8; 32] = {
+    let mut flips = [0; 32];
+    (flips[6], flips[7], flips[16 + 6], flips[16 + 7]) = (3, 4, 3, 4);
+    flips
+};
+
+const fn slot(letter: u8) -> usize {
+    ((letter ^ FLIPS[letter as usize >> 4]) & 0x0F) as usize
+}
+
+/// For each slot, in both halves of a vector: the letter, and the byte that it stands for.
+const SLOTS: [[u8; 32]; 2] = {
+    let (letters, meanings) = (b"\"\\/btnfr", b"\"\\/\x08\t\n\x0C\r");
+    let mut slots = [[0xFF; 32], [0; 32]];
+    let mut index = 0;
+    while index < 16 {
+        let at = slot(letters[index / 2]) + index % 2 * 16;
+        assert!(slots[1][at] == 0, "two letters share a slot");
+        (slots[0][at], slots[1][at]) = (letters[index / 2], meanings[index / 2]);
+        index += 1;
+    }
+    slots
+};
+
+/// Looks each byte's slot up in `table`; a byte above 0x7F gives zero.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn by_slot(table: &[u8; 32], bytes: __m256i) -> __m256i {
+    let high = _mm256_and_si256(_mm256_srli_epi16::<4>(bytes), _mm256_set1_epi8(0x0F));
+    let flips = _mm256_shuffle_epi8(load(&FLIPS), high);
+    _mm256_shuffle_epi8(load(table), _mm256_xor_si256(bytes, flips))
+}
+
+#[target_feature(enable = "avx2")]
+pub fn string_run(bytes: &[u8]) -> (usize, bool) {
+    // `pending` is 1 when the first byte of a block is the second of an escape.
+    let (mut at, mut pending, mut seen) = (0, 0, 0);
+    while let Some(block) = bytes[at..].first_chunk::<64>() {
+        let [mut backslashes, mut ends, mut letters] = [0; 3];
+        for (half, shift) in block.as_chunks().0.iter().zip([0, 32]) {
+            let half = load(half);
+            // Flipping bit 1 moves the quote to 0x20, next to the control bytes.
+            let flipped = _mm256_xor_si256(half, _mm256_set1_epi8(2));
+            ends |= bits(equals(
+                _mm256_max_epu8(flipped, _mm256_set1_epi8(0x20)),
+                0x20,
+            )) << shift;
+            backslashes |= bits(equals(half, b'\\')) << shift;
+            letters |= bits(_mm256_cmpeq_epi8(by_slot(&SLOTS[0], half), half)) << shift;
+        }
+        let starts = escape_starts(backslashes & !pending);
+        let seconds = starts << 1 | pending;
+        let stops = (ends & !seconds) | (seconds & !letters);
+        if stops != 0 {
+            let stop = stops.trailing_zeros();
+            let escapes = seen | (seconds & ((1 << stop) - 1));
+            return (
+                at + stop as usize - (seconds >> stop & 1) as usize,
+                escapes != 0,
+            );
+        }
+        (at, pending, seen) = (at + 64, starts >> 63, seen | seconds);
+    }
+    at -= pending as usize;
+    let (len, escapes) = portable::string_run(&bytes[at..]);
+    (at + len, escapes || seen != 0)
+}
+
+/// For each set of bytes to drop from eight: the shuffle that closes the gaps, and how many stay.
+static SQUEEZES: ([u64; 256], [u8; 256]) = {
+    let mut squeezes = ([0; 256], [0; 256]);
+    let mut step = 0;
+    while step < 256 * 8 {
+        let (dropped, byte) = (step / 8, step % 8);
+        if dropped >> byte & 1 == 0 {
+            squeezes.0[dropped] |= (byte as u64) << (8 * squeezes.1[dropped]);
+            squeezes.1[dropped] += 1;
+        }
+        step += 1;
+    }
+    squeezes
+};
+
+#[target_feature(enable = "avx2")]
+pub fn unescape(bytes: &[u8], take: usize, out: &mut Vec<u8>) -> usize {
+    let take = take.min(bytes.len());
+    out.reserve(take);
+    let spare = out.spare_capacity_mut().as_mut_ptr().cast::<u8>();
+    let (mut at, mut written, mut pending) = (0, 0, 0);
+    while let Some(block) = bytes[at..take].first_chunk::<32>() {
+        let block = load(block);
+        let starts = escape_starts(bits(equals(block, b'\\')) & !pending);
+        let seconds = starts << 1 | pending;
+        if seconds & bits(equals(block, b'u')) != 0 {
+            break;
+        }
+        // Spread the bits of `seconds` to bytes, and swap those bytes for what they stand for.
+        let spread = _mm256_setr_epi64x(
+            0,
+            0x0101_0101_0101_0101,
+            0x0202_0202_0202_0202,
+            0x0303_0303_0303_0303,
+        );
+        let each_bit = _mm256_set1_epi64x(0x8040_2010_0804_0201_u64 as i64);
+        let flags = _mm256_and_si256(
+            _mm256_shuffle_epi8(_mm256_set1_epi32(seconds as i32), spread),
+            each_bit,
+        );
+        let block = _mm256_blendv_epi8(
+            block,
+            by_slot(&SLOTS[1], block),
+            _mm256_cmpeq_epi8(flags, each_bit),
+        );
+        let (low, high) = (
+            _mm256_castsi256_si128(block),
+            _mm256_extracti128_si256::<1>(block),
+        );
+        let words = [
+            low,
+            _mm_unpackhi_epi64(low, low),
+            high,
+            _mm_unpackhi_epi64(high, high),
+        ];
+        for (word, dropped) in words.into_iter().zip((starts as u32).to_le_bytes()) {
+            let squeeze = _mm_cvtsi64_si128(SQUEEZES.0[usize::from(dropped)] as i64);
+            // SAFETY: no more is written than was read, so these 8 bytes end within the `take`
+            // bytes reserved above.
+            unsafe { _mm_storel_epi64(spare.add(written).cast(), _mm_shuffle_epi8(word, squeeze)) };
+            written += usize::from(SQUEEZES.1[usize::from(dropped)]);
+        }
+        (at, pending) = (at + 32, starts >> 31);
+    }
+    // SAFETY: the loop initialised `written` bytes of the spare capacity.
+    unsafe { out.set_len(out.len() + written) };
+    at -= pending as usize;
+    at + scalar::unescape(&bytes[at..], take - at, out)
+}
+
+#[target_feature(enable = "avx2")]
+pub fn narrow<T: Unit>(units: &[T], take: usize, out: &mut Vec<u8>) -> usize {
+    portable::narrow(units, take, out)
+}

@@ -1,0 +1,70 @@
+//! The loops that touch every byte of JSON text. Each has a scalar twin, which is its
+//! specification; AVX2 is picked at run time.
+
+#![allow(unsafe_code)]
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+mod portable;
+mod scalar;
+#[cfg(test)]
+mod tests;
+
+pub use portable::{plain_len, short_string};
+pub use scalar::Unit;
+
+macro_rules! dispatch {
+    ($name:ident $(::<$($generic:tt),*>)? ($($argument:expr),*)) => {{
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2") {
+            // SAFETY: the callee needs only AVX2, which the line above found.
+            return unsafe { avx2::$name$(::<$($generic),*>)?($($argument),*) };
+        }
+        portable::$name$(::<$($generic),*>)?($($argument),*)
+    }};
+}
+
+/// How many bytes more than one each the units take, as UTF-8 or, with `JSON`, inside a JSON
+/// string. With `ENCODED` the units are UTF-8 already.
+#[inline]
+pub fn extra_len<T: Unit, const JSON: bool, const ENCODED: bool>(units: &[T]) -> u64 {
+    dispatch!(extra_len::<T, JSON, ENCODED>(units))
+}
+
+/// [`extra_len`] of UTF-8 inside a JSON string, with a short cut for keys and other short words.
+#[inline]
+pub fn escapes_len(utf8: &[u8]) -> u64 {
+    if portable::is_short_and_plain(utf8) {
+        0
+    } else {
+        extra_len::<u8, true, true>(utf8)
+    }
+}
+
+/// How far a JSON string runs in plain bytes and two-byte escapes, and whether it has any of the
+/// latter. It stops at a quote, a control byte or any other backslash.
+#[inline]
+pub fn string_run(bytes: &[u8]) -> (usize, bool) {
+    dispatch!(string_run(bytes))
+}
+
+/// Unescapes the first `take` bytes of a JSON string, or one more to complete an escape, and
+/// returns how many it read. It stops early at a `\u` escape.
+#[inline]
+pub fn unescape(bytes: &[u8], take: usize, out: &mut Vec<u8>) -> usize {
+    dispatch!(unescape(bytes, take, out))
+}
+
+/// Of the first `take` units, appends the leading rows of 16 that are all ASCII, as bytes, and
+/// returns how many units that was.
+#[inline]
+pub fn narrow<T: Unit>(units: &[T], take: usize, out: &mut Vec<u8>) -> usize {
+    dispatch!(narrow(units, take, out))
+}
+
+/// The bytes that a string of any width is stored as.
+pub fn storage<T: Unit>(units: &[T]) -> &[u8] {
+    // SAFETY: `Unit` is implemented only for integers, all of whose bytes are initialised, and
+    // the result covers the same memory for the same lifetime.
+    unsafe { std::slice::from_raw_parts(units.as_ptr().cast(), size_of_val(units)) }
+}

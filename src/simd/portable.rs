@@ -1,0 +1,128 @@
+//! For any processor: words of eight bytes, and loops shaped for the compiler to vectorise.
+
+use super::scalar::{self, Unit};
+
+const LANES: usize = 32;
+/// A lane gains at most 5 a round, so one byte holds this many rounds.
+const ROUNDS: usize = 48;
+
+#[inline(always)]
+pub fn extra_len<T: Unit, const JSON: bool, const ENCODED: bool>(units: &[T]) -> u64 {
+    let Some(last) = units.last_chunk::<LANES>() else {
+        return scalar::extra_len::<T, JSON, ENCODED>(units);
+    };
+    let (rows, tail) = units.as_chunks::<LANES>();
+    // The tail is read as the last full row, with the lanes already counted left out.
+    let counted = (LANES - tail.len()) as u8;
+    let mut lanes = [T::default(); LANES];
+    for (index, (lane, unit)) in (0..).zip(lanes.iter_mut().zip(last)) {
+        *lane = if index < counted {
+            T::default()
+        } else {
+            unit.extra::<JSON, ENCODED>()
+        };
+    }
+    let mut total = 0;
+    for rounds in rows.chunks(ROUNDS) {
+        for row in rounds {
+            for (lane, unit) in lanes.iter_mut().zip(row) {
+                *lane = *lane + unit.extra::<JSON, ENCODED>();
+            }
+        }
+        total += u64::from(lanes.iter().map(|&lane| lane.into()).sum::<u32>());
+        lanes = [T::default(); LANES];
+    }
+    total
+}
+
+/// Flags the quotes, backslashes and control bytes of a word. Only the lowest flag is sure.
+#[inline(always)]
+fn specials(word: [u8; 8]) -> u64 {
+    const ONES: u64 = u64::MAX / 255;
+    let word = u64::from_le_bytes(word);
+    // Flipping bit 1 moves the quote to 0x20, next to the control bytes.
+    let low = (word ^ (ONES * 2)).wrapping_sub(ONES * 0x21);
+    let backslash = (word ^ (ONES * 0x5C)).wrapping_sub(ONES);
+    (low | backslash) & !word & (ONES * 0x80)
+}
+
+/// The length of a JSON string that closes within 16 bytes and has no escape.
+#[inline(always)]
+pub fn short_string(bytes: &[u8]) -> Option<usize> {
+    let (words, _) = bytes.first_chunk::<16>()?.as_chunks::<8>();
+    let flags = u128::from(specials(words[1])) << 64 | u128::from(specials(words[0]));
+    let len = flags.trailing_zeros() as usize / 8;
+    (bytes.get(len) == Some(&b'"')).then_some(len)
+}
+
+/// True only if the bytes are at most 16 and need no escape.
+#[inline(always)]
+pub fn is_short_and_plain(bytes: &[u8]) -> bool {
+    if let (Some(&head), Some(&tail)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        return bytes.len() <= 16 && specials(head) | specials(tail) == 0;
+    }
+    match (bytes.first_chunk(), bytes.last_chunk()) {
+        (Some(&[a, b, c, d]), Some(&[e, f, g, h])) => specials([a, b, c, d, e, f, g, h]) == 0,
+        _ => scalar::extra_len::<u8, true, true>(bytes) == 0,
+    }
+}
+
+/// How many leading bytes need no escape in a JSON string.
+#[inline]
+pub fn plain_len(bytes: &[u8]) -> usize {
+    let (words, tail) = bytes.as_chunks();
+    for (index, &word) in words.iter().enumerate() {
+        if specials(word) != 0 {
+            return 8 * index + specials(word).trailing_zeros() as usize / 8;
+        }
+    }
+    8 * words.len()
+        + tail
+            .iter()
+            .take_while(|byte| byte.extra::<true, true>() == 0)
+            .count()
+}
+
+pub fn string_run(bytes: &[u8]) -> (usize, bool) {
+    let (mut at, mut escapes) = (0, false);
+    while let Some(&word) = bytes[at..].first_chunk() {
+        let flags = specials(word);
+        at += flags.trailing_zeros() as usize / 8;
+        match bytes[at..] {
+            _ if flags == 0 => {}
+            [b'\\', letter, ..] if scalar::unescaped(letter) != 0 => (at, escapes) = (at + 2, true),
+            _ => return (at, escapes),
+        }
+    }
+    let (len, more) = scalar::string_run(&bytes[at..]);
+    (at + len, escapes | more)
+}
+
+pub fn unescape(bytes: &[u8], take: usize, out: &mut Vec<u8>) -> usize {
+    let take = take.min(bytes.len());
+    let mut at = 0;
+    while at < take {
+        let plain = memchr::memchr(b'\\', &bytes[at..take]).unwrap_or(take - at);
+        out.extend_from_slice(&bytes[at..at + plain]);
+        at += plain;
+        match scalar::unescape(&bytes[at..], usize::from(at < take), out) {
+            0 => break,
+            len => at += len,
+        }
+    }
+    at
+}
+
+#[inline(always)]
+pub fn narrow<T: Unit>(units: &[T], take: usize, out: &mut Vec<u8>) -> usize {
+    let units = &units[..take.min(units.len())];
+    let ascii = |row: &&[T; 16]| {
+        row.iter()
+            .fold(T::default(), |all, &unit| all | unit)
+            .into()
+            < 0x80
+    };
+    let len = 16 * units.as_chunks().0.iter().take_while(ascii).count();
+    out.extend(units[..len].iter().map(|&unit| unit.into() as u8));
+    len
+}

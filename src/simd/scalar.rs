@@ -1,0 +1,80 @@
+//! The twins: one unit at a time.
+
+use std::ops::{Add, BitOr};
+
+/// A unit of string storage. The arithmetic stays in the unit's own width so that it vectorises.
+pub trait Unit: Copy + Default + Into<u32> + Add<Output = Self> + BitOr<Output = Self> {
+    /// See [`super::extra_len`].
+    fn extra<const JSON: bool, const ENCODED: bool>(self) -> Self;
+}
+
+macro_rules! unit {
+    ($($width:ty),*) => {$(
+        impl Unit for $width {
+            #[inline(always)]
+            fn extra<const JSON: bool, const ENCODED: bool>(self) -> Self {
+                let when = |holds: bool, bytes: Self| if holds { bytes } else { 0 };
+                let mut extra = 0;
+                if JSON {
+                    let lettered = (self.wrapping_sub(8) < 6) & (self != 11); // \b \t \n \f \r
+                    extra += when((self < 0x20) | (self == 0x22) | (self == 0x5C), 1);
+                    extra += when((self < 0x20) & !lettered, 4);
+                }
+                if !ENCODED {
+                    let code = u32::from(self);
+                    extra += when(code >= 0x80, 1) + when(code >= 0x800, 1) + when(code >= 0x10000, 1);
+                }
+                extra
+            }
+        }
+    )*};
+}
+
+unit!(u8, u16, u32);
+
+#[inline]
+pub fn extra_len<T: Unit, const JSON: bool, const ENCODED: bool>(units: &[T]) -> u64 {
+    units
+        .iter()
+        .map(|unit| u64::from(unit.extra::<JSON, ENCODED>().into()))
+        .sum()
+}
+
+/// The byte that a backslash and `letter` stand for, or zero if they are no two-byte escape.
+#[inline]
+pub fn unescaped(letter: u8) -> u8 {
+    match letter {
+        b'"' | b'\\' | b'/' => letter,
+        b'b' => 8,
+        b't' => b'\t',
+        b'n' => b'\n',
+        b'f' => 12,
+        b'r' => b'\r',
+        _ => 0,
+    }
+}
+
+pub fn string_run(bytes: &[u8]) -> (usize, bool) {
+    let (mut at, mut escapes) = (0, false);
+    loop {
+        match bytes[at..] {
+            [b'\\', letter, ..] if unescaped(letter) != 0 => (at, escapes) = (at + 2, true),
+            [] | [b'\\' | b'"' | ..0x20, ..] => return (at, escapes),
+            _ => at += 1,
+        }
+    }
+}
+
+pub fn unescape(bytes: &[u8], take: usize, out: &mut Vec<u8>) -> usize {
+    let mut at = 0;
+    while at < take {
+        let (byte, len) = match bytes[at..] {
+            [] | [b'\\', b'u', ..] => break,
+            [b'\\', letter, ..] => (unescaped(letter), 2),
+            [byte, ..] => (byte, 1),
+        };
+        out.push(byte);
+        at += len;
+    }
+    at
+}

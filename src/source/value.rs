@@ -1,0 +1,238 @@
+//! Reading a tape.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use super::{Kind, Number, Store, Tape, Text};
+use crate::error::{Error, Fault, Result, Step};
+use crate::scratch::Scratch;
+
+pub struct Document<'a> {
+    nodes: &'a [[u64; 2]],
+    store: &'a dyn Store,
+    /// Values that a reader passed over because their key came again.
+    pub(super) shadowed: RefCell<BTreeSet<usize>>,
+}
+
+/// One value of a request.
+#[derive(Clone, Copy)]
+pub struct Value<'a> {
+    pub(super) document: &'a Document<'a>,
+    pub(super) index: usize,
+}
+
+impl<'a> Document<'a> {
+    #[inline]
+    pub fn new(tape: &'a Tape, store: &'a dyn Store) -> Self {
+        Document {
+            nodes: tape.nodes(),
+            store,
+            shadowed: RefCell::default(),
+        }
+    }
+
+    #[inline]
+    pub fn root(&'a self) -> Value<'a> {
+        Value {
+            document: self,
+            index: 0,
+        }
+    }
+}
+
+impl<'a> Value<'a> {
+    #[inline(always)]
+    fn node(self) -> [u64; 2] {
+        self.document.nodes[self.index]
+    }
+
+    #[inline(always)]
+    pub fn kind(self) -> Kind {
+        Kind::of(self.node()[1])
+    }
+
+    /// The index after this value and all inside it.
+    #[inline(always)]
+    fn end(self) -> usize {
+        let [_, value] = self.node();
+        if value & 6 == 6 {
+            (value >> 3) as usize
+        } else {
+            self.index + 1
+        }
+    }
+
+    /// The value's place in document order.
+    #[inline]
+    pub fn position(self) -> usize {
+        self.index
+    }
+
+    /// Its key in the object that holds it.
+    #[inline]
+    pub fn key(self) -> Text<'a> {
+        match self.node()[0] {
+            0 => Text::EMPTY,
+            handle => self.document.store.text(handle),
+        }
+    }
+
+    #[inline]
+    pub fn as_text(self) -> Option<Text<'a>> {
+        (self.kind() == Kind::Text).then(|| self.document.store.text(self.node()[1] & !7))
+    }
+
+    #[inline]
+    pub fn as_bytes(self) -> Option<&'a [u8]> {
+        (self.kind() == Kind::Bytes).then(|| self.document.store.bytes(self.node()[1] & !7))
+    }
+
+    #[inline]
+    pub fn as_number(self) -> Option<Number> {
+        (self.kind() == Kind::Number).then(|| self.document.store.number(self.node()[1] & !7))
+    }
+
+    /// See [`Text::word`]. Empty for anything but a string.
+    #[inline]
+    pub fn word(self) -> &'a [u8] {
+        self.as_text().map_or(b"", Text::word)
+    }
+
+    /// The items of a list or the members of an object; nothing for other values.
+    #[inline]
+    pub fn children(self) -> impl Iterator<Item = Value<'a>> + Clone {
+        Value {
+            index: self.index + 1,
+            ..self
+        }
+        .siblings_before(self.end())
+    }
+
+    #[inline]
+    pub(super) fn siblings_before(mut self, end: usize) -> impl Iterator<Item = Value<'a>> + Clone {
+        std::iter::from_fn(move || {
+            let value = (self.index < end).then_some(self)?;
+            self.index = value.end();
+            Some(value)
+        })
+    }
+
+    /// The members that are not null, repeated keys included.
+    #[inline]
+    pub fn members(self) -> impl Iterator<Item = Value<'a>> + Clone {
+        self.children().filter(|member| member.kind() != Kind::Null)
+    }
+
+    /// All the members, in the order of their keys.
+    pub fn sorted(self) -> impl Iterator<Item = Value<'a>> {
+        let at = move |index: u64| Value {
+            index: index as usize,
+            ..self
+        };
+        let mut order = Scratch::<[u64; 2]>::take();
+        order.extend(self.children().map(|member| {
+            let head = member.key().head(8);
+            let lead = head
+                .iter()
+                .zip((0..8).rev())
+                .map(|(&byte, place)| u64::from(byte) << (8 * place));
+            [lead.sum(), member.index as u64]
+        }));
+        let key = |index| at(index).key().to_utf8();
+        order.sort_unstable_by(|a, b| {
+            a[0].cmp(&b[0])
+                .then_with(|| (key(a[1]), a[1]).cmp(&(key(b[1]), b[1])))
+        });
+        (0..order.len()).map(move |rank| at(order[rank][1]))
+    }
+
+    #[inline]
+    pub fn text(self) -> Result<Text<'a>> {
+        self.as_text().ok_or_else(|| self.expected("a string"))
+    }
+
+    #[inline]
+    pub fn object(self) -> Result<Self> {
+        if self.kind() == Kind::Object {
+            Ok(self)
+        } else {
+            Err(self.expected("an object"))
+        }
+    }
+
+    #[inline]
+    pub fn items(self) -> Result<impl Iterator<Item = Value<'a>> + Clone> {
+        if self.kind() == Kind::Array {
+            Ok(self.children())
+        } else {
+            Err(self.expected("a list"))
+        }
+    }
+
+    #[cold]
+    pub fn expected(self, what: &str) -> Error {
+        self.invalid(format!("expected {what}, found {}", self.kind().name()))
+    }
+
+    #[cold]
+    pub fn missing(self, key: &str) -> Error {
+        let mut path = self.paths(&[self.index]).swap_remove(0);
+        Step::Key(key.into()).append_to(&mut path);
+        Box::new(Fault::Invalid {
+            path,
+            reason: "this field is required".into(),
+        })
+    }
+
+    #[cold]
+    pub fn invalid(self, reason: impl Into<String>) -> Error {
+        let path = self.paths(&[self.index]).swap_remove(0);
+        Box::new(Fault::Invalid {
+            path,
+            reason: reason.into(),
+        })
+    }
+
+    /// The values of this one's document that were passed over since the last call.
+    pub fn take_shadowed(self) -> impl Iterator<Item = Value<'a>> {
+        self.document
+            .shadowed
+            .take()
+            .into_iter()
+            .map(move |index| Value { index, ..self })
+    }
+
+    /// The paths of the values at ascending `positions` in this one's document, in one pass.
+    pub fn paths(self, positions: &[usize]) -> Vec<String> {
+        let mut paths = Vec::with_capacity(positions.len());
+        self.document
+            .root()
+            .find_paths(&mut String::new(), positions, &mut paths);
+        paths
+    }
+
+    fn find_paths(self, path: &mut String, positions: &[usize], paths: &mut Vec<String>) {
+        while positions.get(paths.len()) == Some(&self.index) {
+            paths.push(path.clone());
+        }
+        let (len, keyed) = (path.len(), self.kind() == Kind::Object);
+        for (index, child) in self.children().enumerate() {
+            let Some(&next) = positions
+                .get(paths.len())
+                .filter(|&&next| next < self.end())
+            else {
+                return;
+            };
+            if next < child.end() {
+                (if keyed {
+                    Step::Key(child.key())
+                } else {
+                    Step::Index(index)
+                })
+                .append_to(path);
+                child.find_paths(path, positions, paths);
+                path.truncate(len);
+            }
+        }
+    }
+}

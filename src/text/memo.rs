@@ -1,0 +1,119 @@
+//! A bounded table from hashes to counts. It holds no text, and takes no lock, so that it is safe
+//! in any thread and in a forked child.
+
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use twox_hash::XxHash3_128;
+
+const VALUE_BITS: u32 = 40;
+const SHARED_ENTRIES: usize = 16 << 10;
+
+/// Callers choose the text, so the hash is keyed at random in each process.
+#[inline]
+pub fn hash(bytes: &[u8]) -> u128 {
+    static SECRET: OnceLock<[u8; 192]> = OnceLock::new();
+    let secret = once(&SECRET, || {
+        let mut secret = [0; 192];
+        getrandom::fill(&mut secret).expect("the system gives random bytes");
+        secret
+    });
+    XxHash3_128::oneshot_with_secret(secret, bytes).expect("the secret is long enough")
+}
+
+/// The process's memo of long strings.
+#[inline]
+pub fn shared() -> &'static Memo {
+    static SHARED: OnceLock<Memo> = OnceLock::new();
+    once(&SHARED, || Memo::new(SHARED_ENTRIES))
+}
+
+/// Threads race to make the value instead of waiting, which a forked child would do for ever.
+#[inline]
+fn once<T>(cell: &OnceLock<T>, make: fn() -> T) -> &T {
+    cell.get().unwrap_or_else(|| {
+        let made = make();
+        cell.get_or_init(|| made)
+    })
+}
+
+/// Four entries, newest first. An entry's first word is 24 bits of the key above the value; its
+/// second is the first XOR 64 more bits of the key, so a half-written entry matches no key.
+#[derive(Default)]
+#[repr(align(64))]
+struct Line([[AtomicU64; 2]; 4]);
+
+pub struct Memo(Box<[Line]>);
+
+impl Memo {
+    /// `entries` is a power of two.
+    pub fn new(entries: usize) -> Self {
+        Memo((0..entries / 4).map(|_| Line::default()).collect())
+    }
+
+    #[inline]
+    fn line(&self, key: u128) -> &[[AtomicU64; 2]; 4] {
+        &self.0[(key >> 64) as usize & (self.0.len() - 1)].0
+    }
+
+    #[inline]
+    pub fn get(&self, key: u128) -> Option<u64> {
+        self.line(key).iter().find_map(|[first, second]| {
+            let first = first.load(Relaxed);
+            let value = first & ((1 << VALUE_BITS) - 1);
+            (words(key, value) == [first, second.load(Relaxed)]).then_some(value)
+        })
+    }
+
+    /// A value of more than 40 bits is not kept.
+    pub fn put(&self, key: u128, value: u64) {
+        if value >> VALUE_BITS == 0 {
+            let mut moving = words(key, value);
+            for entry in self.line(key) {
+                for (word, moving) in entry.iter().zip(&mut moving) {
+                    word.store(std::mem::replace(moving, word.load(Relaxed)), Relaxed);
+                }
+            }
+        }
+    }
+}
+
+#[inline]
+fn words(key: u128, value: u64) -> [u64; 2] {
+    let first = ((key >> 64) as u64) >> VALUE_BITS << VALUE_BITS | value;
+    [first, first ^ key as u64]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn racing_threads_never_read_another_keys_value() {
+        let memo = Memo::new(8);
+        std::thread::scope(|scope| {
+            for seed in 0..4 {
+                let (memo, mut rng) = (&memo, fastrand::Rng::with_seed(seed));
+                scope.spawn(move || {
+                    for _ in 0..200_000 {
+                        let value = rng.u64(..32);
+                        let key = hash(&value.to_le_bytes());
+                        match memo.get(key) {
+                            Some(found) => assert_eq!(found, value),
+                            None => memo.put(key, value),
+                        }
+                    }
+                });
+            }
+        });
+    }
+
+    #[test]
+    fn the_newest_four_of_a_line_are_kept() {
+        let memo = Memo::new(4);
+        (0..5).for_each(|value| memo.put(hash(&[value]), value.into()));
+        let kept: Vec<_> = (0..5).map(|value| memo.get(hash(&[value]))).collect();
+        assert_eq!(kept, [None, Some(1), Some(2), Some(3), Some(4)]);
+    }
+}
