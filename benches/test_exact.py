@@ -1,0 +1,119 @@
+"""Exact o200k counts beside tiktoken, fastokens and tokenizers."""
+
+import itertools
+import random
+import string
+import subprocess
+import sys
+import sysconfig
+import time
+from functools import cache
+from pathlib import Path
+from pydoc_data.topics import topics
+
+import peers
+import peers_exact
+import pytest
+import tokguard
+
+SERIAL = itertools.count()
+
+
+def exact(text):
+    return tokguard.count(text, "gpt-4o", method="exact")
+
+
+def drawn(symbols, size):
+    return "".join(random.Random(0).choices(symbols, k=size))
+
+
+def code():
+    files = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+    return "".join(file.read_text("utf-8") for file in files)
+
+
+def chinese():
+    """Synthetic: the vocabulary's own Chinese words at random, in short clauses."""
+    tokens = peers.encoding("o200k_base").token_byte_values()
+    words = [token.decode(errors="replace") for token in tokens]
+    words = [word for word in words if all("\u4e00" <= char <= "\u9fff" for char in word)]
+    return drawn(words + ["，"] * (len(words) // 6), 500_000)
+
+
+ORDINARY = {
+    "prose": cache(lambda: "".join(topics.values())),
+    "code": cache(code),
+    "Chinese": cache(chinese),
+}
+WORST = {
+    "spaces": lambda size: " " * size,
+    "one letter": lambda size: "a" * size,
+    "letters with no break": lambda size: drawn(string.ascii_lowercase, size),
+    "mixed white space": lambda size: drawn(" \t\n", size),
+    "ruled lines": lambda size: drawn(
+        [sign * n for sign in "-=*" for n in range(200)], size // 100
+    ),
+    "random bytes": lambda size: random.Random(0).randbytes(size).decode("latin-1"),
+}
+
+
+def fresh(text):
+    """`text` in a form that no cache of whole strings has seen."""
+    return f"{next(SERIAL)} {text}"
+
+
+def race_peers(race, title, make_text):
+    counters = {"tokguard": exact, **peers_exact.counters()}
+    sample = make_text()
+    counts = {name: count(sample) for name, count in counters.items()}
+    assert len(set(counts.values())) == 1, counts
+    race(title, counters, make_text)
+
+
+@pytest.mark.parametrize("size", [30, 1000, 100_000])
+@pytest.mark.parametrize("kind", ORDINARY)
+def test_ordinary_text(race, kind, size):
+    rng, text = random.Random(1), ORDINARY[kind]()
+
+    def excerpt():
+        start = rng.randrange(len(text) - size)
+        return fresh(text[start : start + size])
+
+    race_peers(race, f"exact, {size:,} characters of {kind}", excerpt)
+
+
+@pytest.mark.parametrize("kind", WORST)
+def test_worst_text(race, kind):
+    text = WORST[kind](100_000)  # tiktoken panics on a million spaces
+    race_peers(race, f"exact, 100,000 characters of {kind}", lambda: fresh(text))
+
+
+@pytest.mark.parametrize("kind", WORST)
+def test_time_is_near_linear(kind):
+    def seconds_a_character(size):
+        text, times = WORST[kind](size), []
+        for _ in range(3):
+            unseen, start = fresh(text), time.process_time()
+            exact(unseen)
+            times.append(time.process_time() - start)
+        return min(times) / len(text)
+
+    small, large = seconds_a_character(200_000), seconds_a_character(2_000_000)
+    print(f"\n{kind}: {small * 1e9:.1f} ns a character in 200,000, {large * 1e9:.1f} in 2,000,000")
+    assert large < 4 * small  # quadratic time would give 10
+
+
+FIRST_USE = """
+import sys, time, tokguard
+tokguard.count("warm", sys.argv[1], method="fast")
+start = time.process_time()
+tokguard.count("first", sys.argv[1], method="exact")
+print(time.process_time() - start)
+"""
+
+
+@pytest.mark.parametrize("model", ["gpt-4o", "gpt-4"])
+def test_first_use(model):
+    command = [sys.executable, "-c", FIRST_USE, model]
+    seconds = min(float(subprocess.check_output(command)) for _ in range(5))
+    print(f"\nloading the vocabulary of {model}: {seconds * 1e3:.0f} ms")
