@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Coroutine, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ._budget import Budget, Hold, areserve_all, reserve_all
 from ._core import Bills
-from ._errors import ContextExceeded, StoreUnavailableError
+from ._errors import ContextExceeded
 from ._memory import IN_PROCESS
 from ._store import token_count
 from ._usage import Usage, UsageReader, read_usage
@@ -18,8 +17,6 @@ if TYPE_CHECKING:
     from ._core import Admission, Estimate, Verdict
 
 _METHODS = ("auto", "fast", "exact", "wire", "chars")
-_NOT_SETTLED = "the hold of %d tokens was not settled at %d, and stays until it ages out: %s"
-_log = logging.getLogger("tokguard")
 
 
 class Guard:
@@ -187,16 +184,13 @@ class Call:
             return
         spent = self._close(failed)
         if self._hold is not None:
-            try:
-                self._hold.settle(spent)
-            except StoreUnavailableError as error:
-                _log.warning(_NOT_SETTLED, self._hold.tokens, spent, error)
+            self._hold.settle(spent)
 
     async def _afinish(self, *, failed: bool) -> None:
         if self._ended or self._hold is None or not self._guard._remote:
             self._finish(failed=failed)
         else:
-            await _outlive_cancellation(_asettle(self._hold, self._close(failed)))
+            await _outlive_cancellation(self._hold.asettle(self._close(failed)))
 
     def _close(self, failed: bool) -> int:
         """Decide the charge, and remember the bill."""
@@ -229,13 +223,6 @@ class Call:
 def _bills_the_request(usage: Usage) -> bool:
     # No request is free: a zero is a server that does not count.
     return usage.input_tokens > 0 and not (usage.estimated or usage._server_loop)
-
-
-async def _asettle(hold: Hold, spent: int) -> None:
-    try:
-        await hold.asettle(spent)
-    except StoreUnavailableError as error:
-        _log.warning(_NOT_SETTLED, hold.tokens, spent, error)
 
 
 _running: set[object] = set()  # the event loop refers to its tasks only weakly

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 
 import pytest
 from provider_replies import APIS, CHAT, CONVERSE, MESSAGES, RESPONSES, Answer, dumps
-
 from tokguard import Usage, read_usage
 
 FORMS = {

@@ -7,7 +7,6 @@ import sys
 
 import pytest
 from provider_replies import APIS, CHAT, GEMINI, MESSAGES, Answer, dumps, sse
-
 from tokguard import Usage, UsageReader, read_usage
 
 PIECES = ("明天 🚆 ", '"usage": {"prompt_tokens": 1}\n\n', 'data: {"usage":{"input_tokens":2}}\\')

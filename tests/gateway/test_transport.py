@@ -1,0 +1,120 @@
+"""The transports under a bare client of either library."""
+
+import asyncio
+import gzip
+import socket
+
+import httpx
+import httpx2
+import pytest
+import tokguard
+from provider_replies import CHAT, PATHS, Answer, dumps, request
+from provider_server import PATIENCE
+from redis_server import HOST
+from tokguard import Budget, Guard, Usage
+from tokguard.transport import AsyncGuardTransport, GuardTransport
+
+LIMIT, PATH = 1000, PATHS[CHAT]
+
+pytestmark = pytest.mark.parametrize("library", [httpx, httpx2])
+
+
+@pytest.fixture
+def budget():
+    return Budget(LIMIT, per=3600)
+
+
+@pytest.fixture
+def connect(library, provider, budget):
+    def connect(sync=True, **options):
+        transport = (GuardTransport if sync else AsyncGuardTransport)(
+            Guard(budget=budget), **options
+        )
+        client = library.Client if sync else library.AsyncClient
+        return client(base_url=provider.url, transport=transport, timeout=PATIENCE)
+
+    return connect
+
+
+def test_each_holder_is_charged_and_reported(connect, budget):
+    decisions = []
+    with connect(holder=lambda r: r.headers.get("x-user"), on_decision=decisions.append) as client:
+        client.post(PATH, json=request(), headers={"x-user": "ada"})
+        client.post(PATH, json=request())
+        client.post(PATH, json=request(cap=LIMIT), headers={"x-user": "bo"})
+        client.post(PATH, content=b"{", headers={"x-user": "cy"})
+    assert [budget.remaining(name) for name in ("ada", "default", "bo")] == [958, 958, LIMIT]
+    assert [(d.holder, d.status_code, d.admitted, d.usage) for d in decisions] == [
+        ("ada", 200, True, Usage(12, 30)),
+        ("default", 200, True, Usage(12, 30)),
+        ("bo", 429, False, None),
+        ("cy", 400, False, None),
+    ]
+
+
+def test_other_routes_pass_uncounted(connect, budget, provider):
+    with connect() as client:
+        assert client.get("/v1/models").is_success
+        assert client.post("/v1/messages/count_tokens", json=request()).is_success
+        assert client.post("/v1/threads/t/messages", json={"content": "Hi"}).is_success
+    assert (len(provider.seen), budget.remaining("default")) == (3, LIMIT)
+
+
+def test_a_compressed_and_streamed_body_is_counted(connect):
+    body, headers = (
+        gzip.compress(dumps(request(CHAT, "word " * LIMIT))),
+        {"content-encoding": "gzip"},
+    )
+    with connect() as client:
+        reply = client.post(PATH, content=iter([body[:9], body[9:]]), headers=headers)
+    assert reply.status_code == 429
+
+
+def test_only_readable_codings_are_asked_for(connect, provider):
+    with connect() as client:
+        client.post(PATH, json=request(), headers={"accept-encoding": "br, gzip;q=0.5, zstd"})
+    assert provider.seen[0].headers["accept-encoding"] == "gzip;q=0.5"
+
+
+def test_a_call_that_never_connects_is_released(library, connect, budget):
+    with socket.socket() as deaf, connect() as client:
+        deaf.bind((HOST, 0))
+        with pytest.raises(library.ConnectError):
+            client.post(f"http://{HOST}:{deaf.getsockname()[1]}{PATH}", json=request())
+    assert budget.remaining("default") == LIMIT
+
+
+def test_a_client_that_stops_waiting_pays_for_its_input(library, connect, budget, provider):
+    provider.paused = True
+    with connect() as client, pytest.raises(library.ReadTimeout):
+        client.post(PATH, json=request(), timeout=library.Timeout(PATIENCE, read=0.1))
+    assert budget.remaining("default") == LIMIT - tokguard.estimate(request()).tokens
+
+
+def test_so_does_a_cancelled_task(connect, provider):
+    decisions = []
+
+    async def note(decision):
+        await asyncio.sleep(0)
+        decisions.append(decision)
+
+    async def cancel():
+        async with connect(sync=False, on_decision=note) as client:
+            task = asyncio.create_task(client.post(PATH, json=request()))
+            while not provider.seen:
+                await asyncio.sleep(0.01)
+            task.cancel()
+            await asyncio.wait([task])
+
+    provider.paused = True
+    asyncio.run(cancel())
+    [decision] = decisions
+    assert decision.usage == Usage(decision.estimate.tokens, estimated=True)
+
+
+def test_it_wraps_any_transport_even_one_that_answers_from_memory(library, connect, budget):
+    mock = library.MockTransport(lambda _: library.Response(200, json=Answer(output=88).body()))
+    with connect(transport=mock) as client:
+        client.post(PATH, json=request())
+    asyncio.run(connect(sync=False, transport=mock).post(PATH, json=request()))
+    assert budget.remaining("default") == LIMIT - 200
