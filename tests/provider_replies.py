@@ -123,10 +123,16 @@ class Answer:
             return [*chunks, head | {"choices": [], "usage": self.usage()}]
         if self.api == RESPONSES:
             empty = self.body() | {"status": "in_progress", "output": [], "usage": None}
+            [item] = self.body()["output"]
+            part, at = item["content"][0] | {"text": ""}, {"output_index": 0, "content_index": 0}
+            delta = at | {"type": "response.output_text.delta", "item_id": "m1", "logprobs": []}
+            delta["sequence_number"] = 1
             return [
                 {"type": "response.created", "response": empty},
-                *({"type": "response.output_text.delta", "delta": piece} for piece in self.pieces),
-                {"type": "response.output_text.done", "text": self.text},
+                at | {"type": "response.output_item.added", "item": item | {"content": []}},
+                at | {"type": "response.content_part.added", "part": part},
+                *(delta | {"delta": piece} for piece in self.pieces),
+                at | {"type": "response.output_item.done", "item": item},
                 {"type": "response.completed", "response": self.body()},
             ]
         if self.api == MESSAGES:

@@ -14,7 +14,7 @@ from ._core import UsageScanner
 _COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
 # boto3 hands over each event as `{its name: its payload}`.
 _BOTO_EVENTS = frozenset({"chunk", "contentBlockDelta", "metadata"})
-# The SDKs' `stream()` helpers add events that repeat a raw one: these, and any with a `snapshot`.
+# The SDKs' `stream()` helpers add events of these types, which repeat a raw one.
 _ECHOES = ("content.", "refusal.", "tool_calls.", "logprobs.")
 
 
@@ -127,8 +127,10 @@ def _event_json(event: dict[str, Any]) -> bytes:
     kind = event.get("type")
     if kind == "chunk":
         return _to_json(event.get("chunk")).encode()
-    if "snapshot" in event or (isinstance(kind, str) and kind.startswith(_ECHOES)):
+    if isinstance(kind, str) and kind.startswith(_ECHOES):
         return b""
+    if "snapshot" in event:  # all the text so far, which would make a stream's cost quadratic
+        event = {**event, "snapshot": None}
     if len(event) == 1 and event.keys() <= _BOTO_EVENTS:
         [payload] = event.values()
         if isinstance(payload, dict):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Awaitable, Callable, Iterable, MutableMapping
 from typing import Any
 
@@ -111,6 +112,7 @@ class _Exchange:
         self._receive = receive
         self._send = send
         self._reply: Reply | None = None
+        self._unsent = math.inf
         self._hung_up = False
 
     @property
@@ -144,8 +146,9 @@ class _Exchange:
         if message["type"] == "http.response.start":
             message = self._start(message)
         elif message["type"] == "http.response.body" and self._reply is not None:
-            self._reply.feed(message.get("body", b""))
-            if not message.get("more_body"):
+            self._reply.feed(chunk := message.get("body", b""))
+            self._unsent -= len(chunk)
+            if self._unsent <= 0 or not message.get("more_body"):
                 # First, so that a client who has its whole reply also has its refund.
                 await self._settle(crashed=False)
         try:
@@ -157,6 +160,7 @@ class _Exchange:
     def _start(self, message: _Message) -> _Message:
         headers = list(message.get("headers", ()))
         self._reply = Reply(self._call, message["status"], _header(headers, b"content-encoding"))
+        self._unsent = _declared_length(headers) or math.inf
         if (hold := self._call._hold) is not None:
             # A provider's own headers of these names tell of the gateway's account.
             headers = [pair for pair in headers if pair[0].lower() not in RATE_LIMIT_HEADERS]
@@ -175,10 +179,14 @@ def _header(headers: Iterable[tuple[bytes, bytes]], name: bytes) -> str:
     return b",".join([value for key, value in headers if key.lower() == name]).decode("latin-1")
 
 
+def _declared_length(headers: Iterable[tuple[bytes, bytes]]) -> float:
+    declared = _header(headers, b"content-length")
+    return float(declared) if declared.isdecimal() else 0  # `int` refuses very long numbers
+
+
 async def _read_body(scope: _Message, receive: _Receive, limit: int) -> bytes | None:
     """The whole body, or `None` if the client left before sending it."""
-    declared = _header(scope["headers"], b"content-length")
-    if declared.isdecimal() and float(declared) > limit:
+    if _declared_length(scope["headers"]) > limit:
         raise too_large(limit)
     chunks, size = [], 0
     while (message := await receive())["type"] == "http.request":

@@ -49,7 +49,7 @@ def remaining(client):
 def test_each_key_spends_its_own_budget_on_the_stand_in(capfd):
     with gateway() as connect:
         trial, team, bills = connect("sk-trial"), connect("sk-team"), []
-        with pytest.raises(openai.RateLimitError, match="ai_budget_exceeded"):
+        with pytest.raises(openai.RateLimitError, match="of 200 remain"):
             for _ in range(20):
                 bills.append(trial.chat.completions.create(**request(cap=50)).usage.total_tokens)
         assert len(bills) >= 3

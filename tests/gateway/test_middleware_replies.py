@@ -36,6 +36,20 @@ def test_a_stream_passes_unchanged_and_is_charged_its_bill(api):
     assert (decision.usage, gateway.spent()) == (Usage(12, 30), 42)
 
 
+def test_a_client_that_has_its_whole_reply_also_has_its_refund():
+    async def app(scope, receive, send):
+        async def note(message):
+            await send(message)
+            balances.append(gateway.spent())
+
+        headers = [(b"content-length", b"%d" % len(REPLY))]
+        await replying(REPLY[:9], REPLY[9:], headers=headers)(scope, receive, note)
+
+    gateway, balances = Gateway(app), []
+    gateway.post()
+    assert [balance == 42 for balance in balances] == [False, False, True, True]
+
+
 def test_the_rate_limit_headers_replace_those_of_the_provider():
     theirs = [(b"X-RateLimit-Remaining-Tokens", b"999999"), (b"x-request-id", b"r1")]
     gateway = Gateway(replying(REPLY, headers=theirs))

@@ -106,10 +106,11 @@ class TestACallIsChargedItsBill:
 @pytest.mark.parametrize("api", SDK_APIS)
 def test_a_refusal_is_the_sdks_own_rate_limit_error(guarded, provider, api, sync):
     guarded.budget.reserve("default", LIMIT - 50)
-    with pytest.raises(RATE_LIMIT_ERRORS[api], match="ai_budget_exceeded") as raised:
+    with pytest.raises(RATE_LIMIT_ERRORS[api], match="50 of 5,000 remain") as raised:
         asyncio.run(guarded.call(api, sync=sync))
     response = raised.value.response
     assert response.status_code == 429
+    assert "ai_budget_exceeded" in response.text
     assert 3000 < int(response.headers["retry-after"]) <= 3600
     assert response.headers["x-ratelimit-remaining-tokens"] == "50"
     assert provider.seen == []
@@ -128,12 +129,14 @@ def test_a_call_that_can_never_fit_is_not_retried(guarded, provider, api):
     [
         (CHAT, openai.BadRequestError, "context_length_exceeded"),
         (MESSAGES, anthropic.BadRequestError, "prompt is too long"),
-        (GEMINI, genai.errors.ClientError, "400 INVALID_ARGUMENT"),
+        (GEMINI, genai.errors.ClientError, "INVALID_ARGUMENT"),
     ],
 )
 def test_a_full_window_is_the_sdks_own_bad_request(guarded, provider, api, error, words):
-    with pytest.raises(error, match=words):
+    with pytest.raises(error) as raised:
         guarded.call(api, "7 q " * 600_000)
+    assert raised.value.response.status_code == 400
+    assert words in raised.value.response.text
     assert provider.seen == []
 
 
