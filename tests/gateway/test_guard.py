@@ -165,7 +165,7 @@ def test_the_output_of_any_cut_stream_is_counted(guard, api):
 
 def test_a_bill_over_the_hold_is_a_debt(guard):
     with guard.admit(request()) as call:
-        call.feed(Usage(5 * LIMIT))
+        call.feed(Usage(12, 5 * LIMIT))
     with pytest.raises(BudgetExceeded) as raised, guard.admit(request()):
         pass
     assert raised.value.remaining == 0
