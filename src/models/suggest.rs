@@ -60,7 +60,7 @@ fn near_matches(text: &str) -> Vec<String> {
 fn remoteness(wanted: &str, known: &str) -> Option<usize> {
     let gap = wanted.len().abs_diff(known.len());
     if wanted.len().min(known.len()) > 3 && (wanted.contains(known) || known.contains(wanted)) {
-        return Some(gap);
+        return Some(gap.div_ceil(2));
     }
     let slips = (wanted.len() / 3).min(4);
     (gap <= slips)

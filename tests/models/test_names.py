@@ -3,7 +3,6 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
 from tokguard import TokguardError, UnknownModelError, _core, models
 
 GPT_4O = (128_000, None, 16_384)
