@@ -1,0 +1,220 @@
+"""Particular conversations, and every form that a request can take."""
+
+import dataclasses
+import json
+from collections import deque
+from types import MappingProxyType
+
+import pytest
+import tokguard
+from anthropic.types import ToolUseBlock
+from fit_histories import FIELDS, MODELS, Writer, request
+from google.genai import types as genai
+from openai.types.chat import ChatCompletionMessage
+
+LONG = "many words " * 1_000
+ROOM = {"window": 1_500, "reserve": 0}
+
+
+def say(role, content):
+    return {"role": role, "content": content}
+
+
+def fit_list(messages, model="gpt-4o", **options):
+    return tokguard.fit(messages, model=model, **ROOM, **options)
+
+
+def history(api):
+    writer = Writer()
+    return request(api, [e for _ in range(20) for e in writer.turn(2, thinking="always")][:-1])
+
+
+@pytest.mark.parametrize("api", MODELS)
+@pytest.mark.parametrize(
+    "form",
+    [
+        json.dumps,
+        lambda body: json.dumps(body).encode(),
+        lambda body: bytearray(json.dumps(body).encode()),
+        lambda body: memoryview(json.dumps(body, ensure_ascii=False).encode()),
+        MappingProxyType,
+        lambda body: dataclasses.make_dataclass("Request", body)(**body),
+    ],
+)
+def test_every_form_gives_the_same_dict(api, form):
+    whole = history(api)
+    fitted = tokguard.fit(form(whole), model=MODELS[api], **ROOM)
+    assert type(fitted) is dict
+    assert fitted == tokguard.fit(whole, model=MODELS[api], **ROOM) != whole
+
+
+@pytest.mark.parametrize("api", MODELS)
+@pytest.mark.parametrize("form", [list, tuple, json.dumps])
+def test_a_bare_list_gives_a_list(api, form):
+    messages = history(api)[FIELDS[api]]
+    fitted = fit_list(form(messages), MODELS[api])
+    assert type(fitted) is list
+    assert (fitted[0], fitted[-1]) == (messages[0], messages[-1])
+    assert tokguard.check(fitted, model=MODELS[api], **ROOM)
+
+
+def test_a_deque_of_messages_and_geminis_count_tokens_wrapper():
+    whole = history("gemini")
+    options = {"model": MODELS["gemini"], **ROOM}
+    wrapped = {"generateContentRequest": {**whole, "contents": deque(whole["contents"])}}
+    fitted = tokguard.fit(wrapped, **options)
+    assert fitted == {"generateContentRequest": tokguard.fit(whole, **options)}
+
+
+def chat_object(message):
+    return ChatCompletionMessage(**message) if message["role"] == "assistant" else message
+
+
+def anthropic_object(message):
+    blocks = [ToolUseBlock(**b) if b["type"] == "tool_use" else b for b in message["content"]]
+    return {**message, "content": blocks}
+
+
+@pytest.mark.parametrize(
+    ("api", "as_object"),
+    [
+        ("openai-chat", chat_object),
+        ("anthropic-messages", anthropic_object),
+        ("gemini", genai.Content.model_validate),
+    ],
+)
+def test_sdk_objects_are_kept_as_they_are(api, as_object):
+    messages = history(api)[FIELDS[api]]
+    objects = [as_object(message) for message in messages]
+    expected = [objects[messages.index(message)] for message in fit_list(messages, MODELS[api])]
+    assert list(map(id, fit_list(objects, MODELS[api]))) == list(map(id, expected))
+
+
+def test_what_is_kept_resumes_with_a_reply_so_that_roles_alternate():
+    messages = [say("user", "a"), say("assistant", LONG), say("user", "b")]
+    messages += [say("assistant", "c"), say("user", "d")]
+    assert [message["content"] for message in fit_list(messages)] == ["a", "c", "d"]
+
+
+def test_converse_joins_two_user_messages_that_meet():
+    messages = [say(role, [{"text": text}]) for role, text in (("user", "a"), ("assistant", LONG))]
+    messages.append(say("user", [{"text": "b"}]))
+    fitted = fit_list(messages, "us.amazon.nova-pro-v1:0")
+    assert fitted == [say("user", [{"text": "a"}, {"text": "b"}])]
+    assert messages[0] == say("user", [{"text": "a"}])
+
+
+def test_instructions_given_along_the_way_are_kept():
+    messages = [
+        say("user", "a"),
+        say("developer", "rule"),
+        say("assistant", LONG),
+        say("user", "b"),
+    ]
+    assert [message["content"] for message in fit_list(messages)] == ["a", "rule", "b"]
+
+
+def test_claudes_system_message_never_comes_before_a_user_message():
+    messages = [say("user", "a"), say("system", "rule"), say("assistant", LONG), say("user", "b")]
+    fitted = fit_list(messages, "claude-opus-4-8", api="anthropic-messages")
+    assert [message["content"] for message in fitted] == ["a", "b", "rule"]
+
+
+def test_a_history_of_user_messages_alone():
+    messages = [say("user", f"{number} {'word ' * 50}") for number in range(100)]
+    fitted = fit_list(messages)
+    assert len(fitted) > 10
+    assert fitted == [messages[0], *messages[1 - len(fitted) :]]
+
+
+def test_a_greeting_may_go_but_not_the_first_user_message():
+    messages = [say("system", "s"), say("assistant", LONG), say("user", "a")]
+    assert fit_list(messages) == [messages[0], messages[2]]
+
+
+def test_a_loop_with_no_user_message():
+    whole = request("openai-chat", Writer().turn(50, finished=False)[1:])["messages"]
+    fitted = fit_list(whole)
+    assert [message["role"] for message in fitted[:2]] == ["system", "assistant"]
+    assert fitted[1:] == whole[1 - len(fitted) :]
+
+
+def call(id):
+    return {"type": "function_call", "call_id": id, "name": "read", "arguments": "{}"}
+
+
+def output(id, text="done"):
+    return {"type": "function_call_output", "call_id": id, "output": text}
+
+
+def test_a_result_that_comes_late_goes_with_its_call():
+    items = [say("user", "a"), call("slow"), call("x"), output("x", LONG), call("y"), output("y")]
+    items += [output("slow"), call("z"), output("z")]
+    assert fit_list(items, "gpt-5") == [items[0], *items[-2:]]
+
+
+def test_call_ids_may_repeat():
+    items = [say("user", "a"), call("0"), output("0", LONG), call("0"), output("0")]
+    assert fit_list(items, "gpt-5") == [items[0], *items[-2:]]
+
+
+def test_a_compaction_and_the_result_of_a_stored_call_stay():
+    items = [output("stored"), {"type": "compaction", "encrypted_content": "c2ln"}]
+    items += [call("x"), output("x", LONG), call("y"), output("y")]
+    body = {"model": "gpt-5", "previous_response_id": "resp_1", "input": items}
+    assert tokguard.fit(body, **ROOM)["input"] == items[:2] + items[-2:]
+
+
+def test_a_server_tool_stays_with_a_result_in_a_later_message():
+    def use(kind, id):
+        return {"type": kind, "id": id, "name": "code_execution", "input": {}}
+
+    ran = {"type": "code_execution_result", "stdout": "", "stderr": "", "return_code": 0}
+    result = {"type": "code_execution_tool_result", "tool_use_id": "srv", "content": ran}
+    messages = [
+        say("user", "a"),
+        say("assistant", [use("server_tool_use", "srv"), use("tool_use", "t")]),
+        say("user", [{"type": "tool_result", "tool_use_id": "t", "content": LONG}]),
+        say("assistant", [result]),
+        say("user", "b"),
+    ]
+    assert fit_list(messages, "claude-sonnet-4-5") == [messages[0], messages[-1]]
+
+
+@pytest.mark.parametrize(
+    ("body", "part"),
+    [
+        ({"input": [say("user", "a"), call("x"), output("x", LONG)]}, r"input\[2\]"),
+        ({"messages": [say("user", LONG), say("assistant", "b"), say("user", "c")]}, r"ges\[0\]"),
+        ({"messages": [say("system", LONG), say("user", "a")]}, "the system prompt"),
+        (
+            {"input": "a", "tools": [{"type": "function", "name": "f", "description": LONG}]},
+            "tools",
+        ),
+        ({"input": LONG}, "the messages"),
+        ({"contents": [LONG, "What does it say?"]}, "the messages"),
+    ],
+)
+def test_the_error_names_the_largest_part_and_the_figures(body, part):
+    with pytest.raises(tokguard.ContextExceeded, match=f"largest part is .*{part}") as caught:
+        tokguard.fit(body, model="gpt-4o", **ROOM)
+    assert caught.value.verdict.projected > caught.value.verdict.window == 1_500
+    assert "many words" not in str(caught.value)
+
+
+def test_a_single_prompt_that_fits_comes_back_equal():
+    assert tokguard.fit('{"model": "gpt-5", "input": "Hi"}') == {"model": "gpt-5", "input": "Hi"}
+
+
+@pytest.mark.parametrize(
+    ("body", "error"),
+    [
+        (b'{"model": "gpt-4o", "messages": [', tokguard.InvalidRequestError),
+        ({"model": "gpt-4o", "messages": [7]}, tokguard.InvalidRequestError),
+        ({"model": "no-such-model", "messages": [say("user", "a")]}, tokguard.UnknownModelError),
+        (7, TypeError),
+    ],
+)
+def test_bad_input_raises_as_check_does(body, error):
+    with pytest.raises(error):
+        tokguard.fit(body)
