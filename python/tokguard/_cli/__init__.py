@@ -1,0 +1,36 @@
+"""The `tokguard` command."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from ._arguments import parser
+from ._output import BAD_INPUT, complain
+
+# What a shell reports for a program that SIGINT or SIGPIPE has ended.
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs the command, and returns its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # In JSON, a lone surrogate comes out as its own escape.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+    try:
+        args = parser().parse_args(argv)
+        return int(args.run(args))
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except MemoryError:
+        complain("out of memory")
+        return BAD_INPUT
+    except OSError as error:  # a failure to read has been reported where it arose
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit would flush again
+        if isinstance(error, BrokenPipeError):
+            return _PIPE_CLOSED
+        complain(f"cannot write the output: {error.strerror}")
+        return BAD_INPUT

@@ -1,0 +1,81 @@
+"""The commands and their options."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Callable
+
+from . import _check, _count, _models, _trim
+
+_APIS = ("openai-chat", "openai-responses", "anthropic-messages", "gemini", "bedrock-converse")
+_METHODS = ("auto", "fast", "exact", "wire", "chars")
+_TOKENS = re.compile(r"(\d{1,9}|\d{1,3}(?:[,_]\d{3}){1,2})([km]?)", re.ASCII | re.IGNORECASE)
+_SCALE = {"": 1, "k": 1_000, "m": 1_000_000}
+_MOST_TOKENS = 1_000_000_000
+_REQUESTS = "a JSON request, JSON Lines of requests, or a batch file; - is standard input"
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="tokguard",
+        description="Count the tokens in LLM requests, and check them against the model's window.",
+        epilog="Exit status: 0 when all fits, 1 when a request does not, 2 on bad input.",
+    )
+    commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(
+        name: str, run: Callable[[argparse.Namespace], int], summary: str
+    ) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        added.set_defaults(run=run)
+        return added
+
+    check = command("check", _check.run, "say whether requests fit the model's window")
+    fit = command("fit", _trim.run, "drop a request's oldest turns until it fits, and print it")
+    count = command("count", _count.run, "count the tokens in text files")
+    models = command("models", _models.run, "show the limits of one model, or of all")
+
+    check.add_argument("files", nargs="+", metavar="FILE", help=_REQUESTS)
+    fit.add_argument("files", nargs=1, metavar="FILE", help=_REQUESTS)
+    count.add_argument("files", nargs="+", metavar="FILE", help="UTF-8 text; - is standard input")
+    models.add_argument("name", nargs="?", metavar="NAME", help="an id, such as azure/gpt-4o")
+
+    for each in (check, fit, count):
+        each.add_argument("-m", "--model", help="the model; overrides one that a request names")
+        each.add_argument("--method", choices=_METHODS, default="auto", help="how text is counted")
+    for each in (check, fit):
+        each.add_argument(
+            "--api",
+            choices=_APIS,
+            metavar="API",
+            help=f"{', '.join(_APIS)}; by default, told from the request",
+        )
+        each.add_argument(
+            "--window",
+            type=_tokens(least=1),
+            metavar="TOKENS",
+            help="replaces the model's limits; such as 32768 or 200k",
+        )
+        each.add_argument(
+            "--reserve",
+            type=_tokens(least=0),
+            metavar="TOKENS",
+            help="room to keep for the output; by default, the request's output cap",
+        )
+    for each in (check, count, models):
+        each.add_argument("--json", action="store_true", help="print JSON, one object a line")
+    return top
+
+
+def _tokens(least: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if found := _TOKENS.fullmatch(text.strip()):
+            tokens = int(found[1].replace(",", "")) * _SCALE[found[2].lower()]
+            if least <= tokens <= _MOST_TOKENS:
+                return tokens
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a whole number from {least} to {_MOST_TOKENS:,}, such as 8192 or 128k"
+        )
+
+    return parse

@@ -1,0 +1,99 @@
+"""`fit`, `count` and `models`."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+import tokguard
+
+EXAMPLE = Path(__file__).parents[2] / "examples/request.json"
+BODY = json.loads(EXAMPLE.read_bytes())
+WINDOW = tokguard.check(BODY).projected - 1
+TIGHT = ("--window", WINDOW, "--reserve", 0)
+
+
+def test_fit_prints_the_trimmed_request_and_says_what_it_kept(run, write):
+    result = run("fit", EXAMPLE, *TIGHT)
+    fitted = tokguard.fit(BODY, window=WINDOW, reserve=0)
+    assert (result.status, result.objects) == (0, [fitted])
+    assert f"kept {len(fitted['messages'])} of 11 messages" in result.err
+    assert run("check", write("fitted.json", result.out.encode()), *TIGHT).status == 0
+
+
+def test_fit_passes_a_request_that_fits_in_silence(run, write):
+    body = {"model": "gpt-5", "input": "half an emoji \ud83d, and 汉字"}
+    result = run("fit", write("a.json", body))
+    assert (result.status, result.objects, result.err) == (0, [body], "")
+
+
+def test_fit_keeps_batch_entries_and_leaves_out_what_cannot_fit(run, write):
+    hopeless = {**BODY, "system": "word " * 10_000}
+    entries = [{"custom_id": "a", "params": hopeless}, {"custom_id": "b", "params": BODY}]
+    result = run("fit", write("a.jsonl", *entries), *TIGHT)
+    fitted = tokguard.fit(BODY, window=WINDOW, reserve=0)
+    assert (result.status, result.objects) == (1, [{"custom_id": "b", "params": fitted}])
+    assert re.search(r"a\.jsonl:1 \(a\): .*the system prompt", result.err)
+
+
+@pytest.mark.parametrize("content", [b"{", b"{}"])
+def test_fit_on_bad_input(run, write, content):
+    assert run("fit", write("a.json", content))[:2] == (2, "")
+
+
+def test_count_gives_each_file_and_a_total(run, write):
+    files = write("a.txt", b"x" * 8_000), write("b.txt", b"y" * 40)
+    lines = run("count", *files, "--method=wire").out.splitlines()
+    assert [line.strip() for line in lines] == [
+        "~2,000 tok  a.txt",
+        "~10 tok  b.txt",
+        "~2,010 tok  total",
+    ]
+
+
+def test_an_exact_count_has_no_tilde(run, write):
+    name = write("a.txt", b"Stop at <|endoftext|> please.")
+    assert run("count", name, "-m", "gpt-4o", "--method=exact").out.strip() == "11 tok  a.txt"
+
+
+def test_count_ignores_a_byte_order_mark_and_crlf(run, write):
+    name = write("a.txt", b"\xef\xbb\xbf" + b"abc\r\n" * 100)
+    result = run("count", name, "--json", "--method=wire")
+    assert result.objects == [{"file": "a.txt", "tokens": 100}]
+
+
+def test_count_goes_on_past_a_bad_file(run, write):
+    status, out, err = run("count", write("a.png", b"\x89PNG"), "missing", write("b.txt", b"hi"))
+    assert status == 2
+    assert "b.txt" in out
+    assert re.fullmatch(r"tokguard: a\.png:1: not UTF-8.*\ntokguard: missing: cannot .*\n", err)
+
+
+def test_count_with_no_vocabulary(run, write):
+    result = run("count", write("a.txt", b"hi"), "-m", "claude-sonnet-4-5", "--method=exact")
+    assert (result.status, result.out) == (2, "")
+    assert "claude-sonnet-4-5" in result.err
+
+
+def test_models_shows_one(run):
+    row = run("models", "GPT-5").out.splitlines()[1]
+    assert row.split()[:4] == ["openai", "400,000", "272,000", "128,000"]
+    assert run("models", "gpt-5", "--json").objects == [tokguard.models.get("gpt-5").to_dict()]
+
+
+def test_models_lists_all(run):
+    rows = [line.split() for line in run("models").out.splitlines()]
+    assert len(rows) > 2_000
+    assert ["openai", "128,000", "-", "16,384"] in [row[:4] for row in rows if row[-1] == "gpt-4o"]
+
+
+def test_models_suggests_a_near_match(run):
+    status, _, err = run("models", "gpt4o")
+    assert status == 2
+    assert "near matches: gpt-4o" in err
+
+
+def test_no_command_is_a_usage_error(run):
+    status, _, err = run()
+    assert status == 2
+    assert err.startswith("usage: tokguard")
