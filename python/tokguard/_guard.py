@@ -150,9 +150,10 @@ class Call:
         return self
 
     async def __aenter__(self) -> Call:
+        if not self._guard._remote:
+            return self.__enter__()
         needed, optional = self._start()
-        if self._guard._budgets:
-            self._hold = await areserve_all(self._guard._budgets, self._holder, needed, optional)
+        self._hold = await areserve_all(self._guard._budgets, self._holder, needed, optional)
         return self
 
     # Cancellation, Ctrl-C and a closed generator are not `Exception`s. They are the caller hanging

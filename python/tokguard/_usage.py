@@ -66,7 +66,9 @@ class UsageReader:
 
     def feed(self, chunk: object) -> None:
         """Take the next piece: bytes or text split anywhere, or one event as a dict or object."""
-        if isinstance(chunk, (bytes, bytearray, memoryview)):
+        if isinstance(chunk, bytes):
+            self._scanner.feed(chunk)
+        elif isinstance(chunk, (bytearray, memoryview)):
             self._scanner.feed(bytes(chunk))
         elif isinstance(chunk, str):
             self._scanner.feed(chunk.encode(errors="replace"))
@@ -87,9 +89,10 @@ class UsageReader:
         counts = self._scanner.usage
         if counts is None:
             return None
-        usage = Usage(*counts)
-        if self._scanner.server_loop:
-            object.__setattr__(usage, "_server_loop", True)
+        usage = object.__new__(Usage)  # the scanner's counts need none of the constructor's checks
+        fields = vars(usage)
+        fields.update(zip(_COUNTS, counts, strict=True))
+        fields["_server_loop"] = self._scanner.server_loop
         return usage
 
 

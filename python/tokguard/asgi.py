@@ -55,13 +55,14 @@ class GuardMiddleware:
         if route is None:
             return await self.app(scope, receive, send)
 
-        call, holder = None, None
+        call, holder, limit = None, None, self._max_body_bytes
+        length, coding, accepted = _body_headers(scope["headers"])
         try:
-            body = await _read_body(scope, receive, self._max_body_bytes)
-            if body is None:
+            if length > limit:
+                raise too_large(limit)
+            if (body := await _read_body(receive, limit)) is None:
                 return None
-            coding = _header(scope["headers"], b"content-encoding")
-            request = inflate_request(body, coding, self._max_body_bytes)
+            request = inflate_request(body, coding, limit) if coding else body
             if route.covers(request):
                 holder = await self._holder_of(scope)
                 call = self._guard.admit(request, holder=holder, model=route.model, api=route.api)
@@ -71,24 +72,29 @@ class GuardMiddleware:
             holder = await self._holder_of(scope) if holder is None else holder
             return await self._refuse(error, route, holder, call, send)
 
-        receive = _replay(body, receive)
         if call is None:
-            return await self.app(scope, receive, send)
-        exchange = _Exchange(call, receive, send)
+            return await self.app(scope, _Replay(body, receive).receive, send)
+        exchange, crashed = _Exchange(call, body, receive, send), True
         try:
-            return await exchange.run(self.app, scope)
+            if accepted and (readable := readable_codings(accepted)) != accepted:
+                _accept_only(readable, scope)
+            await self.app(scope, exchange.receive, exchange.send)
+            crashed = False
+        except BaseException as error:
+            exchange.hung_up |= not isinstance(error, Exception)
+            raise
         finally:
+            if not call._ended:
+                await call._afinish(failed=exchange.failed(crashed))
             if self._on_decision is not None:
-                decision = Decision(
-                    call._holder, route.api, exchange.status, call.estimate, call.usage
-                )
-                await areport(self._on_decision, decision)
+                outcome = exchange.status, call.estimate, call.usage
+                await areport(self._on_decision, Decision(call._holder, route.api, *outcome))
 
     async def _holder_of(self, scope: _Message) -> str:
         holder = self._holder(scope) if callable(self._holder) else self._holder
-        if isinstance(holder, str):
-            return holder
-        return holder_name(await holder if inspect.isawaitable(holder) else holder)
+        if not isinstance(holder, (str, bytes)) and inspect.isawaitable(holder):
+            holder = await holder
+        return holder_name(holder)
 
     async def _refuse(
         self, error: TokguardError, route: Route, holder: str, call: Call | None, send: _Send
@@ -104,43 +110,35 @@ class GuardMiddleware:
             )
 
 
-class _Exchange:
-    """One admitted request, as it passes between the server and the application."""
+class _Replay:
+    """A server's `receive`, as it was before the body was read from it."""
 
-    def __init__(self, call: Call, receive: _Receive, send: _Send) -> None:
-        self._call = call
+    hung_up = False
+
+    def __init__(self, body: bytes, receive: _Receive) -> None:
+        self._body: bytes | None = body
         self._receive = receive
-        self._send = send
-        self._reply: Reply | None = None
-        self._unsent = math.inf
-        self._hung_up = False
-
-    @property
-    def status(self) -> int | None:
-        return None if self._reply is None else self._reply.status
-
-    async def run(self, app: Callable[..., Awaitable[None]], scope: _Message) -> None:
-        crashed = True
-        try:
-            # In place, as routers do: outer middleware reads what they leave in the scope.
-            scope["headers"] = [
-                (name, readable_codings(value.decode("latin-1")).encode("latin-1"))
-                if name == b"accept-encoding"
-                else (name, value)
-                for name, value in scope["headers"]
-            ]
-            await app(scope, self.receive, self.send)
-            crashed = False
-        except BaseException as error:
-            self._hung_up |= not isinstance(error, Exception)
-            raise
-        finally:
-            await self._settle(crashed)
 
     async def receive(self) -> _Message:
+        body, self._body = self._body, None
+        if body is not None:
+            return {"type": "http.request", "body": body, "more_body": False}
         message = await self._receive()
-        self._hung_up |= message["type"] == "http.disconnect"
+        self.hung_up |= message["type"] == "http.disconnect"
         return message
+
+
+class _Exchange(_Replay):
+    """One admitted request, as it passes between the server and the application."""
+
+    status: int | None = None
+    _reply: Reply | None = None
+    _unsent = math.inf
+
+    def __init__(self, call: Call, body: bytes, receive: _Receive, send: _Send) -> None:
+        super().__init__(body, receive)
+        self._call = call
+        self._send = send
 
     async def send(self, message: _Message) -> None:
         if message["type"] == "http.response.start":
@@ -150,44 +148,55 @@ class _Exchange:
             self._unsent -= len(chunk)
             if self._unsent <= 0 or not message.get("more_body"):
                 # First, so that a client who has its whole reply also has its refund.
-                await self._settle(crashed=False)
+                await self._call._afinish(failed=self.failed(crashed=False))
         try:
             await self._send(message)
         except OSError:
-            self._hung_up = True
+            self.hung_up = True
             raise
+
+    def failed(self, crashed: bool) -> bool:
+        """Whether the call went wrong on the gateway's side, and not on the client's."""
+        status = self.status or 500
+        # An application that gives up on a lost client may say anything, but not that it refused.
+        refused = 300 <= status < _CLIENT_CLOSED_REQUEST
+        return refused or ((crashed or status >= 300) and not self.hung_up)
 
     def _start(self, message: _Message) -> _Message:
         headers = list(message.get("headers", ()))
-        self._reply = Reply(self._call, message["status"], _header(headers, b"content-encoding"))
-        self._unsent = _declared_length(headers) or math.inf
+        length, coding, _ = _body_headers(headers)
+        self.status = status = message["status"]
+        self._reply = Reply(self._call, status, coding)
+        self._unsent = length or math.inf
         if (hold := self._call._hold) is not None:
             # A provider's own headers of these names tell of the gateway's account.
             headers = [pair for pair in headers if pair[0].lower() not in RATE_LIMIT_HEADERS]
             headers += rate_limit_headers(hold._limit, hold._remaining, hold._reset)
         return {**message, "headers": headers}
 
-    async def _settle(self, crashed: bool) -> None:
-        reply, status = self._reply, self.status
-        failed = crashed or reply is None or not reply.ok
-        # An application that gives up on a lost client may say anything, but not that it refused.
-        refused = status is not None and 300 <= status < _CLIENT_CLOSED_REQUEST
-        await self._call._afinish(failed=refused or (failed and not self._hung_up))
+
+def _body_headers(headers: Iterable[tuple[bytes, bytes]]) -> tuple[float, str, str]:
+    """Content-Length or 0, Content-Encoding and Accept-Encoding, in one pass."""
+    length, coding, accepted = 0.0, "", ""
+    for name, value in headers:
+        name = name.lower()
+        if name == b"content-length" and value.isdigit():
+            length = float(value)  # `int` refuses very long numbers
+        elif name == b"content-encoding":
+            coding += ("," if coding else "") + value.decode("latin-1")
+        elif name == b"accept-encoding":
+            accepted += ("," if accepted else "") + value.decode("latin-1")
+    return length, coding, accepted
 
 
-def _header(headers: Iterable[tuple[bytes, bytes]], name: bytes) -> str:
-    return b",".join([value for key, value in headers if key.lower() == name]).decode("latin-1")
+def _accept_only(codings: str, scope: _Message) -> None:
+    # In place, as routers do: outer middleware reads what they leave in the scope.
+    others = [pair for pair in scope["headers"] if pair[0].lower() != b"accept-encoding"]
+    scope["headers"] = [*others, (b"accept-encoding", codings.encode("latin-1"))]
 
 
-def _declared_length(headers: Iterable[tuple[bytes, bytes]]) -> float:
-    declared = _header(headers, b"content-length")
-    return float(declared) if declared.isdecimal() else 0  # `int` refuses very long numbers
-
-
-async def _read_body(scope: _Message, receive: _Receive, limit: int) -> bytes | None:
+async def _read_body(receive: _Receive, limit: int) -> bytes | None:
     """The whole body, or `None` if the client left before sending it."""
-    if _declared_length(scope["headers"]) > limit:
-        raise too_large(limit)
     chunks, size = [], 0
     while (message := await receive())["type"] == "http.request":
         chunks.append(message.get("body", b""))
@@ -197,13 +206,3 @@ async def _read_body(scope: _Message, receive: _Receive, limit: int) -> bytes | 
         if not message.get("more_body"):
             return b"".join(chunks)
     return None
-
-
-def _replay(body: bytes, receive: _Receive) -> _Receive:
-    """`receive`, as it was before the body was read from it."""
-    unread: list[_Message] = [{"type": "http.request", "body": body, "more_body": False}]
-
-    async def replayed() -> _Message:
-        return unread.pop() if unread else await receive()
-
-    return replayed

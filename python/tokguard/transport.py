@@ -165,7 +165,7 @@ class _Exchange:
         response = self.library.Response(status, headers=headers, stream=stream)
         return response, self._decision(status, error)
 
-    def follow(self, response: Any, stream: type[_Body], base: type) -> bool:
+    def follow(self, response: Any, stream: type, base: type) -> bool:
         """Read the response as the client does. False when there is nothing left to wait for."""
         assert self._call is not None
         # A cache or a mock hands back a response that is already read, and so already inflated.

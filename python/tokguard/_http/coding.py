@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Iterator
+from functools import lru_cache
 
 from .._errors import InvalidRequestError, RequestTooLargeError
 
@@ -75,6 +76,7 @@ def inflate_request(body: bytes, coding: str, limit: int) -> bytes:
     return b"".join(pieces)
 
 
+@lru_cache(maxsize=32)
 def readable_codings(accepted: str) -> str:
     """An `Accept-Encoding` less the codings that would hide a response's usage."""
     offers = accepted.split(",")

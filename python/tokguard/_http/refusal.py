@@ -17,7 +17,7 @@ from .coding import UnreadableCoding
 
 Headers = list[tuple[bytes, bytes]]
 
-RATE_LIMIT_HEADERS = (
+_LIMIT, _REMAINING, _RESET = RATE_LIMIT_HEADERS = (
     b"x-ratelimit-limit-tokens",
     b"x-ratelimit-remaining-tokens",
     b"x-ratelimit-reset-tokens",
@@ -95,9 +95,12 @@ def refuse(error: TokguardError, dialect: str) -> Refusal:
 
 def rate_limit_headers(limit: int | None, remaining: int | None, reset: float | None) -> Headers:
     """OpenAI's `x-ratelimit-*-tokens` headers, for the figures that are known."""
-    values = (limit, remaining, None if reset is None else f"{math.ceil(reset)}s")
-    pairs = zip(RATE_LIMIT_HEADERS, values, strict=True)
-    return [(name, str(value).encode()) for name, value in pairs if value is not None]
+    if limit is None or remaining is None:
+        return []
+    headers = [(_LIMIT, b"%d" % limit), (_REMAINING, b"%d" % remaining)]
+    if reset is not None:
+        headers.append((_RESET, b"%ds" % math.ceil(reset)))
+    return headers
 
 
 def _status_and_code(error: TokguardError) -> tuple[int, str]:

@@ -21,7 +21,7 @@ class Reply:
         self.ok = 200 <= status < 300
         self._call = call
         self._inflater = None
-        if self.ok and not is_identity(coding):
+        if coding and self.ok and not is_identity(coding):
             with suppress(UnreadableCoding):
                 self._inflater = Inflater(coding)
             call._unreadable = self._inflater is None
