@@ -3,7 +3,6 @@
 from functools import partial
 
 import tiktoken
-
 import tokguard
 
 MODEL = "gpt-4o"

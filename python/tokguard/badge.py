@@ -80,7 +80,7 @@ def _ring(meter: Meter) -> str:
     track = "" if window else ' stroke-dasharray="7.5 5"'
     return (
         '<svg viewBox="0 0 20 20" fill="none" stroke-width="3.5" aria-hidden="true">'
-        f'<{circle} stroke="#8885"{track}/>'
+        f'<{circle} stroke="#8884"{track}/>'
         f'<{circle} class="tokguard-fill" stroke="{_RING_COLOURS[tier(meter)]}"'
         f' stroke-dasharray="{filled:.1f} 100" transform="rotate(-90 10 10)"/></svg>'
     )

@@ -4,7 +4,6 @@ import pickle
 from xml.etree import ElementTree
 
 import pytest
-
 from tokguard import Meter, badge
 
 

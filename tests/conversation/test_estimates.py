@@ -5,14 +5,13 @@ import io
 import random
 
 import pytest
+import tokguard
 from anthropic.types import Message
 from chat_shapes import ANSWER, CHAT, CONVERSE, GEMINI, MESSAGES, QUESTION, RESPONSES, SYSTEM
 from google.genai import types as genai
 from openai.types.chat import ChatCompletionMessage
 from openai.types.responses import ResponseFunctionToolCall, ResponseReasoningItem
 from PIL import Image
-
-import tokguard
 from tokguard import Conversation, badge
 
 

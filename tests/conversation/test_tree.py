@@ -3,9 +3,8 @@ import pickle
 import uuid
 
 import pytest
-from chat_shapes import CHAT, QUESTION
-
 import tokguard
+from chat_shapes import CHAT, QUESTION
 from tokguard import Conversation, InvalidRequestError, Usage, _ruler
 
 USER, ANSWER = CHAT.user(QUESTION), CHAT.answer
