@@ -34,6 +34,12 @@ def test_the_status_and_the_bar_turn_at_the_same_token(run):
         assert re.search(rf"\[[#=]{{48}}\]  {percent}", result.out)
 
 
+def test_the_bar_is_of_the_input_cap_where_that_is_the_nearer_limit(run):
+    out = run("check", EXAMPLE, "--model=gpt-5").out
+    assert re.search(r"\[#\.+\]  1% of 272,000", out)
+    assert "reserve" not in out
+
+
 def test_options_reach_the_check(run):
     given = {"model": "gpt-4o", "api": "anthropic-messages", "method": "wire", "reserve": 0}
     flags = (f"--{name}={value}" for name, value in given.items())
@@ -105,6 +111,11 @@ def test_batch_files(run, write, content, label):
     assert last["total"]["fit"] == 1
 
 
+def test_an_indented_array_named_as_json_lines(run, write):
+    name = write("a.jsonl", json.dumps([OPENAI] * 2, indent=2).encode())
+    assert run("check", name, "--json").objects[-1]["total"]["fit"] == 2
+
+
 def test_an_embeddings_batch_is_not_taken_for_a_prompt(run, write):
     entry = {**OPENAI, "url": "/v1/embeddings", "body": {"model": "gpt-4o", "input": "a"}}
     status, _, err = run("check", write("a.jsonl", entry))
@@ -147,6 +158,9 @@ def test_a_file_reads_the_same_however_it_was_saved(run, write, save, copies, in
         (b"", "a.json: empty"),
         (b'{\n"model": "gpt-4o",\n"messages": [,]\n}', "a.json:3: not valid JSON at column 14"),
         (b'{\n"model": "gpt-4o"', "a.json:2: not valid JSON at column 18: it ends too soon"),
+        (b'{"messages": [1,]}', "trailing comma"),
+        (b"// a request\n{}", "a.json:1: not valid JSON at column 1: JSON has no comments"),
+        (b"```json\n{}\n```", "a.json:1: not valid JSON at column 1: remove the Markdown fence"),
         (b'{\n"a": "Gr\xfc\xdf"}', "a.json:2: not UTF-8"),
         (json.dumps(SMALL).encode("utf-16"), "a.json:1: not UTF-8"),
         (b"[" * 100_000, "a.json:1: nested more than 200"),

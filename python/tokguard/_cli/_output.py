@@ -51,9 +51,9 @@ def complain(message: str) -> None:
 
 
 def explain(error: TokguardError) -> str:
-    """An error's message, with the remedy that the command line offers."""
+    """An error's message, with the command line's remedy in place of the library's."""
     if isinstance(error, UnknownModelError):
-        return f"{error}. On the command line, pass --model or --window"
+        return f"{str(error).rsplit('; ', 1)[0]}; pass --model or --window"
     return str(error)
 
 

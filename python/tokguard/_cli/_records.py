@@ -62,7 +62,9 @@ def _read(name: str, reader: Reader) -> Iterator[Record]:
     if line is None:
         raise InputError("empty; expected a JSON request")
     first = list(_values(name, line.rstrip(), reader.line))
-    if not name.lower().endswith(_LINES_SUFFIXES) and first[0].text is None:
+    # A first line that is not JSON begins a longer value, unless the name says that it cannot.
+    by_line = name.lower().endswith(_LINES_SUFFIXES) and line.strip() not in ("{", "[")
+    if first[0].error and not by_line:
         yield from _requests(_values(name, line + reader.rest(), reader.line))
         return
     yield from _requests(iter(first))
@@ -92,8 +94,15 @@ def _values(name: str, text: str, line: int) -> Iterator[Record]:
 
 
 def _reason(error: json.JSONDecodeError) -> str:
-    if error.pos == len(error.doc):
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if not after:
         return "it ends too soon"
+    if after.startswith("```"):
+        return "remove the Markdown fence"
+    if after.startswith(("//", "/*", "#")):
+        return "JSON has no comments"
+    if before.endswith(",") and after.startswith(("}", "]")):
+        return "a trailing comma"
     message = re.sub(r"( starting)? at$", "", error.msg)
     return message[0].lower() + message[1:]
 

@@ -17,7 +17,7 @@ def print_verdict(verdict: Verdict) -> None:
     """The verdict, a bar of how full the window is, and what fills it."""
     estimate = verdict.estimate
     print(paint(printable(verdict), _colour(verdict)))
-    print(f"\n  {_bar(verdict, _BAR)}  {_percent(verdict)} of {verdict.window:,}\n")
+    print(f"\n  {_bar(verdict, _BAR)}  {_percent(verdict)} of {_limit(verdict):,}\n")
 
     for part, tokens in estimate.breakdown.items():
         if tokens:
@@ -28,10 +28,8 @@ def print_verdict(verdict: Verdict) -> None:
     print()
     used, held, free = _swatches(verdict, 1, 1, 1)
     _print_row(used, "input", f"{verdict.projected:,}", "the estimate with its margin")
-    if _held(verdict):
-        capped = _held(verdict) != verdict.reserve
-        why = "beyond the model's cap on input" if capped else "kept for the output"
-        _print_row(held, "reserved", f"{_held(verdict):,}", why)
+    if _filled(verdict) > verdict.projected:
+        _print_row(held, "reserve", f"{verdict.reserve:,}", "kept for the reply")
     _print_row(free, "headroom", f"{verdict.headroom:,}", "")
 
     if estimate.unknown:
@@ -69,25 +67,30 @@ def _print_row(swatch: str, label: str, figure: str, note: str) -> None:
     print(f"  {swatch} {label:<9}{figure:>10}  {paint(note, 'dim')}".rstrip())
 
 
-def _held(verdict: Verdict) -> int:
-    """The part of the window that input may not use."""
-    return verdict.window - verdict.projected - verdict.headroom
+def _limit(verdict: Verdict) -> int:
+    """The limit that is nearer: the window, or a cap on input alone."""
+    room = verdict.projected + verdict.headroom
+    return verdict.window if room + verdict.reserve == verdict.window else room
+
+
+def _filled(verdict: Verdict) -> int:
+    return _limit(verdict) - verdict.headroom
 
 
 def _colour(verdict: Verdict) -> Colour:
     if not verdict:
         return "red"
-    return "yellow" if verdict.headroom < verdict.window * (1 - _NEARLY_FULL) else "green"
+    return "yellow" if _filled(verdict) >= _limit(verdict) * _NEARLY_FULL else "green"
 
 
 def _percent(verdict: Verdict) -> str:
-    """Never 100% for a request that is over, nor 0% for any."""
-    return f"{-(100 * (verdict.headroom - verdict.window) // verdict.window):,}%"
+    """Rounded up, so that a request that is over never shows 100%."""
+    return f"{-(-100 * _filled(verdict) // _limit(verdict)):,}%"
 
 
 def _bar(verdict: Verdict, width: int) -> str:
-    whole = max(verdict.window, verdict.window - verdict.headroom)
-    filled = max(1, round(width * (verdict.window - verdict.headroom) / whole))
+    whole = max(_limit(verdict), _filled(verdict))
+    filled = max(1, round(width * _filled(verdict) / whole))
     used = max(1, round(width * verdict.projected / whole))
     bar = "".join(_swatches(verdict, used, filled - used, width - filled))
     return bar if at_terminal() else f"[{bar}]"

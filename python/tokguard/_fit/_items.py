@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ _REASONING_FIELDS = frozenset(
     }
 )
 _REASONING_TYPES = ("thinking", "redacted_thinking", "reasoning")
-_CALL_FIELDS = frozenset({"functionCall", "function_call"})
+_REPLY_FIELDS = frozenset({"type", "id", "functionCall", "function_call"})
 _RESULT_FIELDS = frozenset({"functionResponse", "function_response", "toolResult"})
 
 
@@ -32,8 +32,8 @@ class Kind(Enum):
 
 class Item(NamedTuple):
     kind: Kind
-    reasons: bool = False
-    call_ids: tuple[str, ...] = ()
+    reasons: bool
+    call_ids: Sequence[str]
     """The calls that it makes or answers, in the APIs that let other messages come between."""
 
 
@@ -46,38 +46,45 @@ def fields(value: object) -> dict[str, Any]:
 def classify(message: object) -> Item:
     """The part that a message plays. The core has already found it well formed."""
     own = fields(message)
-    content = plain(own.get("content") or own.get("parts"))
-    listed = content if isinstance(content, (list, tuple)) else [content]
-    parts = [own, *map(fields, listed)]
-    given = {name for part in parts for name, value in part.items() if value}
-    types = [part.get("type") for part in parts]
-    return Item(
-        _kind(own, given, types),
-        reasons=bool(given & _REASONING_FIELDS) or any(t in _REASONING_TYPES for t in types),
-        call_ids=tuple(found for found in _call_ids(parts) if isinstance(found, str)),
-    )
+    content = own.get("content") or own.get("parts") or ()
+    parts = [own]
+    if not isinstance(content, str):
+        content = plain(content)
+        parts += map(fields, content if isinstance(content, (list, tuple)) else [content])
+
+    reasons = answers = False
+    call_ids = []
+    for part in parts:
+        kind = str(part.get("type"))
+        reasons = reasons or kind in _REASONING_TYPES or _has(part, _REASONING_FIELDS)
+        answers = answers or kind == "tool_result" or _has(part, _RESULT_FIELDS)
+        if kind.endswith(("tool_use", "approval_request")):
+            found = part.get("id")
+        else:
+            found = part.get("call_id") or part.get("tool_use_id") or part.get("approval_request_id")
+        if isinstance(found, str):
+            call_ids.append(found)
+    return Item(_kind(own, answers), reasons, call_ids)
 
 
-def _kind(own: dict[str, Any], given: set[str], types: list[object]) -> Kind:
-    role, kind = plain(own.get("role")), str(own.get("type"))
+def _kind(own: dict[str, Any], answers: bool) -> Kind:
+    role, kind = own.get("role"), str(own.get("type"))
+    if isinstance(role, Enum):
+        role = role.value
     if role in ("system", "developer") or kind == "compaction":
         return Kind.PINNED
     if role in ("assistant", "model"):
         return Kind.REPLY
-    if role in ("tool", "function") or "tool_result" in types or given & _RESULT_FIELDS:
+    if answers or role in ("tool", "function"):
         return Kind.RESULT
-    if role or "parts" in given:
+    if role or own.get("parts"):
         return Kind.USER
     if kind.endswith(("_output", "_response")) and own.get("execution") != "server":
         return Kind.RESULT
-    if given & {"type", "id", *_CALL_FIELDS}:
+    if _has(own, _REPLY_FIELDS):
         return Kind.REPLY
     return Kind.PINNED  # Gemini's SDK joins bare strings and parts into one user message
 
 
-def _call_ids(parts: list[dict[str, Any]]) -> Iterable[object]:
-    for part in parts:
-        if str(part.get("type")).endswith(("tool_use", "approval_request")):
-            yield part.get("id")
-        else:
-            yield part.get("call_id") or part.get("tool_use_id") or part.get("approval_request_id")
+def _has(part: dict[str, Any], names: frozenset[str]) -> bool:
+    return not names.isdisjoint(part) and any(map(part.get, names))

@@ -24,7 +24,7 @@ class Plan(NamedTuple):
 
 
 class _Cut(NamedTuple):
-    index: int
+    at: int
     turn: int
     """How many turns come before it."""
     leans: bool = False
@@ -58,18 +58,18 @@ class History:
         older = [
             cut
             for cut in cuts
-            if cut.index < opening and not (old_calls_need_reasoning and cut.leans and cut.calls)
+            if cut.at < opening and not (old_calls_need_reasoning and cut.leans and cut.calls)
         ]
         yield [Plan(index) for index in self._steps(older, room)]
 
         asked = [_Cut(index, index) for index in range(opening, self._latest + 1)]
         yield [Plan(index) for index in self._steps(asked, room)]
 
-        rounds = [cut for cut in cuts if cut.index > self._latest]
+        rounds = [cut for cut in cuts if cut.at > self._latest]
         if rounds:
-            end = rounds[0].index
+            end = rounds[0].at
             least = max(self._latest, 0)
-            starts = [*(cut.index for cut in older[-1:]), opening]
+            starts = [*(cut.at for cut in older[-1:]), opening]
             cheap = (i for i in starts if self._cost(i, end) <= room * _LEAST_STEP)
             for start in dict.fromkeys([next(cheap, least), least]):
                 yield from self._loop_stages(rounds, range(start, end), room)
@@ -83,7 +83,7 @@ class History:
 
         # A model that reasons once, at the start of its turn, must be shown that round again.
         if alone and (leaning := rounds[alone[-1].turn + 1 :]):
-            reasoned = range(alone[-1].index, leaning[0].index)
+            reasoned = range(alone[-1].at, leaning[0].at)
             room -= self._cost(reasoned.start, reasoned.stop)
             also = [*lead, *reasoned]
             yield [Plan(index, also) for index in self._steps(leaning, room)]
@@ -93,16 +93,16 @@ class History:
         if not cuts:
             return
         last = cuts[0]
-        yield last.index
+        yield last.at
         for cut, following in pairwise(cuts[1:]):
-            enough = self._cost(last.index, cut.index) >= room * _LEAST_STEP
+            enough = self._cost(last.at, cut.at) >= room * _LEAST_STEP
             lasting = cut.turn - last.turn >= _TURNS_A_STEP
-            full = self._cost(last.index, following.index) > room * _GREATEST_STEP
+            full = self._cost(last.at, following.at) > room * _GREATEST_STEP
             if (enough and lasting) or full:
                 last = cut
-                yield cut.index
+                yield cut.at
         if len(cuts) > 1:
-            yield cuts[-1].index
+            yield cuts[-1].at
 
     def _cost(self, start: int, end: int) -> int:
         return self._totals[end] - self._totals[start]
