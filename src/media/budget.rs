@@ -58,3 +58,34 @@ impl Budget {
         Some((output, share))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use miniz_oxide::deflate::compress_to_vec;
+
+    use super::*;
+
+    #[test]
+    fn inflates_a_stream_that_fits() {
+        let text = b"so much depends ".repeat(500);
+        let found = Budget::for_file(0).inflate(&compress_to_vec(&text, 6));
+        assert_eq!(found, Some((text, 1.0)));
+    }
+
+    #[test]
+    fn a_bomb_stops_at_half_the_budget() {
+        let stream = compress_to_vec(&vec![0; 1 << 22], 6);
+        let (start, share) = Budget::for_file(stream.len()).inflate(&stream).unwrap();
+        assert_eq!(start.len(), stream.len() * 24);
+        assert!(share < 0.05);
+    }
+
+    #[test]
+    fn empty_blocks_are_paid_for() {
+        // Four empty blocks with the fixed tables, of ten bits each.
+        let stream = [0x02, 0x08, 0x20, 0x80, 0x00].repeat(1000);
+        let budget = Budget::for_file(stream.len());
+        assert_eq!(budget.inflate(&stream), None);
+        assert!(budget.is_spent());
+    }
+}

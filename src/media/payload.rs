@@ -87,7 +87,7 @@ impl<'a> Payload<'a> {
                 ref starts,
                 digits,
             } => {
-                let rest = text[*starts.get(first / STRIDE)?..]
+                let rest = text[*starts.get(first / STRIDE).unwrap_or(&text.len())..]
                     .iter()
                     .copied()
                     .filter(is_digit);
@@ -140,4 +140,69 @@ impl<'a> Payload<'a> {
 
 pub fn big_endian(bytes: &[u8]) -> u64 {
     bytes.iter().fold(0, |n, &byte| n << 8 | u64::from(byte))
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+
+    use super::*;
+
+    #[test]
+    fn every_spelling_gives_the_same_slices() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for len in (0..12).chain([191, 192, 193, 384, 5000]) {
+            let bytes: Vec<_> = (0..len).map(|_| random.u8(..)).collect();
+            let plain = STANDARD.encode(&bytes).into_bytes();
+            let wrap = |columns, end: &[u8]| plain.chunks(columns).collect::<Vec<_>>().join(end);
+            let url_safe = URL_SAFE_NO_PAD.encode(&bytes).into_bytes();
+            let padded = [b" \n", &plain[..], b"\n"].concat();
+            for text in [
+                wrap(76, b"\r\n"),
+                wrap(61, b"\n    "),
+                wrap(1, b" "),
+                url_safe,
+                padded,
+            ] {
+                let file = Payload::from_base64(&text);
+                assert_eq!(file.len(), len);
+                assert_eq!(file.slice(len + 1, 1), None);
+                for _ in 0..200 {
+                    let (at, count) = (random.usize(..=len), random.usize(..700));
+                    assert_eq!(
+                        file.slice(at, count).unwrap(),
+                        &bytes[at..len.min(at + count)]
+                    );
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn only_the_digits_asked_for_are_decoded() {
+        let file = Payload::from_base64(b"YWJj!!!!ZGVm");
+        assert_eq!(
+            (file.array(0), file.array(6)),
+            (Some(*b"abc"), Some(*b"def"))
+        );
+        assert_eq!(file.array::<4>(0), None);
+    }
+
+    #[test]
+    fn a_long_run_of_white_space_is_damage_not_a_short_file() {
+        let text = [&b"YWJj"[..], &[b' '; 2000], b"ZGVm"].concat();
+        assert_eq!(Payload::from_base64(&text).slice(0, 6), None);
+    }
+
+    #[test]
+    fn find_sees_across_its_windows() {
+        for at in 0..1000 {
+            let bytes = [vec![0; at], b"needle".to_vec()].concat();
+            let file = Payload::Bytes(&bytes);
+            assert_eq!(
+                (file.find(0, b"needle"), file.find(at + 1, b"needle")),
+                (Some(at), None)
+            );
+        }
+    }
 }

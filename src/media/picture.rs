@@ -209,3 +209,58 @@ impl Size {
         self.within(fits)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_shape_costs_nothing_or_passes_its_formulas_limit() {
+        let grid = |nearest| Picture::Grid {
+            side: 28.0,
+            edge: 1568.0,
+            most: 1568.0,
+            row_ends: false,
+            nearest,
+        };
+        let patches = |limits| Picture::Patches {
+            factor: 1.0,
+            limits,
+        };
+        let limits = [
+            (
+                Picture::Tiles {
+                    base: 85.0,
+                    tile: 170.0,
+                },
+                1445.0,
+            ),
+            (patches(PatchLimits::Fixed), 1536.0),
+            (patches(PatchLimits::Unshrunk), 30_000.0),
+            (grid(false), 1568.0),
+            (grid(true), 1568.0),
+            (
+                Picture::Canvas {
+                    side: 336.0,
+                    most: 16,
+                    tile: 1.0,
+                },
+                17.0,
+            ),
+            (Picture::Shapes, 2600.0),
+            (Picture::PanAndScan { crops: true }, 17.0 * GEMINI_TILE),
+            (Picture::Fill(1120.0), 1120.0),
+        ];
+        let mut random = fastrand::Rng::with_seed(2);
+        for _ in 0..20_000 {
+            let [width, height] = [(); 2].map(|()| (random.f64() * 32.0).exp2().floor());
+            for (formula, most) in limits {
+                let tokens = formula.tokens(Size::new(width, height), Detail::Auto);
+                assert!(
+                    (1.0..=most).contains(&tokens),
+                    "{formula:?} {width}x{height}: {tokens}"
+                );
+            }
+        }
+    }
+}

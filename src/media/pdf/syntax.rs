@@ -241,3 +241,44 @@ impl<'a> Lexer<'a> {
         self.byte().map(|_| text)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(source: &[u8]) -> Option<Object> {
+        Lexer::new(&Payload::Bytes(source), 0, &Budget::for_file(0)).object()
+    }
+
+    #[test]
+    fn reads_each_kind_of_object() {
+        let found =
+            parse(b"<</Z[1 -.5 7 0 R]%note\r/H<4 1 4>/A(a(b)\\)\\101\\\n)/N null/D<</K/V>>>>")
+                .unwrap();
+        assert_eq!(
+            found.get(b"Z").items(),
+            [
+                Object::Number(1.0),
+                Object::Number(-0.5),
+                Object::Reference(7)
+            ]
+        );
+        assert_eq!(*found.get(b"H"), Object::Text(b"A@".to_vec()));
+        assert_eq!(*found.get(b"A"), Object::Text(b"a(b))A".to_vec()));
+        assert_eq!(*found.get(b"N"), Object::Null);
+        assert!(found.get(b"D").get(b"K").is(b"V"));
+    }
+
+    #[test]
+    fn refuses_what_is_unfinished_or_too_deep() {
+        let deep = [[b'['; 999], [b']'; 999]].concat();
+        for source in [&b"(a"[..], b"<41", b"[1", b"<</A 1", &deep] {
+            assert_eq!(parse(source), None);
+        }
+    }
+
+    #[test]
+    fn a_number_of_any_length_is_finite() {
+        assert!(parse(&[b'9'; 999]).unwrap().number().unwrap().is_finite());
+    }
+}

@@ -56,6 +56,16 @@ pub(super) struct Video {
     pub margin: f64,
 }
 
+impl Rules {
+    /// The rules for a request's later files. Gemini 2 crops a picture only when it is alone.
+    pub fn after_first(mut self) -> Self {
+        if let Picture::PanAndScan { crops } = &mut self.image.formula {
+            *crops = false;
+        }
+        self
+    }
+}
+
 const fn images(formula: Picture, markers: f64, margin: f64) -> Images {
     Images {
         formula,

@@ -276,3 +276,19 @@ fn other(host: &str, id: &str, version: Version) -> Rules {
         ..GENERIC
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::version;
+
+    #[test]
+    fn sizes_and_dates_are_not_minor_versions() {
+        assert_eq!(version("claude-3-5-haiku"), Some((3, 5)));
+        assert_eq!(version("qwen2.5-vl-72b"), Some((2, 5)));
+        assert_eq!(version("qwen3-8b"), Some((3, 0)));
+        assert_eq!(version("gpt-4-1106-vision"), Some((4, 0)));
+        assert_eq!(version("gpt-4o-mini"), Some((4, 0)));
+        assert_eq!(version("gemini-flash"), None);
+        assert_eq!(version("gpt-99999999999"), None);
+    }
+}
