@@ -11,6 +11,13 @@ import document_files as documents
 import media_files as media
 
 
+SCHEMA = {
+    "type": "object",
+    "properties": {"a": {"type": "array", "items": {"anyOf": [{"enum": ["x", 1]}, {"$ref": "#"}]}}},
+    "required": ["a"],
+}
+
+
 def media_seeds():
     files = [media.image(40, 30, kind) for kind in ("PNG", "JPEG", "GIF", "WEBP")]
     files += [media.image(4, 3, "BMP"), media.image(4, 3, "WEBP", lossless=True)]
@@ -87,9 +94,73 @@ def usage_seeds():
     return [body + b"\0\x21" for body in bodies]
 
 
+def request_seeds():
+    png, schema = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAAB", {"$ref": "#/$defs/a", "$defs": {"a": SCHEMA}}
+    tool, text = {"name": "f", "description": "d"}, {"type": "text", "text": "hé\n\ud83d😀"}
+    call = {"id": "1", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+    chat = {
+        "messages": [
+            {"role": "system", "content": "s", "name": "n"},
+            {"role": "user", "content": [text, {"type": "image_url", "image_url": {"url": "a:b"}}]},
+            {"role": "assistant", "content": None, "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": "1", "content": "r"},
+        ],
+        "tools": [{"type": "function", "function": {**tool, "parameters": schema}}],
+        "response_format": {"type": "json_schema", "json_schema": {"name": "o", "schema": SCHEMA}},
+        "tool_choice": "required",
+        "max_tokens": 9,
+        "n": 2,
+    }
+    image = {"type": "input_image", "image_url": f"data:image/png;base64,{png}", "detail": "low"}
+    responses = {
+        "instructions": "s",
+        "input": [
+            {"role": "user", "content": [image]},
+            {"type": "reasoning", "summary": [], "encrypted_content": "abcd"},
+            {"type": "function_call", "call_id": "1", "name": "f", "arguments": "{}"},
+            {"type": "function_call_output", "call_id": "1", "output": "r"},
+        ],
+        "tools": [{"type": "function", **tool, "parameters": schema}, {"type": "web_search"}],
+    }
+    use = {"type": "tool_use", "id": "1", "name": "f", "input": {"a": [1.5e3, True]}}
+    document = {"type": "document", "source": {"type": "base64", "data": png}}
+    messages = {
+        "system": [text],
+        "messages": [
+            {"role": "assistant", "content": [{"type": "thinking", "thinking": "t"}, use]},
+            {"role": "user", "content": [{"type": "tool_result", "content": [document]}]},
+        ],
+        "tools": [{**tool, "input_schema": schema, "defer_loading": True}],
+        "thinking": {"type": "enabled", "budget_tokens": 9},
+    }
+    parts = [
+        {"inlineData": {"mimeType": "text/plain", "data": png}},
+        {"fileData": {"mimeType": "video/mp4"}, "videoMetadata": {"endOffset": "9s", "fps": 2}},
+        {"functionCall": {"name": "f", "args": {}}, "thoughtSignature": "abcd"},
+        {"functionResponse": {"name": "f", "response": {"a": 1}}},
+    ]
+    gemini = {
+        "systemInstruction": {"parts": [{"text": "s"}]},
+        "contents": [{"role": "user", "parts": parts}],
+        "tools": [{"functionDeclarations": [{**tool, "parameters": SCHEMA}]}],
+        "generationConfig": {"maxOutputTokens": 9, "responseSchema": SCHEMA},
+    }
+    blocks = [
+        {"toolUse": {"toolUseId": "1", "name": "f", "input": {}}},
+        {"toolResult": {"content": [{"json": {}}, {"image": {"source": {"bytes": png}}}]}},
+    ]
+    converse = {
+        "system": [{"text": "s"}],
+        "messages": [{"role": "user", "content": blocks}],
+        "toolConfig": {"tools": [{"toolSpec": {**tool, "inputSchema": {"json": schema}}}]},
+    }
+    bodies = [chat, responses, messages, gemini, converse]
+    return [json.dumps(body).encode() + bytes([n, 5]) for n, body in enumerate(bodies)]
+
+
 if __name__ == "__main__":
-    for target, seeds in {"media": media_seeds, "pdf": pdf_seeds, "usage": usage_seeds}.items():
-        folder = Path(sys.argv[1], target)
+    for seeds in (media_seeds, pdf_seeds, request_seeds, usage_seeds):
+        folder = Path(sys.argv[1], seeds.__name__.removesuffix("_seeds"))
         folder.mkdir(parents=True, exist_ok=True)
         for number, seed in enumerate(seeds()):
             (folder / f"seed-{number}").write_bytes(seed)

@@ -112,13 +112,13 @@ def fragmented_mp4(seconds, tracks=(b"vide", b"soun")):
         (pack(">II", 0, 1), pack(">7I", 0x301, 2, 0, 200, 5, 400, 5)),
     ]
     other = box(b"traf", box(b"tfhd", pack(">III", 8, 2, 999)), box(b"trun", pack(">II", 0, 99)))
-    file = box(b"ftyp", b"iso5", bytes(4))
+    file = bytearray(box(b"ftyp", b"iso5", bytes(4)))
     file += _movie(0, tracks, box(b"mvex", box(b"trex", pack(">6I", 0, 1, 1, 20, 0, 0))))
     for second in range(seconds):
         header, run = ways[second % 3]
         file += box(b"moof", box(b"traf", box(b"tfhd", header), box(b"trun", run)), other)
         file += box(b"mdat", bytes(8))
-    return file
+    return bytes(file)
 
 
 def webm(seconds, tracks=(1, 2), *, live=False):

@@ -17,7 +17,7 @@ pub struct Budget(Cell<usize>);
 impl Budget {
     /// In proportion to the file, so that many small files cost no more than one large one.
     pub fn for_file(len: usize) -> Self {
-        Self(Cell::new(len.saturating_mul(48).clamp(1 << 16, 1 << 25)))
+        Self(Cell::new(len.saturating_mul(64).min(1 << 25)))
     }
 
     pub fn spend(&self, units: usize) -> Option<()> {
@@ -68,7 +68,7 @@ mod tests {
     #[test]
     fn inflates_a_stream_that_fits() {
         let text = b"so much depends ".repeat(500);
-        let found = Budget::for_file(0).inflate(&compress_to_vec(&text, 6));
+        let found = Budget::for_file(1000).inflate(&compress_to_vec(&text, 6));
         assert_eq!(found, Some((text, 1.0)));
     }
 
@@ -76,7 +76,7 @@ mod tests {
     fn a_bomb_stops_at_half_the_budget() {
         let stream = compress_to_vec(&vec![0; 1 << 22], 6);
         let (start, share) = Budget::for_file(stream.len()).inflate(&stream).unwrap();
-        assert_eq!(start.len(), stream.len() * 24);
+        assert_eq!(start.len(), stream.len() * 32);
         assert!(share < 0.05);
     }
 

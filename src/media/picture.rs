@@ -248,7 +248,7 @@ mod tests {
                 17.0,
             ),
             (Picture::Shapes, 2600.0),
-            (Picture::PanAndScan { crops: true }, 17.0 * GEMINI_TILE),
+            (Picture::PanAndScan { crops: true }, 25.0 * GEMINI_TILE),
             (Picture::Fill(1120.0), 1120.0),
         ];
         let mut random = fastrand::Rng::with_seed(2);

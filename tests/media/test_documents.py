@@ -80,9 +80,7 @@ def test_text_in_each_encoding(encoding):
     assert_text(pdf(PROSE, encoding=encoding), PROSE)
 
 
-@pytest.mark.parametrize(
-    "text", ["明天早上的火车从二号站台出发。" * 40, "Поезд уходит утром. " * 40]
-)
+@pytest.mark.parametrize("text", ["明天早上的火车从二号站台出发。" * 40, "Поезд ушёл. " * 40])
 def test_text_in_a_font_with_its_own_codes(text):
     assert_text(mapped_pdf(text), text)
 

@@ -247,7 +247,7 @@ mod tests {
     use super::*;
 
     fn parse(source: &[u8]) -> Option<Object> {
-        Lexer::new(&Payload::Bytes(source), 0, &Budget::for_file(0)).object()
+        Lexer::new(&Payload::Bytes(source), 0, &Budget::for_file(1000)).object()
     }
 
     #[test]

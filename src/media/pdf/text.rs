@@ -14,7 +14,7 @@ const WORD_GAP: f64 = 150.0;
 /// Forms inside forms.
 const DEEPEST: usize = 8;
 /// The work of looking up one byte of a string in its font.
-const CODE: usize = 8;
+const CODE: usize = 4;
 
 #[derive(Default)]
 pub struct Page {

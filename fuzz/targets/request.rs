@@ -1,0 +1,53 @@
+//! Any bytes as a request's JSON. The last two choose the model, the method and the API.
+#![no_main]
+
+use tokguard::api::Api;
+use tokguard::bills::Bills;
+use tokguard::error::Result;
+use tokguard::estimate::Request;
+use tokguard::method::{Method, Totals};
+use tokguard::source::{Json, Text};
+use tokguard::wire;
+
+/// `None` leaves the model to the body.
+const MODELS: [Option<&str>; 8] = [
+    Some("gpt-4o"),
+    Some("gpt-5"),
+    Some("claude-sonnet-4-5"),
+    Some("gemini-3-flash"),
+    Some("bedrock/amazon.nova-pro-v1:0"),
+    Some("mistral-small"),
+    Some("qwen3-32b"),
+    None,
+];
+
+fn estimate(json: &Json, model: Option<&str>, api: Option<Api>, method: Method) -> Result<Totals> {
+    let (document, bills) = (json.document(), Bills::default());
+    let request = Request::new(document.root(), model.map(Text::from), api, Some(&bills))?;
+    let totals = request.survey(method)?.estimate.totals;
+    assert!(totals.tokens() <= totals.upper);
+    assert_eq!(request.running_totals(method)?.last(), Some(&totals));
+    request.check(method, Some(1000), None)?;
+    Ok(totals)
+}
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let Some((body, &[model, api])) = input.split_last_chunk() else {
+        return;
+    };
+    let Ok(json) = Json::parse(body) else { return };
+    let method = Method::ALL[usize::from(model / 8 % 5)];
+    let (model, api) = (
+        MODELS[usize::from(model % 8)],
+        Api::ALL.get(usize::from(api % 8)).copied(),
+    );
+    let Ok(totals) = estimate(&json, model, api, method) else {
+        return;
+    };
+
+    // Key order, white space and escapes change nothing.
+    let mut sorted = Vec::new();
+    wire::write_sorted(json.document().root(), &mut sorted);
+    let sorted = Json::parse(&sorted).expect("what is written can be read");
+    assert_eq!(estimate(&sorted, model, api, method).ok(), Some(totals));
+});
