@@ -10,7 +10,6 @@ from pathlib import Path
 import document_files as documents
 import media_files as media
 
-
 SCHEMA = {
     "type": "object",
     "properties": {"a": {"type": "array", "items": {"anyOf": [{"enum": ["x", 1]}, {"$ref": "#"}]}}},
