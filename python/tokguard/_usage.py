@@ -90,9 +90,14 @@ class UsageReader:
         if counts is None:
             return None
         usage = object.__new__(Usage)  # the scanner's counts need none of the constructor's checks
-        fields = vars(usage)
-        fields.update(zip(_COUNTS, counts, strict=True))
-        fields["_server_loop"] = self._scanner.server_loop
+        vars(usage).update(
+            input_tokens=counts[0],
+            output_tokens=counts[1],
+            cached_tokens=counts[2],
+            reasoning_tokens=counts[3],
+            estimated=False,
+            _server_loop=self._scanner.server_loop,
+        )
         return usage
 
 

@@ -1,10 +1,10 @@
-//! The response scanner behind `UsageReader`.
+//! The response scanner behind `UsageReader`, and the look at a body behind a doubtful route.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use pyo3::prelude::*;
 
-use crate::usage::Scanner;
+use crate::usage::{self, Scanner};
 
 #[pyclass(frozen, module = "tokguard._core")]
 #[derive(Default)]
@@ -64,6 +64,12 @@ impl UsageScanner {
     }
 }
 
+#[pyfunction]
+fn has_keys(body: &[u8], wanted: Vec<String>) -> Vec<bool> {
+    usage::has_keys(body, &wanted)
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(has_keys, module)?)?;
     module.add_class::<UsageScanner>()
 }

@@ -11,6 +11,7 @@ mod aws;
 mod document;
 mod figures;
 mod json;
+mod keys;
 mod place;
 mod sse;
 
@@ -18,6 +19,7 @@ use crate::text::fast::{Table, UNIT};
 use document::Document;
 use figures::Figures;
 pub use figures::Usage;
+pub use keys::has_keys;
 
 /// Generated text is counted in blocks of this size, since a delta is too short to count well.
 const BLOCK: usize = 4096;

@@ -92,6 +92,9 @@ def test_the_model_is_read_from_the_path(api, path, model):
         ("POST", "/v1beta/models/gemini-2.5-flash:countTokens", b"{}"),
         ("POST", "/surveys/7/responses", b'{"input": "yes"}'),
         ("POST", "/inbox/messages", b"to=ada"),
+        ("POST", "/inbox/messages", b"--part\r\n\r\n" + dumps(request(MESSAGES))),
+        ("POST", "/inbox/messages", b"\0\0\0 ftypisom\xff"),
+        ("POST", "/inbox/messages", b'{"input": "model", "car": {"make": 1, "model": 3}}'),
         ("POST", "/model/amazon.titan-embed-text-v2:0/invoke", b'{"inputText": "Hi"}'),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -141,6 +144,21 @@ SPELLINGS = {
 }
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        BODY.replace(b'"model"', b'"\\u006dodel"'),
+        b"\xef\xbb\xbf\n" + BODY,
+        BODY.decode().encode("utf-16-be"),
+        b'{"x": [{"y": "}\\""}, NaN], ' + BODY[1:],
+        b'{"x": ' + b"[" * 5000 + b"]" * 5000 + b", " + BODY[1:],
+    ],
+    ids=["an escaped key", "a BOM", "UTF-16", "NaN", "deep"],
+)
+def test_no_spelling_passes_for_the_applications_own_json(body):
+    assert refused(body, path="/claude/messages").status in (400, 413, 429)
+
+
 @pytest.mark.parametrize(("body", "headers", "status"), SPELLINGS.values(), ids=SPELLINGS)
 def test_no_spelling_of_a_body_gets_through(body, headers, status):
     reply = refused(body, headers=headers)
@@ -185,8 +203,9 @@ def test_an_oversized_body_is_refused_without_reading_the_rest():
     assert gateway.post(dumps(request()).ljust(250)).status == 200
 
 
-def test_a_body_that_inflates_hugely_is_refused_in_bounded_memory():
-    gateway, bomb = Gateway(max_body_bytes=2 << 20), gzip.compress(bytes(1 << 20)) * 1000
+@pytest.mark.parametrize(("limit", "most"), [(2 << 20, 4 << 20), (256 << 20, 32 << 20)])
+def test_a_body_that_inflates_hugely_is_refused_in_bounded_memory(limit, most):
+    gateway, bomb = Gateway(max_body_bytes=limit), gzip.compress(bytes(1 << 20)) * 1000
     tracemalloc.start()
     try:
         reply = gateway.post(bomb, headers=GZIP)
@@ -194,7 +213,7 @@ def test_a_body_that_inflates_hugely_is_refused_in_bounded_memory():
     finally:
         tracemalloc.stop()
     assert reply.status == 413
-    assert peak < 8 << 20
+    assert peak < most
 
 
 def test_a_client_that_leaves_mid_upload_costs_nothing():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import zlib
 from collections.abc import Iterator
 from functools import lru_cache
@@ -11,8 +12,11 @@ from .._errors import InvalidRequestError, RequestTooLargeError
 _ZLIB_CODINGS = ("gzip", "x-gzip", "deflate")
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _STEP_IN, _STEP_OUT = 1 << 14, 1 << 16
-# Each gzip member costs a call from Python, and an empty one takes only 20 bytes to send.
-_MAX_REQUEST_MEMBERS = 1024
+# Past this allowance, a body is read only while it inflates less than real ones do. The work that it
+# can cause then stays in proportion to the bytes sent.
+_FREE_BYTES, _MAX_RATIO = 16 << 20, 200
+# An empty gzip member takes 20 bytes to send, and as long to open as this many take to read.
+_MEMBER_COST = 8 << 10
 
 
 class UnreadableCoding(InvalidRequestError):
@@ -26,27 +30,34 @@ class Inflater:
         if coding.strip().lower() not in _ZLIB_CODINGS:
             raise UnreadableCoding("Content-Encoding must be gzip, deflate or identity")
         self._member = zlib.decompressobj(_GZIP_OR_ZLIB)
-        self.members = 1
-        self.bytes_in = self.bytes_out = 0
+        self._allowed = _FREE_BYTES
 
     @property
     def complete(self) -> bool:
         return self._member.eof
 
     def feed(self, chunk: bytes) -> Iterator[bytes]:
-        """What `chunk` inflates to, in small pieces. Raises `zlib.error` if it is corrupt."""
+        """What `chunk` inflates to, in small pieces. Raises `InvalidRequestError`."""
         for start in range(0, len(chunk), _STEP_IN):
             rest, piece = chunk[start : start + _STEP_IN], b""
-            self.bytes_in += len(rest)
+            self._allowed += _MAX_RATIO * len(rest)
             # A full piece may have left output behind in zlib, though all the input is used.
             while rest or (len(piece) == _STEP_OUT and not self.complete):
-                if self.complete:
-                    self._member = zlib.decompressobj(_GZIP_OR_ZLIB)
-                    self.members += 1
-                piece = self._member.decompress(rest, _STEP_OUT)
+                yield (piece := self._step(rest))
                 rest = self._member.unused_data or self._member.unconsumed_tail
-                self.bytes_out += len(piece)
-                yield piece
+
+    def _step(self, data: bytes) -> bytes:
+        if self.complete:
+            self._member = zlib.decompressobj(_GZIP_OR_ZLIB)
+            self._allowed -= _MEMBER_COST
+        try:
+            piece = self._member.decompress(data, _STEP_OUT)
+        except zlib.error:
+            raise InvalidRequestError("the body is not what its Content-Encoding says") from None
+        self._allowed -= len(piece)
+        if self._allowed < 0:
+            raise RequestTooLargeError(f"the body inflates over {_MAX_RATIO} times")
+        return piece
 
 
 def is_identity(coding: str) -> bool:
@@ -61,19 +72,14 @@ def inflate_request(body: bytes, coding: str, limit: int) -> bytes:
     """The request's body as its reader will see it, if that is at most `limit` bytes."""
     if is_identity(coding):
         return body
-    inflater, pieces = Inflater(coding), []
-    try:
-        for piece in inflater.feed(body):
-            if inflater.bytes_out > limit:
-                raise too_large(limit)
-            if inflater.members > _MAX_REQUEST_MEMBERS:
-                raise RequestTooLargeError(f"the body has over {_MAX_REQUEST_MEMBERS} gzip members")
-            pieces.append(piece)
-    except zlib.error:
-        raise InvalidRequestError("the body is not what its Content-Encoding says") from None
+    inflater, inflated = Inflater(coding), io.BytesIO()
+    for piece in inflater.feed(body):
+        inflated.write(piece)
+        if inflated.tell() > limit:
+            raise too_large(limit)
     if not inflater.complete:
         raise InvalidRequestError("the compressed body is cut short")
-    return b"".join(pieces)
+    return inflated.getvalue()
 
 
 @lru_cache(maxsize=32)

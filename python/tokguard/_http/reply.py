@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import zlib
 from contextlib import suppress
 
+from .._errors import InvalidRequestError
 from .._guard import Call
 from .coding import Inflater, UnreadableCoding, is_identity
-
-# Past this allowance, a body is read only while it inflates less than real streams do. The work
-# that a response can cause then stays in proportion to the bytes that it sends.
-_FREE_BYTES, _MAX_RATIO = 16 << 20, 200
 
 
 class Reply:
@@ -35,8 +31,5 @@ class Reply:
         try:
             for piece in inflater.feed(chunk):
                 call.feed(piece)
-                if inflater.bytes_out > _FREE_BYTES + _MAX_RATIO * inflater.bytes_in:
-                    call._unreadable = True
-                    return
-        except zlib.error:
+        except InvalidRequestError:
             call._unreadable = True

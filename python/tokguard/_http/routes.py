@@ -10,6 +10,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from .. import models
+from .._core import has_keys
 from .._errors import UnknownModelError
 
 
@@ -25,17 +26,13 @@ class Route(NamedTuple):
         """Whether a request to this route is a call to a model."""
         if self.telltale is None:
             return True
-        try:
-            fields = json.loads(body, parse_int=float)  # `int` refuses very long numbers
-        except ValueError:
-            return False
-        except RecursionError:
-            return True
-        keys = fields if isinstance(fields, dict) else ()
-        return self.telltale in keys and not _PROMPTS.isdisjoint(keys)
+        if not (encoding := json.detect_encoding(body)).startswith("utf-8"):
+            body = body.decode(encoding, "replace").encode()  # as the application's parser would
+        telltale, *prompts = has_keys(body, [self.telltale, *_PROMPTS])
+        return telltale and any(prompts)
 
 
-_PROMPTS = frozenset({"messages", "input", "instructions", "prompt", "previous_response_id"})
+_PROMPTS = ("messages", "input", "instructions", "prompt", "previous_response_id", "conversation")
 _BY_NOUN = {
     "messages": Route("anthropic-messages", "anthropic"),
     "responses": Route("openai-responses", "openai"),
