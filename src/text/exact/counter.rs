@@ -14,22 +14,12 @@ const WORTH_WARMING: usize = 8192;
 const WINDOW: usize = WIDTH + Key::BYTES;
 
 /// A piece that is being looked up.
+#[derive(Clone)]
 struct Probe<'a> {
     key: Key,
     /// The only short token that the piece could be.
     token: &'a Key,
     start: usize,
-}
-
-impl<'a> Probe<'a> {
-    #[inline(always)]
-    fn new(tables: &'a Tables, key: Key, start: usize) -> Self {
-        Self {
-            key,
-            token: tables.probe_short(key),
-            start,
-        }
-    }
 }
 
 #[inline(always)]
@@ -44,20 +34,40 @@ pub fn count(
         tables.warm();
     }
     let mut merger = Merger::new(tables, text.len());
-    let mut probes = Vec::with_capacity(text.len().min(BATCH));
+    let blank = Probe {
+        key: Key::VACANT,
+        token: &Key::VACANT,
+        start: 0,
+    };
+    let mut room = vec![blank; text.len().min(BATCH)];
     let mut missed = [0; BATCH];
     let (mut at, mut whole) = (0, 0);
     while at < text.len() {
-        probes.clear();
-        while at < text.len() && probes.len() + WIDTH <= BATCH {
-            at = cut(vocabulary, tables, text, at, &masks, &mut probes);
+        let mut pieces = 0;
+        while at < text.len() && pieces + WIDTH <= BATCH {
+            at = cut(
+                vocabulary,
+                text,
+                at,
+                &masks,
+                #[inline(always)]
+                |key, start| {
+                    room[pieces] = Probe {
+                        key,
+                        token: tables.probe_short(key),
+                        start,
+                    };
+                    pieces += 1;
+                },
+            );
         }
+        let probes = &room[..pieces];
         let mut misses = 0;
         for (n, probe) in probes.iter().enumerate() {
             missed[misses % BATCH] = n as u8;
             misses += usize::from(probe.key != *probe.token);
         }
-        whole += (probes.len() - misses) as u64;
+        whole += (pieces - misses) as u64;
         for n in missed[..misses].iter().map(|&n| usize::from(n)) {
             let end = probes.get(n + 1).map_or(at, |next| next.start);
             merger.push(&text[probes[n].start..end], probes[n].key);
@@ -66,15 +76,15 @@ pub fn count(
     whole + merger.finish()
 }
 
-/// Starts to look up the next pieces, at least one and fewer than [`WIDTH`]. Returns their end.
+/// Visits the key and start of the next pieces, at least one and fewer than [`WIDTH`].
+/// Returns their end.
 #[inline(always)]
-fn cut<'a>(
+fn cut(
     vocabulary: Vocabulary,
-    tables: &'a Tables,
     text: &[u8],
     at: usize,
     masks: impl Fn(&[u8; WIDTH]) -> Masks,
-    probes: &mut Vec<Probe<'a>>,
+    mut visit: impl FnMut(Key, usize),
 ) -> usize {
     let rest = &text[at..];
     if rest.first_chunk::<8>().is_some_and(|head| head.is_ascii()) {
@@ -88,18 +98,18 @@ fn cut<'a>(
             &padded
         };
         let mut ends = masks(&window.as_chunks().0[0]).piece_ends(vocabulary);
-        if let Some(last) = ends.checked_ilog2() {
-            let mut start = 0;
-            probes.extend((0..ends.count_ones()).map(move |_| {
-                // The remainder changes nothing, but spares the bounds checks.
-                let (from, to) = (start % WIDTH, ends.trailing_zeros() as usize);
-                (start, ends) = (to, ends & (ends - 1));
-                Probe::new(tables, Key::new(window, from, to), at + from)
-            }));
-            return at + last as usize;
+        let mut start = 0;
+        while ends != 0 {
+            let end = ends.trailing_zeros() as usize;
+            // The remainder changes nothing, but spares the bounds checks.
+            visit(Key::new(window, start % WIDTH, end), at + start);
+            (start, ends) = (end, ends & (ends - 1));
+        }
+        if start > 0 {
+            return at + start;
         }
     }
     let end = split::piece_end(vocabulary, text, at);
-    probes.push(Probe::new(tables, Key::new(text, at, end), at));
+    visit(Key::new(text, at, end), at);
     end
 }

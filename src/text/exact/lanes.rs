@@ -166,12 +166,11 @@ impl<const N: usize> Lanes<N> {
             for (&index, &merge) in busy[..count].iter().zip(&merges) {
                 let index = usize::from(index);
                 let lane = &mut lanes[index];
-                let places = lane.apply(merge);
-                let [left, new, right] = places.map(|place| lane.tokens[place]);
-                self.pending.extend([
-                    Pending::new(tables, [left, new], index, places[0]),
-                    Pending::new(tables, [new, right], index, places[1]),
-                ]);
+                let [previous, place, next] = lane.apply(merge);
+                for (left, right) in [(previous, place), (place, next)] {
+                    let pair = [lane.tokens[left], lane.tokens[right]];
+                    self.pending.push(Pending::new(tables, pair, index, left));
+                }
             }
         }
         self.tokens -= saved;

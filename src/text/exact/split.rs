@@ -20,18 +20,15 @@ pub fn piece_end(vocabulary: Vocabulary, text: &[u8], start: usize) -> usize {
 /// | [ ]?[^\s\p{L}\p{N}]+[\r\n/]*
 /// | \s*[\r\n]+ | \s+(?!\S) | \s+
 /// ```
+#[inline(always)]
 fn o200k(text: &[u8], start: usize) -> usize {
-    let word = |at| {
-        let end = cased_word(text, at);
-        contraction(text, end).unwrap_or(end)
-    };
     let (first, second_at) = read(text, start);
     if first & (LETTER | MARK) != 0 {
-        return word(start);
+        return word(text, start);
     }
     let (second, third_at) = read(text, second_at);
     match first {
-        BLANK | OTHER if second & (LETTER | MARK) != 0 => word(second_at),
+        BLANK | OTHER if second & (LETTER | MARK) != 0 => word(text, second_at),
         NUMBER => number(text, second_at),
         OTHER => punctuation(text, second_at, b"\r\n/"),
         BLANK if text[start] == b' ' && second == OTHER => punctuation(text, third_at, b"\r\n/"),
@@ -46,6 +43,7 @@ fn o200k(text: &[u8], start: usize) -> usize {
 /// | [ ]?[^\s\p{L}\p{N}]+[\r\n]*
 /// | \s+$ | \s*[\r\n] | \s+(?!\S) | \s
 /// ```
+#[inline(always)]
 fn cl100k(text: &[u8], start: usize) -> usize {
     if let Some(end) = contraction(text, start) {
         return end;
@@ -65,6 +63,12 @@ fn cl100k(text: &[u8], start: usize) -> usize {
             (end, _) => end,
         },
     }
+}
+
+#[inline(always)]
+fn word(text: &[u8], at: usize) -> usize {
+    let end = cased_word(text, at);
+    contraction(text, end).unwrap_or(end)
 }
 
 /// `U*L+|U+L*` for upper and lower case, where caseless letters and marks count as both.
