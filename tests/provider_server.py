@@ -47,9 +47,8 @@ class Provider:
         self.status = 200
 
     async def __call__(self, scope, receive, send):
-        request = Request(scope, receive)
+        self.seen.append(request := Request(scope, receive))
         body, path = json.loads(await request.body() or "{}"), scope["path"]
-        self.seen.append(request)
         api = next((api for word, api in API_BY_PATH.items() if word in path), CHAT)
         answer = Answer(api, output=int(request.headers.get("x-output", 30)))
         if self.status != 200:

@@ -1,10 +1,10 @@
-"""A gateway for OpenAI's chat API that gives each key a budget of tokens.
+r"""A gateway for OpenAI's chat API that gives each key a budget of tokens.
 
     pip install tokguard fastapi uvicorn httpx2
     python examples/gateway/gateway.py
 
     curl -i localhost:8000/v1/chat/completions -H 'Authorization: Bearer sk-trial' \
-         -d '{"model": "gpt-4o", "max_tokens": 50, "messages": [{"role": "user", "content": "Hi"}]}'
+      -d '{"model": "gpt-4o", "max_tokens": 50, "messages": [{"role": "user", "content": "Hi"}]}'
 
 A stand-in answers unless --upstream names a provider, whose key is read from UPSTREAM_API_KEY.
 """

@@ -132,7 +132,7 @@ def test_a_redis_restart_is_survived(provider, redis, fleet, keep_data):
 @contextmanager
 def gateway_on_own_redis(provider, **options):
     with RedisServer() as redis:
-        budget = Budget(LIMIT, per=HOUR, store=RedisStore(redis.url, timeout=2, **options))
+        budget = Budget(LIMIT, per=HOUR, store=RedisStore(redis.url, timeout=PATIENCE, **options))
         with serving(GuardMiddleware(forwarder(provider.url), guard=Guard(budget=budget))) as url:
             yield redis, url + PATHS[CHAT]
 

@@ -10,7 +10,7 @@ import pytest
 import tokguard
 from provider_replies import CHAT, PATHS, Answer, dumps, request
 from provider_server import PATIENCE
-from redis_server import HOST
+from redis_server import HOST, wait_until
 from tokguard import Budget, Guard, Usage
 from tokguard.transport import AsyncGuardTransport, GuardTransport
 
@@ -88,6 +88,7 @@ def test_a_client_that_stops_waiting_pays_for_its_input(library, connect, budget
     provider.paused = True
     with connect() as client, pytest.raises(library.ReadTimeout):
         client.post(PATH, json=request(), timeout=library.Timeout(PATIENCE, read=0.1))
+    wait_until(lambda: provider.seen, "the provider has the request")
     assert budget.remaining("default") == LIMIT - tokguard.estimate(request()).tokens
 
 

@@ -12,8 +12,8 @@ from .._errors import InvalidRequestError, RequestTooLargeError
 _ZLIB_CODINGS = ("gzip", "x-gzip", "deflate")
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _STEP_IN, _STEP_OUT = 1 << 14, 1 << 16
-# Past this allowance, a body is read only while it inflates less than real ones do. The work that it
-# can cause then stays in proportion to the bytes sent.
+# Past this allowance, a body is read only while it inflates less than real ones do. The work that
+# it can cause then stays in proportion to the bytes sent.
 _FREE_BYTES, _MAX_RATIO = 16 << 20, 200
 # An empty gzip member takes 20 bytes to send, and as long to open as this many take to read.
 _MEMBER_COST = 8 << 10
