@@ -22,7 +22,12 @@ async function call(action, body) {
   return response.json();
 }
 
+function closeBreakdown() {
+  $("#badge details")?.removeAttribute("open");
+}
+
 function report(error) {
+  closeBreakdown();
   $("#error").textContent = error.message;
 }
 
@@ -131,7 +136,7 @@ $("#create").onclick = () => act("create", {}).then(() => draft.focus());
 $("#forget").onclick = () => act("forget", { topic: topic.id });
 $("#model").onchange = ({ target }) => act("pick", { topic: topic.id, model: target.value });
 document.onkeydown = ({ key }) => {
-  if (key === "Escape") $("#badge details")?.removeAttribute("open");
+  if (key === "Escape") closeBreakdown();
 };
 
 const openTopic = () => act("open", { topic: Number(location.hash.slice(1)) });
