@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 from ._message import Message
-from ._ruler import Cost, Place, Ruler
+from ._ruler import Cost, Place, Ruler, place_after
 from ._usage import Usage
 
 # These report reasoning apart from other output, so there a zero means that there was none.
@@ -79,7 +79,8 @@ class History:
         billed = before.billed and before.billed.plus(cost)
         if node.bill is not None:
             billed = self._from_bill(node, node.bill, cost, api) or billed
-        self._marks[id] = Mark(before.estimated.plus(cost), billed, Place(message, api))
+        place = place_after(message, api, before.place)
+        self._marks[id] = Mark(before.estimated.plus(cost), billed, place)
 
     def draft(self, text: str, anchor: Hashable | None) -> int:
         """The tokens that `text` adds as the user's message after `anchor`."""

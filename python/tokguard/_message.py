@@ -57,6 +57,8 @@ class Message:
         self.reasons = not kinds.isdisjoint(_REASONING_BLOCKS | _REASONING_KEYS)
 
     def without_reasoning(self) -> list[Json]:
+        if not self.reasons:
+            return self.items
         return [_bare(item) for item in self.items if item.get("type") != "reasoning"]
 
 

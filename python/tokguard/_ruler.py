@@ -23,10 +23,19 @@ class Cost(NamedTuple):
 
 
 class Place(NamedTuple):
-    """The message that another one follows, and its API."""
+    """Where a message goes: after `message`, which is in the shape of `api`."""
 
     message: Message
     api: str
+    context: list[Json]
+    """What its framing can depend on: it may be merged, or be one of several parallel calls."""
+
+
+def place_after(message: Message, api: str, before: Place | None) -> Place:
+    context = message.without_reasoning()
+    if before and before.api == api and before.message.is_reply and message.is_reply:
+        context = before.context[-1:] + context
+    return Place(message, api, context)
 
 
 class Ruler:
@@ -64,9 +73,8 @@ class Ruler:
     def _added(self, items: list[Json], api: str, after: Place | None) -> int:
         if after is None:
             return self._totals(self._preamble.request(api, items), api)[-1] - self.opening
-        # Framing depends on the message before: two in a row from one side may be merged.
         if after.api == api:
-            messages = after.message.without_reasoning() + items
+            messages = after.context + items
         else:
             role = "assistant" if after.message.is_reply else "user"
             messages = [text_message(api, _STAND_IN, role), *items]

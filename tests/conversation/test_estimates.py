@@ -73,6 +73,14 @@ def test_every_request_of_a_growing_conversation(shape, seed):
             add(shape.answer)
 
 
+def test_responses_items_added_one_by_one_with_parallel_calls():
+    reasoning, call = RESPONSES.call
+    said = [reasoning, reasoning, RESPONSES.answer, *[call] * 5, *[RESPONSES.result] * 5]
+    meter = meter_of(RESPONSES, *said, system=SYSTEM, tools=RESPONSES.tools)
+    request = RESPONSES.body([*said, RESPONSES.user("And the last one?")])
+    assert meter.prompt_tokens == whole(RESPONSES, request)
+
+
 def test_the_messages_alone_tell_the_api(shape):
     said = [shape.user(QUESTION), *shape.call, shape.result, shape.answer]
     expected = whole(shape, [*said, shape.user("And the last one?")])
