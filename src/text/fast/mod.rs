@@ -1,7 +1,22 @@
-//! Estimates from a small fitted table.
+//! Estimates from a small fitted table. `docs/text-tables.md` describes the model.
 
-/// Costs are fixed-point numbers with this many units to a token.
-pub const UNIT: u64 = 64;
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+mod features;
+mod format;
+mod scalar;
+#[cfg(test)]
+mod tests;
+mod weights;
+
+pub use format::UNIT;
+use format::{GRAMS, SINGLES, WIDE_GRAMS};
+use scalar::Sums;
+use std::sync::OnceLock;
+use weights::{File, Weights, sum};
+
+/// A wide character costs at least its own weight divided by this, whatever its neighbours.
+const WIDE_FLOOR_DIVISOR: i64 = 6;
 
 /// The tokenizer family that a table was fitted to.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -18,13 +33,68 @@ pub enum Table {
     Generic,
 }
 
-static PAIRS: &[u8; 1 << 16] = include_bytes!("../../../data/text/o200k.bin");
+/// In the order of [`Table`].
+static FILES: [&File; 10] = [
+    include_bytes!("../../../data/text/o200k.bin"),
+    include_bytes!("../../../data/text/cl100k.bin"),
+    include_bytes!("../../../data/text/gemini.bin"),
+    include_bytes!("../../../data/text/claude_old.bin"),
+    include_bytes!("../../../data/text/claude_new.bin"),
+    include_bytes!("../../../data/text/qwen.bin"),
+    include_bytes!("../../../data/text/deepseek.bin"),
+    include_bytes!("../../../data/text/mistral.bin"),
+    include_bytes!("../../../data/text/llama.bin"),
+    include_bytes!("../../../data/text/generic.bin"),
+];
 
 impl Table {
-    /// The estimated tokens in `utf8`, in [`UNIT`]s.
+    /// The estimated tokens in `utf8`, in [`UNIT`]s: none if it is empty, else at least one token.
     pub fn cost(self, utf8: &[u8]) -> u64 {
-        let weight = |pair: &[u8]| PAIRS[usize::from(u16::from_le_bytes([pair[0], pair[1]]))];
-        let rest: u64 = utf8.windows(2).map(|pair| u64::from(weight(pair))).sum();
-        if utf8.is_empty() { 0 } else { UNIT + rest }
+        if utf8.len() <= 1 {
+            return UNIT * utf8.len() as u64;
+        }
+        let weights = self.weights();
+        let sums = sums(weights, utf8);
+        let (wide, wide_floor) = if sums.has_wide {
+            wide_cost(weights, utf8)
+        } else {
+            (0, 0)
+        };
+        let digits = weights.digit_group * sums.digit_groups as i64;
+        let fitted = weights.start + sum(GRAMS, sums.weights, utf8.len()) + digits + wide;
+        let floor = sums.floor as i64 + digits + wide_floor;
+        fitted.max(floor).max(UNIT as i64) as u64
     }
+
+    fn weights(self) -> &'static Weights {
+        static LOADED: [OnceLock<Weights>; FILES.len()] = [const { OnceLock::new() }; FILES.len()];
+        LOADED[self as usize].get_or_init(|| Weights::new(FILES[self as usize]))
+    }
+}
+
+fn sums(weights: &Weights, text: &[u8]) -> Sums {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(sums) = avx2::sums(weights, text) {
+        return sums;
+    }
+    scalar::sums(weights, text)
+}
+
+/// What the characters outside ASCII add to the fitted cost, and to the floor.
+#[inline(never)]
+fn wide_cost(weights: &Weights, text: &[u8]) -> (i64, i64) {
+    let (singles, slots) = (weights.singles(), weights.wide_grams());
+    let (mut count, mut alone, mut unrepeated, mut joined) = (0, 0, 0, 0);
+    features::wide_chars(text, |wide| {
+        let single = u64::from(singles[usize::from(wide.single)]);
+        let [pair, triple] = wide
+            .keys
+            .map(|key| slots.get(key).unwrap_or(WIDE_GRAMS.zero as u16));
+        count += 1;
+        alone += single;
+        unrepeated += u64::from(!wide.repeats) * single;
+        joined += u64::from(pair + triple);
+    });
+    let fitted = sum(SINGLES, alone, count) + sum(WIDE_GRAMS, joined, 2 * count);
+    (fitted, sum(SINGLES, unrepeated, count) / WIDE_FLOOR_DIVISOR)
 }

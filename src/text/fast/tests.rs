@@ -1,0 +1,92 @@
+use super::features::{grams, wide_chars};
+use super::*;
+
+const TABLES: [Table; FILES.len()] = [
+    Table::O200k,
+    Table::Cl100k,
+    Table::Gemini,
+    Table::ClaudeOld,
+    Table::ClaudeNew,
+    Table::Qwen,
+    Table::DeepSeek,
+    Table::Mistral,
+    Table::Llama,
+    Table::Generic,
+];
+
+/// Words that own slots, runs of one byte, and bytes of every value, in seeded disorder.
+fn mixture(random: &mut fastrand::Rng, length: usize) -> Vec<u8> {
+    let words = [
+        " the", " Request", "\":\"", "\n    ", "_id", "é", "語", "😀", "2024", "7",
+    ];
+    let mut bytes = Vec::new();
+    while bytes.len() < length {
+        match random.u8(..8) {
+            0 => bytes.push(random.u8(..)),
+            1 => bytes.extend(vec![b"9 a\0"[random.usize(..4)]; random.usize(..80)]),
+            _ => bytes.extend(words[random.usize(..words.len())].bytes()),
+        }
+    }
+    bytes.truncate(length);
+    bytes
+}
+
+#[test]
+fn simd_equals_scalar() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for length in (0..200).cycle().take(8000).chain([4500, 70_000]) {
+        let weights = TABLES[random.usize(..TABLES.len())].weights();
+        let offset = random.usize(..32);
+        let text = &mixture(&mut random, offset + length)[offset..];
+        assert_eq!(sums(weights, text), scalar::sums(weights, text), "{text:?}");
+    }
+}
+
+#[test]
+fn simd_equals_scalar_on_long_runs_of_each_byte() {
+    let weights = Table::O200k.weights();
+    for byte in 0..=u8::MAX {
+        let text = vec![byte; 9000];
+        assert_eq!(sums(weights, &text), scalar::sums(weights, &text), "{byte}");
+    }
+}
+
+#[test]
+fn only_empty_text_is_free() {
+    let mut random = fastrand::Rng::with_seed(2);
+    for table in TABLES {
+        assert_eq!(table.cost(b""), 0);
+        for length in (1..12).cycle().take(2000) {
+            let text = mixture(&mut random, length);
+            assert!(table.cost(&text) >= UNIT, "{table:?} {text:?}");
+        }
+    }
+}
+
+#[test]
+fn digit_groups_start_at_every_third_digit_after_the_first() {
+    let (mut offset, mut starts) = (0, Vec::new());
+    grams(b"123 1234567x1234", |gram| {
+        starts.extend(gram.starts_digit_group.then_some(offset));
+        offset += 1;
+    });
+    assert_eq!(starts, [7, 10, 15]);
+}
+
+#[test]
+fn wide_characters_and_the_one_after_each_run_are_visited() {
+    let mut random = fastrand::Rng::with_seed(3);
+    for _ in 0..500 {
+        let text = String::from_utf8_lossy(&mixture(&mut random, 300)).into_owned();
+        let before = "\n".chars().chain(text.chars());
+        let expected: Vec<_> = (text.char_indices().zip(before))
+            .filter(|((_, char), before)| !char.is_ascii() || !before.is_ascii())
+            .map(|((offset, char), _)| (offset, features::single(char.into())))
+            .collect();
+        let mut visited = Vec::new();
+        wide_chars(text.as_bytes(), |wide| {
+            visited.push((wide.offset, wide.single))
+        });
+        assert_eq!(visited, expected);
+    }
+}

@@ -1,0 +1,81 @@
+//! One family's weights, arranged for look-up.
+
+use super::features::Key;
+use super::format::{
+    DIGIT_GROUP, GRAMS, LEVELS, MISSES, SINGLES, SLOTS, START, Section, VERSION, WEIGHTS,
+    WIDE_GRAMS,
+};
+use std::sync::OnceLock;
+
+pub type File = [u8; 1 + WEIGHTS];
+
+static KEYS: &[u8; 1 + 4 * SLOTS] = include_bytes!("../../../data/text/keys.bin");
+
+/// A hash table whose entries are the sum of a key's check and its weight.
+pub struct Slots(pub Box<[u16; SLOTS]>);
+
+impl Slots {
+    /// Families share their keys, which are stored once and joined to the weights on first use.
+    fn new(file: &File, section: Section) -> Self {
+        let checks = &KEYS[1..].as_chunks::<2>().0[section.start..];
+        let entry = |(&weight, &check)| u16::from_le_bytes(check).wrapping_add(u16::from(weight));
+        let entries: Box<[u16]> = stored(file, section)
+            .iter()
+            .zip(checks)
+            .map(entry)
+            .collect();
+        Self(
+            entries
+                .try_into()
+                .expect("the section has a weight for each slot"),
+        )
+    }
+
+    pub fn get(&self, key: Key) -> Option<u16> {
+        let weight = self.0[usize::from(key.slot)].wrapping_sub(key.check);
+        (weight < LEVELS).then_some(weight)
+    }
+}
+
+pub struct Weights {
+    file: &'static File,
+    wide_grams: OnceLock<Slots>,
+    pub grams: Slots,
+    pub misses: [[u8; 16]; 2],
+    pub digit_group: i64,
+    pub start: i64,
+}
+
+impl Weights {
+    pub fn new(file: &'static File) -> Self {
+        assert_eq!([file[0], KEYS[0]], [VERSION; 2], "data/text needs a refit");
+        let misses = stored(file, MISSES).as_chunks().0;
+        let units = |section| sum(section, u64::from(stored(file, section)[0]), 1);
+        Self {
+            file,
+            wide_grams: OnceLock::new(),
+            grams: Slots::new(file, GRAMS),
+            misses: [misses[0], misses[1]],
+            digit_group: units(DIGIT_GROUP),
+            start: units(START),
+        }
+    }
+
+    pub fn wide_grams(&self) -> &Slots {
+        self.wide_grams
+            .get_or_init(|| Slots::new(self.file, WIDE_GRAMS))
+    }
+
+    pub fn singles(&self) -> &[u8] {
+        stored(self.file, SINGLES)
+    }
+}
+
+fn stored(file: &File, section: Section) -> &[u8] {
+    &file[1 + section.start..][..section.len]
+}
+
+/// The units that `count` weights of a section stand for, given the total of their stored bytes.
+pub fn sum(section: Section, total: u64, count: usize) -> i64 {
+    section.step * (total as i64 - section.zero * count as i64)
+}

@@ -1,0 +1,76 @@
+"""Searches for text that costs far more tokens than the installed tokguard estimates."""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+import random
+from collections.abc import Callable, Iterator
+
+import tokguard
+from synthetic import ALPHABETS, draw, noise, span
+from vocabularies import MODELS, vocabulary
+
+Ratio = Callable[[str], float]
+
+# Shorter strings gain a caller nothing, and their ratios are mostly rounding.
+CHARACTERS = 240
+CLIMBED = ("lower", "letters", "punctuation", "ascii", "whitespace", "cyrillic", "thai", "kana")
+
+
+def repeat(unit: str) -> str:
+    return unit * (CHARACTERS // len(unit))
+
+
+def random_text(rng: random.Random, ratio: Ratio, effort: int) -> Iterator[str]:
+    for alphabet in ALPHABETS.values():
+        yield from (noise(rng, alphabet) for _ in range(effort // 100))
+
+
+def one_character(rng: random.Random, ratio: Ratio, effort: int) -> Iterator[str]:
+    yield from map(repeat, span(0, 0x7F))
+    for alphabet in ALPHABETS.values():
+        yield from map(repeat, set(rng.choices(alphabet, k=effort // 10)))
+
+
+def short_units(rng: random.Random, ratio: Ratio, effort: int) -> Iterator[str]:
+    yield from (repeat(a + b) for a, b in itertools.combinations(span(0, 0x7F), 2))
+    for alphabet in ALPHABETS.values():
+        yield from (repeat(draw(rng, alphabet, 2, 5)) for _ in range(effort // 10))
+
+
+def climbed(rng: random.Random, ratio: Ratio, effort: int) -> Iterator[str]:
+    """What a caller who has the tables can reach: a unit mutated while its ratio mostly grows."""
+    for name in CLIMBED:
+        alphabet = ALPHABETS[name]
+        unit, score = draw(rng, alphabet, 6, 6), 0.0
+        for _ in range(effort):
+            at = rng.randrange(len(unit))
+            rival = unit[:at] + draw(rng, alphabet, 0, 2) + unit[at + rng.randint(0, 2) :]
+            if 2 <= len(rival) <= 16 and (found := ratio(repeat(rival))) > 0.95 * score:
+                unit, score = rival, found
+                yield repeat(unit)
+
+
+def undercount(tokenizer: str) -> Ratio:
+    count, model = vocabulary(tokenizer).count, MODELS[tokenizer]
+    return lambda text: count(text) / tokguard.count(text, model, method="fast")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tokenizers", nargs="*", default=list(MODELS))
+    parser.add_argument("--effort", type=int, default=2000, help="steps in each climb")
+    args = parser.parse_args()
+    for tokenizer in args.tokenizers:
+        ratio = undercount(tokenizer)
+        for search in random_text, one_character, short_units, climbed:
+            texts = search(random.Random(1), ratio, args.effort)
+            found = sorted(((ratio(text), text[:16]) for text in texts), reverse=True)
+            worst = ", ".join(f"{value:.2f} {text!r}" for value, text in found[:3])
+            p99 = found[len(found) // 100][0]
+            print(f"{tokenizer:12} {search.__name__:14} p99 {p99:.2f}, worst {worst}")
+
+
+if __name__ == "__main__":
+    main()
