@@ -1,0 +1,247 @@
+"""The hook in a real LiteLLM proxy, before a provider on loopback, with its budget on Redis."""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from http.client import HTTPConnection
+from unittest import mock
+
+import httpx2
+import pytest
+from provider_replies import CHAT, GEMINI, MESSAGES, RESPONSES, Answer, request
+from provider_server import PATIENCE, Provider, serving
+from redis_server import HOST, RedisServer, free_port, wait_until
+from tokguard import Budget, estimate
+from tokguard.redis import RedisStore
+
+LIMIT, BILL, KEY = 20_000, 12 + 30, "sk-test-4f1c9a7be2d04c58a6d3b1e0"
+PATHS = {CHAT: "/v1/chat/completions", RESPONSES: "/v1/responses", MESSAGES: "/v1/messages"}
+ALIASES = {CHAT: "gpt", RESPONSES: "gpt", MESSAGES: "claude", GEMINI: "gem"}
+HOOKS = """
+from litellm.integrations.custom_guardrail import CustomGuardrail
+from litellm.proxy._types import UserAPIKeyAuth
+from tokguard import Budget, Guard
+from tokguard.litellm import GuardHook
+from tokguard.redis import RedisStore
+
+guard = Guard(budget=Budget({limit}, per=3600, store=RedisStore({url!r}, timeout=60)))
+by_key = GuardHook(guard)
+by_user = GuardHook(guard, holder=lambda auth: auth.user_id)
+
+async def log_in(request, api_key):
+    return UserAPIKeyAuth(api_key=api_key, user_id=request.headers["x-user"])
+
+class Censor(CustomGuardrail):
+    async def async_post_call_success_hook(self, data, user_api_key_dict, response):
+        raise ValueError("not fit to print")
+"""
+
+
+class FullAnswer(Answer):
+    """With the fields that LiteLLM insists on."""
+
+    def body(self):
+        return super().body() | {"created_at": 1, "stop_reason": "end_turn"}
+
+    def events(self):
+        events = super().events()
+        if self.api == GEMINI:
+            events[-1]["candidates"][0]["finishReason"] = "STOP"
+        return events
+
+
+def settings(upstream):
+    served = [
+        ("gpt", "openai/gpt-4o", "/v1"),
+        ("claude", "anthropic/claude-haiku-4-5", ""),
+        ("gem", "gemini/gemini-2.5-flash", "/v1beta"),
+        ("small", "openai/gpt-4", "/v1"),
+        ("mixed", "openai/gpt-4", "/v1"),
+        ("mixed", "openai/gpt-4o", "/v1"),
+        ("gpt-4", "openai/in-house-model", "/v1"),
+    ]
+    censor = {"guardrail": "hooks.Censor", "mode": "post_call"}
+    return {
+        "model_list": [
+            {
+                "model_name": alias,
+                "litellm_params": {"model": model, "api_base": upstream + path, "api_key": "none"},
+            }
+            for alias, model, path in served
+        ],
+        "guardrails": [{"guardrail_name": "censor", "litellm_params": censor}],
+        "litellm_settings": {"callbacks": ["hooks.by_key", "hooks.by_user"], "telemetry": False},
+        "router_settings": {"num_retries": 0, "disable_cooldowns": True},
+        "general_settings": {
+            "master_key": KEY,
+            "custom_auth": "hooks.log_in",
+            "cancel_on_disconnect": True,
+        },
+    }
+
+
+@pytest.fixture(scope="module")
+def proxy(tmp_path_factory):
+    folder, provider, port = tmp_path_factory.mktemp("litellm"), Provider(), free_port()
+    answers = mock.patch("provider_server.Answer", FullAnswer)
+    with answers, RedisServer() as redis, serving(provider) as upstream:
+        (folder / "hooks.py").write_text(HOOKS.format(limit=LIMIT, url=redis.url))
+        (folder / "config.yaml").write_text(json.dumps(settings(upstream)))
+        command = [sys.executable, "-m", "uvicorn", "litellm.proxy.proxy_server:app"]
+        command += ["--host", HOST, "--port", str(port)]
+        offline = ["MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "BLOG_POSTS", "AUTOROUTER_PRESETS"]
+        env = os.environ | {f"LITELLM_LOCAL_{name}": "True" for name in offline}
+        env["CONFIG_FILE_PATH"] = str(folder / "config.yaml")
+        client = httpx2.Client(base_url=f"http://{HOST}:{port}", timeout=PATIENCE, trust_env=False)
+        with client, subprocess.Popen(command, env=env) as process:
+            try:
+                wait_until(lambda: is_up(process, client), "the proxy starts", timeout=300)
+                store = RedisStore(redis.url, timeout=PATIENCE)
+                yield client, provider, Budget(LIMIT, per=3600, store=store)
+            finally:
+                process.kill()
+
+
+def is_up(process, client):
+    assert process.poll() is None, "the proxy exited"
+    try:
+        return client.get("/health/liveliness").is_success
+    except httpx2.ConnectError:
+        return False
+
+
+class Caller:
+    def __init__(self, client, provider, budget):
+        self.client, self.provider, self.budget = client, provider, budget
+        self.key, self.user = f"sk-{uuid.uuid4()}", str(uuid.uuid4())
+        provider.reset()
+
+    def build(self, api=CHAT, text="Hello there", stream=False, cap=100, **extra):
+        body, path = request(api, text, cap=cap), PATHS.get(api)
+        if api == GEMINI:
+            verb = "streamGenerateContent?alt=sse" if stream else "generateContent"
+            path = f"/v1beta/models/gem:{verb}"
+        else:
+            body |= {"model": ALIASES[api], "stream": stream}
+        return self.client.build_request("POST", path, json=body | extra, headers=self.headers())
+
+    def headers(self):
+        call = {"x-litellm-call-id": "the-same-for-every-call"}
+        return {"authorization": f"Bearer {self.key}", "x-user": self.user, **call}
+
+    def send(self, *arguments, **options):
+        return self.client.send(self.build(*arguments, **options))
+
+    def spent(self):
+        """By the key, which LiteLLM knows by its hash."""
+        return LIMIT - self.budget.remaining(hashlib.sha256(self.key.encode()).hexdigest())
+
+    def ends_up_spending(self, least, most=None):
+        with suppress(AssertionError):
+            wait_until(lambda: least <= self.spent() <= (most or least), "the call is settled")
+        assert least <= self.spent() <= (most or least)
+
+
+@pytest.fixture
+def caller(proxy):
+    caller = Caller(*proxy)
+    yield caller
+    caller.provider.reset()
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("api", ALIASES)
+def test_a_call_is_charged_what_the_provider_reports(caller, api, stream):
+    reply = caller.send(api, stream=stream)
+    assert reply.status_code == 200
+    assert "at nine." in reply.text
+    caller.ends_up_spending(BILL)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(("api", "model"), [(CHAT, "claude"), (CHAT, "gem"), (MESSAGES, "gem")])
+def test_a_translated_call_is_charged_the_same(caller, api, model, stream):
+    assert caller.send(api, stream=stream, model=model).status_code == 200
+    caller.ends_up_spending(BILL)
+
+
+@pytest.mark.parametrize("api", ALIASES)
+def test_a_request_that_can_never_fit_does_not_reach_the_provider(caller, api):
+    reply = caller.send(api, "明天早上的火车从二号站台出发。" * 1000, cap=10_000)
+    assert reply.status_code == 429
+    assert "can never fit" in reply.text
+    assert (caller.provider.seen, caller.spent()) == ([], 0)
+
+
+def test_tools_and_an_extra_body_are_counted(caller):
+    tool = {"type": "function", "function": {"name": "f", "description": "word " * 30_000}}
+    for extra in ({"tools": [tool]}, {"extra_body": {"tools": [tool]}}):
+        reply = caller.send(**extra)
+        assert (reply.status_code, reply.headers["x-should-retry"]) == (429, "false")
+
+
+def test_concurrent_calls_are_held_then_each_is_settled(caller):
+    caller.provider.paused = True
+    with ThreadPoolExecutor(3) as pool:
+        admitted = [pool.submit(caller.send, cap=6000) for _ in range(3)]
+        wait_until(lambda: len(caller.provider.seen) == 3, "three calls are with the provider")
+        refused = caller.send(cap=6000)
+        caller.provider.paused = False
+    assert [each.result().status_code for each in admitted] == [200] * 3
+    assert (refused.status_code, refused.json()["error"]["type"]) == (429, "ai_budget_exceeded")
+    assert 3000 < int(refused.headers["retry-after"]) <= 3600
+    caller.ends_up_spending(3 * BILL)
+
+
+@pytest.mark.parametrize(("model", "status"), [("small", 400), ("mixed", 200), ("gpt-4", 200)])
+def test_the_window_is_that_of_the_model_behind_the_name(caller, model, status):
+    reply = caller.send(text="word " * 9000, model=model)
+    assert reply.status_code == status
+    assert ("context_length_exceeded" in reply.text) == (status == 400)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("api", ALIASES)
+def test_a_failed_call_is_released(caller, api, stream):
+    caller.provider.status = 400
+    assert "error" in caller.send(api, stream=stream).text
+    assert caller.provider.seen
+    caller.ends_up_spending(0)
+
+
+def test_a_reply_that_a_guardrail_blocks_is_still_charged(caller):
+    assert "not fit to print" in caller.send(guardrails=["censor"]).text
+    caller.ends_up_spending(BILL)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_hanging_up_is_not_free(caller, stream):
+    caller.provider.paused = True
+    text = "word " * 500
+    sent = caller.build(text=text, stream=stream, cap=5000)
+    with closing(HTTPConnection(HOST, sent.url.port, timeout=PATIENCE)) as connection:
+        connection.request("POST", sent.url.path, sent.content, dict(sent.headers))
+        wait_until(lambda: caller.provider.seen, "the provider has the call")
+        if stream:
+            assert any(b"at nine" in line for line in connection.getresponse())
+    least = estimate(request(CHAT, text)).tokens
+    caller.ends_up_spending(least, least + 50)
+
+
+def test_a_second_hook_keeps_its_own_account_and_its_refusal_costs_nothing(caller):
+    caller.send()
+    assert caller.budget.remaining(caller.user) == LIMIT - BILL
+    caller.budget.reserve(caller.user, LIMIT - BILL)
+    assert caller.send().status_code == 429
+    caller.ends_up_spending(BILL)
+
+
+def test_other_routes_pass(caller):
+    body = {"model": "gpt", "input": "word " * 30_000}
+    caller.client.post("/v1/embeddings", json=body, headers=caller.headers())
+    assert len(caller.provider.seen) == 1
