@@ -61,7 +61,9 @@ def classify(message: object) -> Item:
         if kind.endswith(("tool_use", "approval_request")):
             found = part.get("id")
         else:
-            found = part.get("call_id") or part.get("tool_use_id") or part.get("approval_request_id")
+            found = (
+                part.get("call_id") or part.get("tool_use_id") or part.get("approval_request_id")
+            )
         if isinstance(found, str):
             call_ids.append(found)
     return Item(_kind(own, answers), reasons, call_ids)

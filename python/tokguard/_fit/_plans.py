@@ -12,7 +12,7 @@ from ._items import Item, Kind
 # A step drops this share of the room for messages, and more, up to the second share, until it
 # spans so many turns. The kept prefix then lasts for about as many.
 _LEAST_STEP = 1 / 4
-_GREATEST_STEP = 2 / 3
+_GREATEST_STEP = 3 / 4
 _TURNS_A_STEP = 6
 
 
