@@ -146,7 +146,10 @@ impl Digest {
             Part::Format(format) => {
                 self.texts(7, &[format.name, format.description], Some(format.schema))
             }
-            Part::Thinking => self.raw(&[8]),
+            Part::Setting(setting) => self.raw(&[8, setting as u8]),
+            Part::Hosted(kind) => self.texts(23, &[kind], None),
+            Part::Encrypted(len) => self.raw(format!("\x18{len}").as_bytes()),
+            Part::Document => self.raw(&[25]),
             Part::System(_) => self.raw(&[9]),
             Part::Message { role, label, .. } => self.texts(10 + role as u8, &[label], None),
             Part::Name(name) => self.texts(14, &[name], None),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::api::{self, Api, Output, Part, Reading, Sink};
 use crate::bills::{Bills, Chain, Fingerprint};
 use crate::error::{Fault, Result};
-use crate::family::Framed;
+use crate::family::{Amounts, Framed};
 use crate::guard::Fit;
 use crate::method::{Chars, Method, Tally, Totals, Wire};
 use crate::source::{Text, Value};
@@ -151,6 +151,28 @@ impl<'a> Request<'a> {
             running.push(tally.totals());
             Ok(running)
         })
+    }
+
+    /// For the fit: the names of the weights that may apply, the amount of each feature, and the
+    /// tokens and margin that come from elsewhere.
+    pub fn itemised(&self, method: Method) -> Result<(Vec<String>, Amounts, [u64; 2])> {
+        let (target, mut amounts) = (&self.target, [0; _]);
+        let counter = if method == Method::Exact {
+            target.exact()?
+        } else {
+            target.fast()
+        };
+        let mut framed = Framed::new(&target.profile, self.api, counter);
+        framed.itemise(&mut amounts);
+        self.api.read(self.body, &mut framed)?;
+        let allowed = framed.allowances();
+        Ok((
+            target
+                .profile
+                .variants(target.model.host.as_deref(), self.api),
+            amounts,
+            allowed,
+        ))
     }
 
     fn tally<R>(&self, method: Method, run: impl FnOnce(&mut dyn Tally) -> Result<R>) -> Result<R> {

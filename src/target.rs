@@ -38,7 +38,7 @@ impl Target {
             return target;
         }
         let model = models::resolve(&String::from_utf8_lossy(&name));
-        let profile = Profile::of(model.host.as_deref(), &model.basis);
+        let profile = Profile::of(&model);
         let name = (!name.is_empty()).then(|| model.name.as_str().into());
         let target = Arc::new(Target {
             name,

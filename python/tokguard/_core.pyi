@@ -151,6 +151,9 @@ def has_keys(body: bytes, wanted: list[str]) -> list[bool]: ...
 
 _ModelFields = tuple[str, str | None, int | None, int | None, int | None, str]
 
+def framing_features(
+    request: object, model: str, api: str, method: str
+) -> tuple[list[str], dict[str, float], int, int]: ...
 def get_model(name: str) -> _ModelFields: ...
 def register_model(
     name: str,

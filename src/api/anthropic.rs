@@ -1,7 +1,7 @@
 //! Anthropic's Messages, also as Bedrock and Vertex host it.
 
 use super::reader::Reader;
-use super::{Unseen, chat, tools};
+use super::{Unseen, chat, settings, tools};
 use crate::error::Result;
 use crate::source::{Value, pick};
 
@@ -32,12 +32,14 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     );
     let lists = reader.lists(messages, "messages")?;
     reader.cap(cap)?;
-    reader.unseen_fields(servers, Unseen::ServerTool)?;
     reader.unseen_fields(container, Unseen::ServerState)?;
-    tools::thinking(reader, thinking)?;
+    settings::thinking(reader, thinking)?;
+    settings::choice(reader, choice)?;
+    servers
+        .each()
+        .try_for_each(|each| reader.hosted_field(each))?;
     tools::define(reader, listed.each(), tools::typed)?;
-    tools::choice(reader, choice)?;
-    tools::format(reader, format)?;
-    tools::format(reader, config.get(b"format"))?;
+    settings::format(reader, format)?;
+    settings::format(reader, config.get(b"format"))?;
     chat::conversation(reader, system, lists)
 }

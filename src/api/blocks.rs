@@ -2,7 +2,7 @@
 
 use super::files::{self, File};
 use super::reader::Reader;
-use super::{Part, Unseen, tools};
+use super::{Part, Unseen, settings, tools};
 use crate::error::Result;
 use crate::media::Kind::{Audio, Document, Image, Video};
 use crate::scratch::Scratch;
@@ -51,28 +51,52 @@ fn block(reader: &mut Reader, block: Value) -> Result<()> {
         b"text" | b"input_text" | b"output_text" => Err(block.missing("text")),
         b"refusal" => reader.texts(block.get(b"refusal")),
         b"tool_use" | b"server_tool_use" | b"mcp_tool_use" => reader.call(block, id, name, input),
-        b"tool_result" | b"mcp_tool_result" => {
+        b"tool_result" | b"mcp_tool_result" | b"web_search_tool_result" => {
             reader.result(block, block.get(b"tool_use_id"), name)?;
             inner
                 .each()
                 .try_for_each(|each| result_content(reader, each))
         }
-        b"thinking" => {
-            block
-                .get(b"thinking")
+        b"thinking" | b"reasoning.text" => {
+            let [thinking, signature] = pick!(block, b"thinking", b"signature");
+            reader.reasoning(text)?;
+            thinking
                 .each()
                 .try_for_each(|thought| match thought.as_text() {
                     Some(text) => reader.emit(thought, Part::Reasoning(text)),
                     None => thought
                         .items()?
                         .try_for_each(|each| reader.reasoning(each.get(b"text"))),
-                })
+                })?;
+            reader.opaque(signature)
         }
-        b"reasoning.text" => reader.reasoning(text),
         b"reasoning.summary" => reader.reasoning(block.get(b"summary")),
         b"redacted_thinking" | b"reasoning.encrypted" => reader.opaque(block.get(b"data")),
         b"tool_reference" => tools::reference(reader, block, block.get(b"tool_name").text()?),
+        b"tool_addition" => {
+            let name = block.get(b"tool").get(b"name");
+            if name.is_set() && block.get(b"tool").get(b"type").tag() == b"tool_reference" {
+                tools::reference(reader, block, name.text()?)
+            } else {
+                unknown(reader, block)
+            }
+        }
+        b"tool_search_tool_result" => {
+            reader.result(block, block.get(b"tool_use_id"), name)?;
+            let found = inner.get(b"tool_references");
+            (if found.is_set() { found } else { inner })
+                .each()
+                .try_for_each(|each| result_content(reader, each))
+        }
+        b"web_search_result" => {
+            let [title, url, page] = pick!(block, b"title", b"url", b"encrypted_content");
+            reader.flag(block, "the page is encrypted, so its size is a guess");
+            reader.texts(title)?;
+            reader.texts(url)?;
+            reader.encrypted(page)
+        }
         b"search_result" | b"compaction" => {
+            settings::citations(reader, block.get(b"citations"))?;
             reader.texts(block.get(b"title"))?;
             reader.texts(block.get(b"source"))?;
             inner.each().try_for_each(|each| content(reader, each))
@@ -91,6 +115,7 @@ fn block(reader: &mut Reader, block: Value) -> Result<()> {
 }
 
 fn file(reader: &mut Reader, block: Value, file: File) -> Result<()> {
+    settings::citations(reader, block.get(b"citations"))?;
     if found_file(reader, block, block, file)? {
         Ok(())
     } else {
@@ -132,7 +157,10 @@ fn found_file(reader: &mut Reader, block: Value, holder: Value, mut file: File) 
         };
         found |= match member.kind() {
             Kind::Object => found_file(reader, block, member, file)?,
-            _ if kind.tag() == b"text" => reader.data(member).map(|()| true)?,
+            _ if kind.tag() == b"text" => {
+                reader.emit(member, Part::Document)?;
+                reader.data(member).map(|()| true)?
+            }
             _ => file.given(reader, block, member, link).map(|()| true)?,
         };
     }

@@ -1,9 +1,9 @@
 //! OpenAI's Chat Completions, and the many hosts that copy it.
 
 use super::reader::Reader;
-use super::{Part, Role, Unseen, blocks, tools};
+use super::{Part, Role, Unseen, blocks, settings, tools};
 use crate::error::Result;
-use crate::source::{Field, Kind, Text, Value, pick};
+use crate::source::{Field, Text, Value, pick};
 
 pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     let [
@@ -17,6 +17,10 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         old_cap,
         choices,
         hosted,
+        parallel,
+        thinking,
+        reasoning,
+        effort,
     ] = pick!(
         body,
         b"messages",
@@ -29,16 +33,39 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         b"max_tokens",
         b"n",
         b"web_search_options" | b"search_parameters" | b"plugins",
+        b"parallel_tool_calls",
+        b"thinking",
+        b"reasoning",
+        b"reasoning_effort",
     );
     let lists = reader.lists(messages, "messages")?;
     reader.cap(cap)?;
     reader.cap(old_cap)?;
     reader.choices(choices)?;
-    reader.unseen_fields(hosted, Unseen::ServerTool)?;
+    settings::thinking(
+        reader,
+        [thinking, reasoning]
+            .into_iter()
+            .find(|field| field.is_set())
+            .unwrap_or(effort),
+    )?;
+    settings::parallel(reader, parallel)?;
+    settings::choice(reader, choice)?;
+    if hosted.is_set() {
+        body.sorted()
+            .filter(|member| is_hosted(member.key().word()))
+            .try_for_each(|member| reader.hosted_field(member))?;
+    }
     tools::define(reader, listed.each().chain(functions.each()), tools::typed)?;
-    tools::choice(reader, choice)?;
-    tools::format(reader, format)?;
+    settings::format(reader, format)?;
     conversation(reader, system, lists)
+}
+
+fn is_hosted(key: &[u8]) -> bool {
+    matches!(
+        key,
+        b"web_search_options" | b"search_parameters" | b"plugins"
+    )
 }
 
 /// A system prompt and lists of messages. Gateways mix this API's fields with Anthropic's, so both
@@ -148,17 +175,20 @@ fn rare_fields<'a>(reader: &mut Reader<'a, '_>, message: Value<'a>) -> Result<()
         b"parts",
         b"text",
     );
+    let lists = details.each().chain(thinking.each());
+    lists
+        .clone()
+        .try_for_each(|list| blocks::content(reader, list))?;
     // Hosts echo the same reasoning in several of these fields, and read one.
-    if details.is_set() || thinking.is_set() {
-        for list in details.each().chain(thinking.each()) {
-            blocks::content(reader, list)?;
-        }
-    } else {
-        for value in thought.each().chain(reasoning.each()) {
-            match value.kind() {
-                Kind::Text => reader.emit(value, Part::Reasoning(value.text()?))?,
-                _ => blocks::unknown(reader, value)?,
+    let mut echoed: u64 = lists.flat_map(Value::children).map(reasoning_len).sum();
+    for value in thought.each().chain(reasoning.each()) {
+        match value.as_text().map(|text| (text, text.decoded_len())) {
+            Some((_, len)) if len <= echoed => {}
+            Some((text, len)) => {
+                reader.emit(value, Part::Reasoning(text))?;
+                echoed = len;
             }
+            None => blocks::unknown(reader, value)?,
         }
     }
     reader.texts(refusal)?;
@@ -170,4 +200,19 @@ fn rare_fields<'a>(reader: &mut Reader<'a, '_>, message: Value<'a>) -> Result<()
     function
         .each()
         .try_for_each(|each| invocation(reader, Text::EMPTY, each))
+}
+
+fn reasoning_len(block: Value) -> u64 {
+    let [kind, text, summary, thinking] = pick!(block, b"type", b"text", b"summary", b"thinking");
+    let field = match kind.tag() {
+        b"reasoning.text" => text,
+        b"reasoning.summary" => summary,
+        b"thinking" => thinking,
+        _ => return 0,
+    };
+    field
+        .each()
+        .filter_map(Value::as_text)
+        .map(Text::decoded_len)
+        .sum()
 }

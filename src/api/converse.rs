@@ -2,7 +2,7 @@
 
 use super::files::File;
 use super::reader::Reader;
-use super::{Choice, Format, Part, Tool, Unseen, blocks, tools};
+use super::{Choice, Format, Part, Tool, Unseen, blocks, settings, tools};
 use crate::error::Result;
 use crate::media;
 use crate::source::{Field, Kind, Value, pick};
@@ -39,12 +39,12 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     for variable in variables.each().flat_map(Value::sorted) {
         block(reader, variable)?;
     }
-    tools::thinking(reader, extra.get(b"thinking"))?;
+    settings::thinking(reader, extra.get(b"thinking"))?;
     tools::define(reader, extra.get(b"tools").each(), tools::typed)?;
     for config in config.each() {
         let [listed, chosen] = pick!(config.object()?, b"tools", b"toolChoice");
-        tools::define(reader, listed.each(), tool)?;
         choice(reader, chosen)?;
+        tools::define(reader, listed.each(), tool)?;
     }
     for format in output
         .get(b"textFormat")
@@ -95,7 +95,7 @@ fn tool<'a>(reader: &mut Reader<'a, '_>, tool: Value<'a>) -> Result<()> {
                 });
             }
             b"cachePoint" => {}
-            b"systemTool" => reader.unseen(member, Unseen::ServerTool)?,
+            b"systemTool" => reader.hosted(member, member.get(b"name").text()?)?,
             _ => blocks::unknown(reader, member)?,
         }
     }
@@ -143,6 +143,7 @@ fn block(reader: &mut Reader, block: Value) -> Result<()> {
                 let [thought, redacted] =
                     pick!(member.object()?, b"reasoningText", b"redactedContent");
                 reader.reasoning(thought.get(b"text"))?;
+                reader.opaque(thought.get(b"signature"))?;
                 reader.opaque(redacted)?;
             }
             b"guardContent" => {
@@ -170,8 +171,15 @@ fn block(reader: &mut Reader, block: Value) -> Result<()> {
 }
 
 fn file(reader: &mut Reader, file: Value, kind: media::Kind) -> Result<()> {
-    let [format, name, context, source] =
-        pick!(file.object()?, b"format", b"name", b"context", b"source");
+    let [format, name, context, source, citations] = pick!(
+        file.object()?,
+        b"format",
+        b"name",
+        b"context",
+        b"source",
+        b"citations"
+    );
+    settings::citations(reader, citations)?;
     reader.texts(name)?;
     reader.texts(context)?;
     let source = source.value().ok_or_else(|| file.missing("source"))?;
@@ -179,7 +187,7 @@ fn file(reader: &mut Reader, file: Value, kind: media::Kind) -> Result<()> {
     reader.texts(text)?;
     blocks.each().try_for_each(|each| content(reader, each))?;
     if !bytes.is_set() && (text.is_set() || blocks.is_set()) {
-        return Ok(());
+        return reader.emit(file, Part::Document);
     }
     let textual = matches!(format.tag(), b"txt" | b"md" | b"csv" | b"html");
     File {

@@ -100,6 +100,7 @@ impl File {
         };
         match bytes {
             Some(bytes) => {
+                reader.emit(at, Part::Document)?;
                 reader.emit(at, Part::Text(Text::from(&*String::from_utf8_lossy(bytes))))
             }
             None => reader.emit(

@@ -83,11 +83,6 @@ fn setup<'a>(reader: &mut Reader<'a, '_>, holder: Value<'a>, detail: Detail) -> 
         b"cachedContent" | b"cached_content",
     );
     reader.unseen_fields(cached, Unseen::ServerState)?;
-    for list in listed.each() {
-        reader.emit(list, Part::ToolList(list))?;
-        one_or_many(list).try_for_each(|each| tool(reader, each.object()?))?;
-    }
-    tools::flush(reader, holder)?;
     for config in config.each() {
         let [calling] = pick!(
             config,
@@ -100,6 +95,11 @@ fn setup<'a>(reader: &mut Reader<'a, '_>, holder: Value<'a>, detail: Detail) -> 
         };
         reader.emit(config, Part::Choice(choice))?;
     }
+    for list in listed.each() {
+        reader.emit(list, Part::ToolList(list))?;
+        one_or_many(list).try_for_each(|each| tool(reader, each.object()?))?;
+    }
+    tools::flush(reader, holder)?;
     system.each().try_for_each(|prompt| {
         reader.emit(prompt, Part::System(prompt))?;
         content(reader, prompt, detail)
@@ -112,24 +112,30 @@ fn tool<'a>(reader: &mut Reader<'a, '_>, tool: Value<'a>) -> Result<()> {
             member.key().word(),
             b"functionDeclarations" | b"function_declarations"
         ) {
-            reader.unseen(member, Unseen::ServerTool)?;
+            reader.hosted(member, member.key())?;
             continue;
         }
         for declaration in one_or_many(member) {
-            let [name, description, parameters, schema] = pick!(
+            let [name, description, parameters, schema, reply, reply_schema] = pick!(
                 declaration.object()?,
                 b"name",
                 b"description",
                 b"parameters",
                 b"parametersJsonSchema" | b"parameters_json_schema",
+                b"response",
+                b"responseJsonSchema" | b"response_json_schema",
             );
-            let schema = schema.value().or(parameters.value());
+            let mut schemas = [parameters, schema, reply, reply_schema]
+                .into_iter()
+                .flat_map(Field::each);
+            let (name, description) = (name.text()?, description.text()?);
             reader.tools.push(Tool {
-                name: name.text()?,
-                description: description.text()?,
-                schema,
+                name,
+                description,
+                schema: schemas.next(),
                 deferred: false,
             });
+            reader.tools.extend(schemas.map(Tool::of_schema));
         }
     }
     Ok(())

@@ -10,9 +10,10 @@ mod gemini;
 mod part;
 mod reader;
 mod responses;
+mod settings;
 mod tools;
 
-pub use part::{Choice, Format, Part, Role, Sink, Tool, Unseen};
+pub use part::{Choice, Format, Part, Role, Setting, Sink, Tool, Unseen};
 pub use reader::{Output, Reading};
 
 use crate::error::Result;

@@ -21,12 +21,38 @@ pub struct Tool<'a> {
     pub deferred: bool,
 }
 
+impl<'a> Tool<'a> {
+    /// A further schema of the tool before, such as that of its result.
+    pub(super) fn of_schema(schema: Value<'a>) -> Self {
+        Tool {
+            name: Text::EMPTY,
+            description: Text::EMPTY,
+            schema: Some(schema),
+            deferred: false,
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Choice<'a> {
     Auto,
     None,
     Required,
     Named(Text<'a>),
+}
+
+/// A switch that adds to the prompt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Setting {
+    Thinking,
+    /// The model decides whether to think.
+    AdaptiveThinking,
+    NoThinking,
+    /// At most one call a turn. Comes before any tool.
+    SerialCalls,
+    /// The reply is JSON, with no schema.
+    JsonMode,
+    Citations,
 }
 
 /// The schema that the reply must follow.
@@ -51,13 +77,15 @@ pub enum Unseen {
 pub enum Part<'a> {
     /// Comes first, once.
     Start,
+    /// Comes before any tool.
+    Choice(Choice<'a>),
     /// The body's list of tools as it was sent. `Tools` says what is in it.
     ToolList(Value<'a>),
     Tools(&'a [Tool<'a>]),
-    Choice(Choice<'a>),
     Format(Format<'a>),
-    /// Extended thinking is switched on.
-    Thinking,
+    Setting(Setting),
+    /// A tool of this type that the provider defines.
+    Hosted(Text<'a>),
     /// Begins a system prompt that is given apart from the messages.
     System(Value<'a>),
     /// Begins an entry of the list of messages. `label` is the role as written.
@@ -87,6 +115,10 @@ pub enum Part<'a> {
     Reasoning(Text<'a>),
     /// Encrypted reasoning, or a signature, of this many base64 characters.
     Opaque(u64),
+    /// Other content that only the provider can read, of this many base64 characters.
+    Encrypted(u64),
+    /// A file that is given as text, which comes next to this.
+    Document,
     Media(media::Item<'a>),
     Unseen(Unseen),
 }

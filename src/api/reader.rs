@@ -77,12 +77,25 @@ impl<'a, 's> Reader<'a, 's> {
     }
 
     pub fn unseen_fields(&mut self, field: Field, why: Unseen) -> Result<()> {
-        let empty =
-            |value: &Value| value.kind() == Kind::Array && value.children().next().is_none();
         field
             .each()
-            .filter(|value| !empty(value))
+            .filter(|&value| !is_blank(value))
             .try_for_each(|value| self.unseen(value, why))
+    }
+
+    /// A tool of type `kind` that the provider defines.
+    pub fn hosted(&mut self, at: Value, kind: Text) -> Result<()> {
+        self.unseen(at, Unseen::ServerTool)?;
+        self.emit(at, Part::Hosted(kind))
+    }
+
+    /// A member of the body that switches such a tool on.
+    pub fn hosted_field(&mut self, member: Value) -> Result<()> {
+        if is_blank(member) {
+            Ok(())
+        } else {
+            self.hosted(member, member.key())
+        }
     }
 
     /// The body's lists of messages, or the request itself if it is a bare list.
@@ -133,13 +146,15 @@ impl<'a, 's> Reader<'a, 's> {
     }
 
     pub fn opaque(&mut self, field: Field) -> Result<()> {
-        field.each().try_for_each(|value| {
-            let len = match value.as_bytes() {
-                Some(bytes) => 4 * (bytes.len() as u64).div_ceil(3),
-                None => value.text()?.decoded_len(),
-            };
-            self.emit(value, Part::Opaque(len))
-        })
+        field
+            .each()
+            .try_for_each(|value| self.emit(value, Part::Opaque(base64_len(value)?)))
+    }
+
+    pub fn encrypted(&mut self, field: Field) -> Result<()> {
+        field
+            .each()
+            .try_for_each(|value| self.emit(value, Part::Encrypted(base64_len(value)?)))
     }
 
     pub fn call(&mut self, at: Value, id: Field, name: Field, arguments: Field) -> Result<()> {
@@ -172,6 +187,17 @@ impl<'a, 's> Reader<'a, 's> {
     #[inline]
     pub fn choices(&mut self, field: Field) -> Result<()> {
         largest(field, &mut self.reading.output.choices)
+    }
+}
+
+fn is_blank(value: Value) -> bool {
+    matches!(value.kind(), Kind::Null | Kind::Array) && value.children().next().is_none()
+}
+
+fn base64_len(value: Value) -> Result<u64> {
+    match value.as_bytes() {
+        Some(bytes) => Ok(4 * (bytes.len() as u64).div_ceil(3)),
+        None => Ok(value.text()?.decoded_len()),
     }
 }
 

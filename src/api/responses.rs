@@ -1,7 +1,7 @@
 //! OpenAI's Responses.
 
 use super::reader::Reader;
-use super::{Part, Role, Unseen, blocks, chat, tools};
+use super::{Part, Role, Unseen, blocks, chat, settings, tools};
 use crate::error::Result;
 use crate::source::{Kind, Text, Value, pick};
 
@@ -16,6 +16,8 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         previous,
         conversation,
         prompt,
+        parallel,
+        reasoning,
     ] = pick!(
         body,
         b"input",
@@ -27,6 +29,8 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         b"previous_response_id",
         b"conversation",
         b"prompt",
+        b"parallel_tool_calls",
+        b"reasoning",
     );
     let stored = [previous, conversation, prompt];
     let only_stored = !input.is_set() && stored.iter().any(|field| field.is_set());
@@ -39,9 +43,11 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     stored
         .into_iter()
         .try_for_each(|field| reader.unseen_fields(field, Unseen::ServerState))?;
+    settings::thinking(reader, reasoning)?;
+    settings::parallel(reader, parallel)?;
+    settings::choice(reader, choice)?;
     tools::define(reader, listed.each(), tools::typed)?;
-    tools::choice(reader, choice)?;
-    tools::format(reader, text.get(b"format"))?;
+    settings::format(reader, text.get(b"format"))?;
     for prompt in instructions.each() {
         reader.emit(prompt, Part::System(prompt))?;
         blocks::content(reader, prompt)?;
@@ -122,7 +128,7 @@ fn item<'a>(reader: &mut Reader<'a, '_>, item: Value<'a>) -> Result<()> {
             reader.opaque(encrypted)
         }
         b"compaction" => reader
-            .opaque(encrypted)
+            .encrypted(encrypted)
             .and_then(|()| reader.unseen(item, Unseen::ServerState)),
         b"item_reference" => reader.unseen(item, Unseen::ServerState),
         b"additional_tools" | b"tool_search_output" => tools::load(reader, listed),

@@ -1,7 +1,7 @@
-//! Tool definitions, and the settings that change the prompt around them.
+//! Tool definitions.
 
 use super::reader::Reader;
-use super::{Choice, Format, Part, Tool, Unseen, blocks};
+use super::{Part, Tool, blocks};
 use crate::error::Result;
 use crate::source::{Field, Text, Value, pick};
 
@@ -93,14 +93,17 @@ pub fn typed<'a>(reader: &mut Reader<'a, '_>, tool: Value<'a>) -> Result<()> {
     }
     match kind.tag() {
         b"" | b"function" | b"custom" | b"namespace" if name.is_set() => {
-            let schema = parameters.value().or(input.value()).or(format.value());
+            let mut schemas = [parameters, input, format]
+                .into_iter()
+                .flat_map(Field::each);
             let (name, description) = (name.text()?, description.text()?);
             reader.tools.push(Tool {
                 name,
                 description,
-                schema,
+                schema: schemas.next(),
                 deferred: deferred.is_true(),
             });
+            reader.tools.extend(schemas.map(Tool::of_schema));
             inner
                 .each()
                 .flat_map(Value::children)
@@ -108,63 +111,8 @@ pub fn typed<'a>(reader: &mut Reader<'a, '_>, tool: Value<'a>) -> Result<()> {
         }
         b"" | b"?" | b"function" | b"custom" => blocks::unknown(reader, tool),
         _ => {
-            reader.unseen(tool, Unseen::ServerTool)?;
+            reader.hosted(tool, kind.text()?)?;
             reader.emit(tool, Part::Json(tool))
         }
     }
-}
-
-pub fn choice(reader: &mut Reader, field: Field) -> Result<()> {
-    field.each().try_for_each(|value| {
-        let [kind, name, function] = pick!(value, b"type", b"name", b"function");
-        let name = if name.is_set() {
-            name
-        } else {
-            function.get(b"name")
-        };
-        let choice = match if kind.is_set() {
-            kind.tag()
-        } else {
-            value.word()
-        } {
-            _ if name.is_set() => Choice::Named(name.text()?),
-            b"none" => Choice::None,
-            b"required" | b"any" => Choice::Required,
-            _ => Choice::Auto,
-        };
-        reader.emit(value, Part::Choice(choice))
-    })
-}
-
-pub fn format(reader: &mut Reader, field: Field) -> Result<()> {
-    field.each().try_for_each(|value| {
-        let [nested, name, description, schema, properties] = pick!(
-            value,
-            b"json_schema",
-            b"name",
-            b"description",
-            b"schema",
-            b"properties"
-        );
-        format(reader, nested)?;
-        // An SDK's `parse` takes a model class, which arrives here as its bare schema.
-        let Some(schema) = schema.value().or(properties.is_set().then_some(value)) else {
-            return Ok(());
-        };
-        reader.emit(
-            value,
-            Part::Format(Format {
-                name: name.text()?,
-                description: description.text()?,
-                schema,
-            }),
-        )
-    })
-}
-
-pub fn thinking(reader: &mut Reader, field: Field) -> Result<()> {
-    let on = field
-        .value()
-        .filter(|value| value.get(b"type").tag() != b"disabled");
-    on.map_or(Ok(()), |value| reader.emit(value, Part::Thinking))
 }

@@ -1,13 +1,27 @@
 //! What a family of models adds around a request's own text.
+//!
+//! [`rules`] finds a model's family, which says how tools and data are written into the prompt.
+//! [`tally`] turns a request's parts into amounts of each [`Feature`], and [`ledger`] prices them
+//! with weights that `tools/framing` fits to real bills.
 
+mod data;
+mod feature;
+mod hosted;
+mod ledger;
+mod rules;
+mod schema;
 mod tally;
 
+pub use feature::{Amounts, Feature};
 pub use tally::Framed;
 
 use crate::api::Api;
 use crate::media;
+use crate::models::Model;
 use crate::text::exact::Vocabulary;
 use crate::text::fast::Table;
+use feature::Weights;
+use rules::Rule;
 
 #[derive(Clone, Copy)]
 pub struct Profile {
@@ -17,48 +31,37 @@ pub struct Profile {
     pub media: media::Rules,
     /// The API of a list of messages that Chat and Messages would both take.
     pub usual_api: Api,
+    rule: &'static Rule,
+    weights: [&'static Weights; Api::ALL.len()],
+    /// The model is on record, so its name is more than a hint at its family.
+    known: bool,
     /// The model searches the web of its own accord.
     searches: bool,
-    per_request: u64,
-    per_message: u64,
-    per_tool_list: u64,
+    /// `tool_choice: none` takes the tools out of the prompt.
+    hides_tools: bool,
 }
 
 impl Profile {
-    /// For a model's host and basis; see [`crate::models::Model`].
-    pub fn of(host: Option<&str>, id: &str) -> Self {
-        let has = |words: &[&str]| words.iter().any(|word| id.contains(word));
-        let old_gpt = id == "gpt-4" || has(&["gpt-3", "gpt-4-"]);
-        let new_gpt =
-            has(&["gpt-"]) || ["o1", "o3", "o4"].iter().any(|start| id.starts_with(start));
-        let (family, table, vocabulary) = match () {
-            () if old_gpt => ("cl100k", Table::Cl100k, Some(Vocabulary::Cl100k)),
-            () if new_gpt => ("o200k", Table::O200k, Some(Vocabulary::O200k)),
-            () if has(&["claude"]) => ("claude", Table::ClaudeOld, None),
-            () if has(&["gemini", "gemma"]) => ("gemini", Table::Gemini, None),
-            () if has(&["qwen"]) => ("qwen", Table::Qwen, None),
-            () if has(&["deepseek"]) => ("deepseek", Table::DeepSeek, None),
-            () if has(&["stral"]) => ("mistral", Table::Mistral, None),
-            () if has(&["llama"]) => ("llama", Table::Llama, None),
-            () => ("generic", Table::Generic, None),
-        };
-        let (usual_api, per_request, per_message, per_tool_list) = match family {
-            "claude" => (Api::Messages, 4, 3, 496),
-            "gemini" => (Api::Chat, 0, 1, 0),
-            _ => (Api::Chat, 3, 4, 10),
-        };
-        let searches = host == Some("perplexity") || has(&["sonar", "compound", "-search"]);
-        let media = media::Rules::of(host, id);
+    pub fn of(model: &Model) -> Self {
+        let (host, id) = (model.host.as_deref(), model.basis.as_str());
+        let rule = rules::find(id);
+        let family = rule.family;
         Profile {
-            family,
-            table,
-            vocabulary,
-            media,
-            usual_api,
-            searches,
-            per_request,
-            per_message,
-            per_tool_list,
+            family: family.name,
+            table: family.table,
+            vocabulary: family.vocabulary,
+            media: media::Rules::of(host, id),
+            usual_api: family.usual_api,
+            rule,
+            weights: Api::ALL.map(|api| Weights::first_of(&rule.variants(host, api))),
+            known: model.known,
+            searches: host == Some("perplexity") || rules::searches(id),
+            hides_tools: host == Some("groq") || family.hides_tools,
         }
+    }
+
+    /// The names under which this model's weights are looked for, the most specific first.
+    pub fn variants(&self, host: Option<&str>, api: Api) -> Vec<String> {
+        self.rule.variants(host, api)
     }
 }

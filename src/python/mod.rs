@@ -4,6 +4,7 @@ mod arguments;
 mod bills;
 mod compact;
 mod error;
+mod features;
 mod gates;
 mod models;
 mod objects;
@@ -20,6 +21,7 @@ use pyo3::prelude::*;
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     bills::register(module)?;
+    features::register(module)?;
     gates::register(module)?;
     models::register(module)?;
     results::register(module)?;

@@ -61,7 +61,7 @@ fn fields(model: &Model) -> Fields {
         model.limits.context_window,
         model.limits.max_input_tokens,
         model.limits.max_output_tokens,
-        crate::family::Profile::of(model.host.as_deref(), &model.basis).family,
+        crate::family::Profile::of(model).family,
     )
 }
 

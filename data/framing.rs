@@ -1,0 +1,1 @@
+[Weights::new("generic", &[(Text,1.0,0.1)])]

@@ -1,0 +1,175 @@
+//! Amounts of features to tokens and a margin.
+
+use super::feature::{Amounts, Feature, ONE, Weights};
+use crate::method::{Breakdown, Section, Totals};
+use crate::text::UNIT;
+
+/// An amount in [`UNIT`]s times a weight.
+const TOKEN: i64 = UNIT as i64 * ONE;
+
+/// A file's header can claim any length. This is past every window, and sums of it cannot overflow.
+const LARGEST_ALLOWANCE: u64 = 1 << 25;
+
+/// Each feature of recent reasoning, and what it becomes at the next user turn.
+const REASONING: [(Feature, Feature); 3] = [
+    (Feature::Thought, Feature::OldThought),
+    (Feature::ThoughtText, Feature::OldThoughtText),
+    (Feature::SealedText, Feature::OldSealedText),
+];
+
+/// A priced amount, in parts of a [`TOKEN`].
+#[derive(Clone, Copy, Default)]
+struct Price {
+    tokens: i64,
+    margin: i64,
+}
+
+pub struct Ledger<'a> {
+    weights: &'a Weights,
+    /// The margin on each token of counted text.
+    text_margin: i64,
+    /// The margin is half as wide again.
+    cautious: bool,
+    sections: [i64; 5],
+    margin: i64,
+    /// The whole tokens, and the margin, that [`Ledger::allow`] added.
+    pub allowed: [u64; 2],
+    /// The amounts of [`REASONING`] since the last user turn.
+    reasoning: [i64; 3],
+    /// For the fit: the amount of each feature.
+    amounts: Option<&'a mut Amounts>,
+}
+
+#[inline(always)]
+fn rounded(parts: i64) -> i64 {
+    (parts + TOKEN / 2) & !(TOKEN - 1)
+}
+
+impl<'a> Ledger<'a> {
+    #[inline]
+    pub fn new(weights: &'a Weights, exact: bool, cautious: bool) -> Self {
+        let text_margin = if exact {
+            0
+        } else {
+            weights.of(Feature::Text).margin.into()
+        };
+        Ledger {
+            weights,
+            text_margin,
+            cautious,
+            sections: [0; 5],
+            margin: 0,
+            allowed: [0; 2],
+            reasoning: [0; 3],
+            amounts: None,
+        }
+    }
+
+    /// Has the amounts noted in `amounts`, in [`UNIT`]s. Recent reasoning is noted as it comes.
+    pub fn itemise(&mut self, amounts: &'a mut Amounts) {
+        self.amounts = Some(amounts);
+    }
+
+    #[inline(always)]
+    fn note(&mut self, feature: Feature, units: i64) {
+        if let Some(amounts) = &mut self.amounts {
+            amounts[feature as usize] += units;
+        }
+    }
+
+    #[inline(always)]
+    fn price(&self, feature: Feature, units: i64) -> Price {
+        let weight = self.weights.of(feature);
+        let tokens = units * i64::from(weight.tokens);
+        let own = if feature == Feature::Text {
+            0
+        } else {
+            units * i64::from(weight.margin)
+        };
+        Price {
+            tokens,
+            margin: own
+                + if feature.is_text() {
+                    tokens / ONE * self.text_margin
+                } else {
+                    0
+                },
+        }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, section: Section, feature: Feature, units: i64) {
+        let price = self.price(feature, units);
+        self.sections[section as usize] += price.tokens;
+        self.margin += price.margin;
+        self.note(feature, units);
+    }
+
+    #[inline(always)]
+    pub fn text(&mut self, section: Section, feature: Feature, units: u64) {
+        self.add(section, feature, units as i64);
+    }
+
+    #[inline(always)]
+    pub fn count(&mut self, section: Section, feature: Feature, times: i64) {
+        self.add(section, feature, times * UNIT as i64);
+    }
+
+    #[inline(always)]
+    pub fn frame(&mut self, feature: Feature) {
+        self.count(Section::Framing, feature, 1);
+    }
+
+    /// Adds figures that come from elsewhere than the weights.
+    pub fn allow(&mut self, section: Section, tokens: u64, upper: u64) {
+        let tokens = tokens.min(LARGEST_ALLOWANCE);
+        let margin = upper.min(2 * LARGEST_ALLOWANCE).saturating_sub(tokens);
+        self.sections[section as usize] += tokens as i64 * TOKEN;
+        self.allowed = [self.allowed[0] + tokens, self.allowed[1] + margin];
+    }
+
+    /// Adds to one of the features of recent reasoning.
+    pub fn reason(&mut self, feature: Feature, units: u64) {
+        self.reasoning[feature as usize - Feature::Thought as usize] += units as i64;
+        self.note(feature, units as i64);
+    }
+
+    /// A user turn begins, so the reasoning so far is old.
+    #[inline]
+    pub fn age_reasoning(&mut self) {
+        if self.reasoning != [0; 3] {
+            for ((recent, old), units) in REASONING
+                .into_iter()
+                .zip(std::mem::take(&mut self.reasoning))
+            {
+                self.note(recent, -units);
+                self.add(Section::Messages, old, units);
+            }
+            self.round();
+        }
+    }
+
+    /// Rounds to whole tokens. This is done before each message, so that a message costs the same
+    /// wherever it stands.
+    #[inline(always)]
+    pub fn round(&mut self) {
+        self.sections = self.sections.map(rounded);
+    }
+
+    #[inline]
+    pub fn totals(&self) -> Totals {
+        let (mut sections, mut margin) = (self.sections.map(rounded), self.margin);
+        for ((recent, _), units) in REASONING.into_iter().zip(self.reasoning) {
+            let price = self.price(recent, units);
+            sections[Section::Messages as usize] += price.tokens;
+            margin += price.margin;
+        }
+        let breakdown = Breakdown(sections.map(|parts| (rounded(parts).max(0) / TOKEN) as u64));
+        let margin = margin.max(0) as u64;
+        let margin = margin + if self.cautious { margin / 2 } else { 0 };
+        Totals {
+            breakdown,
+            upper: breakdown.sum() + margin.div_ceil(TOKEN as u64) + self.allowed[1],
+        }
+    }
+}

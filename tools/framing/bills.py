@@ -1,0 +1,68 @@
+"""Recorded requests, as the features that the core finds in them."""
+
+from __future__ import annotations
+
+import json
+import lzma
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from priors import BY_NAME, FEATURES, lineage
+
+import tokguard
+from tokguard import _core
+
+Row = dict[str, Any]
+Vector = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Bill:
+    row: Row
+    profile: str
+    #: Each feature's amount by the fast table, and by the real vocabulary where there is one.
+    fast: Vector
+    best: Vector
+    exact: bool
+    #: The tokens and margin of media and allowances.
+    allowed: int
+    allowed_margin: int
+
+    @property
+    def tokens(self) -> int:
+        return int(self.row["prompt_tokens"])
+
+    @property
+    def family(self) -> str:
+        return lineage(self.profile)[-1].name
+
+
+def visible_rows(corpus: Path) -> list[Row]:
+    """The requests whose bill follows from their body."""
+    with lzma.open(corpus / "requests.jsonl.xz") as lines:
+        return [row for row in map(json.loads, lines) if "hidden" not in row["tags"]]
+
+
+def model_of(row: Row) -> str:
+    return f"{row['provider']}/{row['model']}"
+
+
+def itemise(row: Row) -> Bill:
+    def features(method: str) -> tuple[list[str], Vector, int, int]:
+        names, amounts, *allowed = _core.framing_features(
+            row["request"], model_of(row), row["api"], method
+        )
+        if amounts.keys() != FEATURES.keys():
+            raise SystemExit(f"the core and the priors differ on {amounts.keys() ^ FEATURES}")
+        return names, np.array([amounts[name] for name in FEATURES]), allowed[0], allowed[1]
+
+    names, fast, allowed, margin = features("fast")
+    try:
+        best = features("exact")[1]
+    except tokguard.NoTokenizerError:
+        best = fast
+    profile = next(name for name in names if name in BY_NAME)
+    return Bill(row, profile, fast, best, best is not fast, allowed, margin)

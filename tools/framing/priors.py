@@ -1,0 +1,211 @@
+"""What is believed about each family's framing before the fit.
+
+The features are those of src/family/feature.rs. A belief comes from a published chat template,
+from a provider's documentation, or from the difference between two bills of one run. The fit moves
+it as far as the bills demand, so a belief matters most where bills are few.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A set of weights. It shares its parent's fitted value of every feature that it leaves out."""
+
+    name: str
+    parent: str | None = None
+    weights: dict[str, float] = field(default_factory=dict)
+    #: Margins for what the provider bills on some days or routes only.
+    margins: dict[str, float] = field(default_factory=dict)
+    #: Features that the fit leaves alone, here and in the profile's descendants.
+    pinned: frozenset[str] = frozenset()
+
+
+# A feature's usual weight, and how far a family may well stray from it.
+FEATURES: dict[str, tuple[float, float]] = {
+    "Text": (1, 0),
+    "Request": (3, 20),
+    "Header": (0, 2),
+    "Message": (4, 1),
+    "System": (0, 1.5),
+    "Assistant": (0, 1),
+    "Repeat": (0, 0.7),
+    "Block": (0, 0.5),
+    "Name": (1, 0),
+    "Document": (0, 10),
+    "File": (0, 10),
+    "Citations": (0, 10),
+    "Thinking": (0, 3),
+    "AdaptiveThinking": (0, 3),
+    "NoThinking": (0, 3),
+    "Tools": (100, 40),
+    "Forced": (0, 8),
+    "Named": (0, 5),
+    "Serial": (0, 8),
+    "Tool": (10, 3),
+    "ToolText": (1, 0.05),
+    "DeferredText": (1, 0),
+    "HiddenText": (0, 0),
+    "Load": (5, 8),
+    "Property": (0, 1.5),
+    "Description": (0, 1.5),
+    "Type": (0, 1.5),
+    "Entry": (0, 1),
+    "Schema": (10, 20),
+    "SchemaText": (1, 0.08),
+    "JsonMode": (0, 10),
+    "Round": (3, 4),
+    "Parallel": (0, 4),
+    "Call": (10, 3),
+    "CalleeText": (1, 0),
+    "AnswererText": (1, 0),
+    "Argument": (5, 2),
+    "Thought": (3, 4),
+    "ThoughtText": (1, 0),
+    "SealedText": (1, 0.05),
+    "OldThought": (0, 1),
+    "OldThoughtText": (0, 0),
+    "OldSealedText": (0, 0),
+}
+
+#: Where no bill says whether a thing is read, `upper` allows for all of it.
+MARGINS = {
+    "HiddenText": 1.0,
+    "SealedText": 0.3,
+    "OldThoughtText": 1.0,
+    "OldSealedText": 1.0,
+    "Call": 2.0,
+    "Argument": 1.0,
+    "Message": 0.5,
+    "Document": 20.0,
+    "Text": 0.14,
+}
+
+KEEPS_REASONING = {"OldThought": 5, "OldThoughtText": 1, "OldSealedText": 1}
+KEEPS_MARGINS = {"OldThoughtText": 0.0, "OldSealedText": 0.3}
+DROPS_MARGINS = {"OldThoughtText": 0.0, "OldSealedText": 0.0}
+#: The table is that of a similar tokenizer.
+BORROWED_TABLE = {"Text": 0.25}
+IGNORES_SCHEMA = {"Schema": 0, "SchemaText": 0}
+#: Vertex, and Gemini before 2.5, bill the words of a tool or a call without their punctuation.
+WORDS_ALONE = {
+    **{"Tools": 0, "Tool": -1, "Property": -1, "Description": -1, "Type": 1, "Entry": -1},
+    **{"Round": 0, "Call": 0, "Argument": 0, "Thought": 0},
+}
+BARE = {"Request": 0, "Message": 0, **WORDS_ALONE}
+
+
+def claude(name: str, parent: str, auto: int, forced: int, **more: float) -> Profile:
+    """Anthropic publishes each model's tool preamble, for `auto` and for a forced choice."""
+    return Profile(name, parent, {"Tools": auto, "Forced": forced - auto, **more})
+
+
+# fmt: off
+PROFILES = [
+    Profile(
+        "generic",
+        weights={"Request": 10, "Tools": 120},
+        margins={"Text": 0.25, "Request": 150, "Tools": 400, "Schema": 100, "Message": 2, "Call": 8},
+        pinned=frozenset(FEATURES),
+    ),
+
+    Profile(
+        "gpt-4o",
+        weights={"Header": 4, "Tools": 5, "Named": 10, "Tool": 0, "Schema": 8, "Round": 0, "Call": 6.5,
+                 "CalleeText": 2, "AnswererText": 0, "Thought": 15, "Load": 0},
+        margins={**DROPS_MARGINS, "Message": 0.1, "Call": 1.5, "Parallel": 15, "AnswererText": 1},
+        pinned=frozenset({"Request", "Message", "System", "Assistant", "Repeat", "Block", "Tool",
+                          "ToolText", "Thinking", "AdaptiveThinking", "NoThinking", "JsonMode"}),
+    ),
+    Profile("gpt-4o/openai-chat", "gpt-4o", {"File": 211}),
+    Profile("gpt-4o/openai-responses", "gpt-4o", {"Header": 0, "Tools": 3, "Forced": 8, "Named": 0, "Schema": 5},
+            {"Serial": 20, "File": 31}),
+    Profile("gpt-3.5", "gpt-4o"),
+    Profile("o1", "gpt-4o", {"Request": 2, "Assistant": 2, "Header": 0, "Tools": 9, "Named": 0, "Call": 6}),
+    Profile("o1/openai-chat", "o1", {"File": 211}),
+    Profile("gpt-5", "o1", {"Tools": 8, "Call": 9.5, "Schema": 5, "DeferredText": 0.3}, {"DeferredText": 0.7}),
+    Profile("gpt-5/openai-chat", "gpt-5", {"Tools": 90, "File": 211}),
+    Profile("gpt-5/openai-responses", "gpt-5", {"Serial": 78}),
+    Profile("gpt-5@openrouter", "gpt-5"),
+    Profile(
+        "gpt-oss",
+        weights={"Request": 63, "System": 4, "Assistant": 2, "Tools": 27, "Tool": 0, "Call": 9, "CalleeText": 2,
+                 "AnswererText": 0, "Thought": 6},
+        margins=DROPS_MARGINS,
+        pinned=frozenset({"Message", "Tool", "ToolText"}),
+    ),
+    Profile("gpt-oss@groq", "gpt-oss", {"Request": 67, "Schema": 60, "JsonMode": 25}),
+
+    Profile(
+        "claude-4.5",
+        weights={"Request": 4, "Message": 3, "System": -3, "Repeat": -2, "Document": 35, "Citations": 560,
+                 "Thinking": 29, "Tools": 496, "Forced": 92, "Named": 5, "Serial": -200, "Tool": 5,
+                 "DeferredText": 0, "Schema": 130, "Round": 8, "Parallel": 33, "Call": 18.5, "AnswererText": 0,
+                 "Argument": 16, "Thought": 7},
+        margins={**DROPS_MARGINS, "Text": 0.18, "Serial": 200},
+    ),
+    claude("claude-4", "claude-4.5", 313, 315, Serial=0),
+    claude("claude-3.5", "claude-4", 294, 261),
+    claude("claude-3-haiku", "claude-4", 264, 355),
+    claude("claude-3-sonnet", "claude-4", 159, 235),
+    claude("claude-3-opus", "claude-4", 530, 281),
+    Profile("claude-4.6", "claude-4.5", {**KEEPS_REASONING, "AdaptiveThinking": 8}, KEEPS_MARGINS),
+    Profile("claude-4.7", "claude-4.6", {"Request": 8, "Tools": 675, "Forced": 129, "Serial": 0, "Schema": 170},
+            {"Text": 0.2}),
+    claude("claude-4.8", "claude-4.7", 288, 408, Request=4, AdaptiveThinking=0),
+    claude("claude-sonnet-5", "claude-4.8", 354, 474),
+
+    Profile(
+        "gemini-2.5",
+        weights={"Request": 0, "Message": 1, "Tools": 0, "Tool": 19, "Property": 1, "Description": 1, "Type": 2,
+                 "Entry": 1, **IGNORES_SCHEMA, "Round": 0, "Call": 10, "Argument": 3, "Thought": 0,
+                 "SealedText": 0, "OldThoughtText": 1},
+        margins={"SchemaText": 1, "SealedText": 1, "OldThoughtText": 0, "OldSealedText": 0},
+        pinned=frozenset({"Schema", "SchemaText"}),
+    ),
+    Profile("gemini-2.5@vertex", "gemini-2.5", {**BARE, "SealedText": 1, "OldThoughtText": 0},
+            {"OldThoughtText": 1, "SealedText": 0.5}),
+    Profile("gemini-2.5@openrouter", "gemini-2.5@vertex", margins={"Tool": 25, "Property": 8, "Call": 12}),
+    Profile("gemini-2", "gemini-2.5", BARE),
+    Profile("gemini-3", "gemini-2.5", {"Tool": 10, "Description": 5, "Type": 5, "Property": 2, "Entry": 3,
+                                       "SealedText": 1.15}, {"SealedText": 0.3}),
+    Profile("gemini-3@vertex", "gemini-3", {**BARE, "SchemaText": 1.1, "SealedText": 0, "OldThoughtText": 0},
+            {"SealedText": 1.3, "OldThoughtText": 1}),
+    Profile("gemini-3@openrouter", "gemini-3@vertex", margins={"Tool": 25, "Property": 12, "Call": 12}),
+    Profile("gemini-3.1", "gemini-3"),
+    Profile("gemini-3.1@vertex", "gemini-3@vertex", {"SealedText": 1.15}, {"SealedText": 0.3}),
+    Profile("gemini-3.1@openrouter", "gemini-3.1@vertex", margins={"Tool": 25, "Property": 12, "Call": 12}),
+    Profile("gemma", "gemini-2.5"),
+
+    Profile("grok", weights={"Request": 125, "Tools": 45, "Tool": 0, **KEEPS_REASONING},
+            margins={**BORROWED_TABLE, **KEEPS_MARGINS, "Request": 70}),
+    Profile("grok@azure", "grok", {"Request": 0, "Message": 0, "Tools": 145}),
+    Profile("grok-4.2", "grok", {"Request": 188, "Tools": 25, "Forced": -40}, {"Request": 0}),
+    Profile("nova", weights={"Request": 0, "Message": 1, "Tools": 370, "Call": 20}, margins=BORROWED_TABLE),
+    Profile("nova-2", "nova", {"Request": 45, "Tools": 800}),
+    Profile("llama", weights={"Request": 5, "Message": 5, "Tools": 130, "Call": 8}),
+    Profile("llama-3.1", "llama", {"Request": 30, "System": -5}),
+    Profile("llama-4", "llama", {"Request": 6, "Tools": 600, "Call": 15}),
+    Profile("qwen", weights={"Message": 5, "Tools": 80, "Call": 12}),
+    Profile("qwen-coder", "qwen", {"Tools": 210, "Argument": 8}),
+    Profile("deepseek", weights={"Request": 2, "Message": 1, "System": -1, "Assistant": 1, "Call": 5}),
+    Profile("deepseek-3.2", "deepseek", {"Request": 3, "Tools": 215, "Round": 12, "Call": 11, "Argument": 14},
+            {"Request": 80}),
+    Profile("mistral", weights={"Request": 1, "Message": 2, "Assistant": -1, "Tools": 2, "Round": 1, "Call": 4,
+                                **IGNORES_SCHEMA, "OldThoughtText": 1},
+            margins={"SchemaText": 1, "OldThoughtText": 0}, pinned=frozenset({"SchemaText"})),
+    Profile("mistral-small", "mistral", {"Request": 13}),
+    Profile("glm", weights={"Message": 2, "Tools": 90, "Call": 5}, margins=BORROWED_TABLE),
+    Profile("glm-5", "glm", {"Request": 10}),
+]
+# fmt: on
+
+BY_NAME = {profile.name: profile for profile in PROFILES}
+
+
+def lineage(name: str) -> list[Profile]:
+    """A profile, its parent, and so on up to its family's root."""
+    profile = BY_NAME[name]
+    return [profile, *(lineage(profile.parent) if profile.parent else [])]
