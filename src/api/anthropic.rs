@@ -17,6 +17,7 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         cap,
         servers,
         container,
+        context,
     ] = pick!(
         body,
         b"messages",
@@ -29,10 +30,12 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         b"max_tokens",
         b"mcp_servers",
         b"container",
+        b"context_management",
     );
     let lists = reader.lists(messages, "messages")?;
     reader.cap(cap)?;
     reader.unseen_fields(container, Unseen::ServerState)?;
+    settings::context(reader, context)?;
     settings::thinking(reader, thinking)?;
     settings::choice(reader, choice)?;
     servers

@@ -21,6 +21,7 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         thinking,
         reasoning,
         effort,
+        preset,
     ] = pick!(
         body,
         b"messages",
@@ -37,6 +38,7 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         b"thinking",
         b"reasoning",
         b"reasoning_effort",
+        b"preset",
     );
     let lists = reader.lists(messages, "messages")?;
     reader.cap(cap)?;
@@ -49,6 +51,7 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
             .find(|field| field.is_set())
             .unwrap_or(effort),
     )?;
+    reader.unseen_fields(preset, Unseen::ServerState)?;
     settings::parallel(reader, parallel)?;
     settings::choice(reader, choice)?;
     if hosted.is_set() {

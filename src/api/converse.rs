@@ -39,7 +39,15 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     for variable in variables.each().flat_map(Value::sorted) {
         block(reader, variable)?;
     }
-    settings::thinking(reader, extra.get(b"thinking"))?;
+    for fields in extra.each() {
+        let [thinking, config] = pick!(
+            fields,
+            b"thinking",
+            b"reasoning_config" | b"reasoningConfig"
+        );
+        settings::thinking(reader, thinking)?;
+        settings::thinking(reader, config)?;
+    }
     tools::define(reader, extra.get(b"tools").each(), tools::typed)?;
     for config in config.each() {
         let [listed, chosen] = pick!(config.object()?, b"tools", b"toolChoice");
@@ -156,6 +164,7 @@ fn block(reader: &mut Reader, block: Value) -> Result<()> {
             b"searchResult" | b"citationsContent" => {
                 let [title, source, blocks] =
                     pick!(member.object()?, b"title", b"source", b"content");
+                settings::citations(reader, member.get(b"citations"))?;
                 reader.texts(title)?;
                 reader.texts(source)?;
                 blocks.each().try_for_each(|each| content(reader, each))?;

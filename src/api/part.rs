@@ -48,6 +48,8 @@ pub enum Setting {
     /// The model decides whether to think.
     AdaptiveThinking,
     NoThinking,
+    /// Reasoning from earlier turns stays in the prompt.
+    KeepReasoning,
     /// At most one call a turn. Comes before any tool.
     SerialCalls,
     /// The reply is JSON, with no schema.
@@ -69,6 +71,10 @@ pub struct Format<'a> {
 pub enum Unseen {
     ServerTool,
     ServerState,
+    /// Reasoning that is given by its id.
+    StoredReasoning,
+    /// The provider may shorten the history before the model reads it.
+    Compaction,
     /// A block of a kind that no reader knows. Its JSON follows as text.
     Block,
 }
@@ -133,6 +139,8 @@ impl Unseen {
         match self {
             Unseen::ServerTool => "a tool that the provider runs adds its own prompt and results",
             Unseen::ServerState => "it refers to content that the provider stores",
+            Unseen::StoredReasoning => "the provider stores this reasoning, so its size is a guess",
+            Unseen::Compaction => "the provider may shorten the history, which is counted whole",
             Unseen::Block => "a block of an unknown kind, counted as its JSON",
         }
     }

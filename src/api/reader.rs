@@ -7,6 +7,8 @@ use crate::error::Result;
 use crate::guard::MAX_COUNT;
 use crate::source::{Field, Kind, Number, Text, Value};
 
+const LONGEST_ROLE: u64 = 16;
+
 /// What the request asks of the reply.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Output {
@@ -124,7 +126,12 @@ impl<'a, 's> Reader<'a, 's> {
             b"tool" | b"function" => Role::Tool,
             _ => Role::User,
         };
-        self.begin(whole, role, label).map(|()| role)
+        self.begin(whole, role, label)?;
+        // A chat template writes out a role that it does not know.
+        if role == Role::User && label.word() != b"user" && label.decoded_len() > LONGEST_ROLE {
+            self.emit(whole, Part::Name(label))?;
+        }
+        Ok(role)
     }
 
     #[inline]

@@ -18,6 +18,7 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         prompt,
         parallel,
         reasoning,
+        context,
     ] = pick!(
         body,
         b"input",
@@ -31,6 +32,7 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         b"prompt",
         b"parallel_tool_calls",
         b"reasoning",
+        b"context_management",
     );
     let stored = [previous, conversation, prompt];
     let only_stored = !input.is_set() && stored.iter().any(|field| field.is_set());
@@ -43,6 +45,7 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     stored
         .into_iter()
         .try_for_each(|field| reader.unseen_fields(field, Unseen::ServerState))?;
+    settings::context(reader, context)?;
     settings::thinking(reader, reasoning)?;
     settings::parallel(reader, parallel)?;
     settings::choice(reader, choice)?;
@@ -124,6 +127,12 @@ fn item<'a>(reader: &mut Reader<'a, '_>, item: Value<'a>) -> Result<()> {
                 .flat_map(Value::children)
             {
                 reader.reasoning(block.get(b"text"))?;
+            }
+            let shown = content
+                .each()
+                .any(|blocks| blocks.children().next().is_some());
+            if !shown && !encrypted.is_set() {
+                reader.unseen(item, Unseen::StoredReasoning)?;
             }
             reader.opaque(encrypted)
         }

@@ -1,7 +1,7 @@
 //! The settings that change the prompt.
 
 use super::reader::Reader;
-use super::{Choice, Format, Part, Setting};
+use super::{Choice, Format, Part, Setting, Unseen};
 use crate::error::Result;
 use crate::source::{Field, Kind, Value, pick};
 
@@ -80,9 +80,13 @@ pub fn format(reader: &mut Reader, field: Field) -> Result<()> {
 /// `thinking`, `reasoning` or `reasoning_effort`.
 #[inline]
 pub fn thinking(reader: &mut Reader, field: Field) -> Result<()> {
-    field
-        .each()
-        .try_for_each(|value| reader.emit(value, Part::Setting(thinking_mode(value))))
+    field.each().try_for_each(|value| {
+        let [context, clear] = pick!(value, b"context", b"clear_thinking");
+        if context.tag() == b"all_turns" || (clear.is_set() && !clear.is_true()) {
+            reader.emit(value, Part::Setting(Setting::KeepReasoning))?;
+        }
+        reader.emit(value, Part::Setting(thinking_mode(value)))
+    })
 }
 
 fn thinking_mode(value: Value) -> Setting {
@@ -93,6 +97,25 @@ fn thinking_mode(value: Value) -> Setting {
         [b"adaptive", ..] => Setting::AdaptiveThinking,
         _ => Setting::Thinking,
     }
+}
+
+/// `context_management`: a list of edits, or an object that holds one.
+#[inline]
+pub fn context(reader: &mut Reader, field: Field) -> Result<()> {
+    field.each().try_for_each(|value| {
+        value
+            .get(b"edits")
+            .value()
+            .unwrap_or(value)
+            .children()
+            .try_for_each(|edit| {
+                if edit.get(b"type").tag().starts_with(b"clear_thinking") {
+                    reader.emit(edit, Part::Setting(Setting::KeepReasoning))
+                } else {
+                    reader.unseen(edit, Unseen::Compaction)
+                }
+            })
+    })
 }
 
 /// A document's `citations`.

@@ -39,6 +39,10 @@ features! {
     Document,
     /// A file that is not text, a picture or a recording.
     File,
+    /// The tokens of such a file in a tool's result, over again.
+    ResultFileText,
+    /// The tokens of such a file that the reply may cite, over again.
+    CitedFileText,
     Citations,
     Thinking,
     AdaptiveThinking,
@@ -67,6 +71,8 @@ features! {
     Type,
     /// An entry of `enum` or `required`.
     Entry,
+    /// An object with properties inside another.
+    Object,
 
     /// The preamble that comes with an output schema.
     Schema,

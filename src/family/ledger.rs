@@ -7,8 +7,9 @@ use crate::text::UNIT;
 /// An amount in [`UNIT`]s times a weight.
 const TOKEN: i64 = UNIT as i64 * ONE;
 
-/// A file's header can claim any length. This is past every window, and sums of it cannot overflow.
-const LARGEST_ALLOWANCE: u64 = 1 << 25;
+/// A file's header can claim any length. A request's allowances stop here, far past every window,
+/// so that no sum overflows.
+const LARGEST_ALLOWANCE: u64 = 1 << 36;
 
 /// Each feature of recent reasoning, and what it becomes at the next user turn.
 const REASONING: [(Feature, Feature); 3] = [
@@ -120,12 +121,13 @@ impl<'a> Ledger<'a> {
         self.count(Section::Framing, feature, 1);
     }
 
-    /// Adds figures that come from elsewhere than the weights.
-    pub fn allow(&mut self, section: Section, tokens: u64, upper: u64) {
-        let tokens = tokens.min(LARGEST_ALLOWANCE);
-        let margin = upper.min(2 * LARGEST_ALLOWANCE).saturating_sub(tokens);
+    /// Adds figures that come from elsewhere than the weights, and returns the tokens added.
+    pub fn allow(&mut self, section: Section, tokens: u64, upper: u64) -> u64 {
+        let tokens = tokens.min(LARGEST_ALLOWANCE - self.allowed[0]);
+        let margin = upper.min(LARGEST_ALLOWANCE).saturating_sub(tokens);
         self.sections[section as usize] += tokens as i64 * TOKEN;
         self.allowed = [self.allowed[0] + tokens, self.allowed[1] + margin];
+        tokens
     }
 
     /// Adds to one of the features of recent reasoning.

@@ -10,7 +10,9 @@ mod hosted;
 mod ledger;
 mod rules;
 mod schema;
+mod setup;
 mod tally;
+mod turns;
 
 pub use feature::{Amounts, Feature};
 pub use tally::Framed;
@@ -55,7 +57,9 @@ impl Profile {
             rule,
             weights: Api::ALL.map(|api| Weights::first_of(&rule.variants(host, api))),
             known: model.known,
-            searches: host == Some("perplexity") || rules::searches(id),
+            searches: host == Some("perplexity")
+                || rules::searches(id)
+                || model.name.ends_with(":online"),
             hides_tools: host == Some("groq") || family.hides_tools,
         }
     }

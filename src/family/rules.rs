@@ -18,6 +18,8 @@ pub struct Family {
     /// The base64 characters of encrypted reasoning that holds nothing.
     pub envelope: u64,
     pub hides_tools: bool,
+    /// Its template takes a reply's leading `<think>` element for reasoning.
+    pub think_tags: bool,
 }
 
 /// The chat templates of open models mostly hold tools and calls as JSON.
@@ -32,6 +34,7 @@ const fn open(name: &'static str, table: Table) -> Family {
         data: Notation::Json,
         envelope: 0,
         hides_tools: false,
+        think_tags: false,
     }
 }
 
@@ -72,6 +75,7 @@ const GEMINI: Family = Family {
 };
 const DEEPSEEK: Family = Family {
     hides_tools: true,
+    think_tags: true,
     ..open("deepseek", Table::DeepSeek)
 };
 const MISTRAL: Family = Family {
@@ -79,10 +83,16 @@ const MISTRAL: Family = Family {
     ..open("mistral", Table::Mistral)
 };
 const LLAMA: Family = open("llama", Table::Llama);
-const QWEN: Family = open("qwen", Table::Qwen);
+const QWEN: Family = Family {
+    think_tags: true,
+    ..open("qwen", Table::Qwen)
+};
 // These have no table of their own, and take that of a similar tokenizer.
 const GROK: Family = tagged(open("grok", Table::O200k));
-const GLM: Family = tagged(open("glm", Table::Qwen));
+const GLM: Family = tagged(Family {
+    name: "glm",
+    ..QWEN
+});
 const NOVA: Family = open("nova", Table::Mistral);
 
 pub struct Rule {
@@ -135,7 +145,7 @@ static RULES: &[Rule] = &[
     rule(&["claude"], (3, 7), &CLAUDE, "claude-4"),
     rule(&["claude"], ANY, &CLAUDE, "claude-3.5"),
 
-    rule(&["gemini"], (3, 1), &GEMINI, "gemini-3.1"),
+    rule(&["gemini"], (3, 5), &GEMINI, "gemini-3.5"),
     rule(&["gemini"], (3, 0), &GEMINI, "gemini-3"),
     rule(&["gemini"], (2, 5), &GEMINI, "gemini-2.5"),
     rule(&["gemini"], ANY, &GEMINI, "gemini-2"),
@@ -145,19 +155,23 @@ static RULES: &[Rule] = &[
     rule(&["grok"], ANY, &GROK, "grok"),
     rule(&["^nova-#"], ANY, &NOVA, "nova-2"),
     rule(&["^nova-"], ANY, &NOVA, "nova"),
-    rule(&["distill-llama"], ANY, &LLAMA, "deepseek"),
+    rule(&["distill-llama"], ANY, &Family { think_tags: true, ..LLAMA }, "deepseek"),
     rule(&["llama"], (4, 0), &LLAMA, "llama-4"),
     rule(&["llama"], (3, 1), &LLAMA, "llama-3.1"),
     rule(&["llama"], ANY, &LLAMA, "llama"),
     rule(&["qwen3-coder", "qwen-3-coder"], ANY, &tagged(QWEN), "qwen-coder"),
     rule(&["qwen", "qwq"], (3, 5), &tagged(QWEN), "qwen-coder"),
     rule(&["qwen", "qwq"], ANY, &QWEN, "qwen"),
+    rule(&["deepseek-chat", "deepseek-reasoner"], ANY, &tagged(DEEPSEEK), "deepseek-3.2"),
+    rule(&["deepseek"], (4, 0), &tagged(DEEPSEEK), "deepseek-4"),
     rule(&["deepseek"], (3, 2), &tagged(DEEPSEEK), "deepseek-3.2"),
     rule(&["deepseek"], ANY, &DEEPSEEK, "deepseek"),
     rule(&["mistral-small", "magistral-small"], ANY, &MISTRAL, "mistral-small"),
     rule(MISTRALS, ANY, &MISTRAL, "mistral"),
     rule(&["glm"], (5, 0), &GLM, "glm-5"),
     rule(&["glm"], ANY, &GLM, "glm"),
+    rule(&["kimi"], ANY, &open("kimi", Table::Qwen), "kimi"),
+    rule(&["minimax"], ANY, &tagged(open("minimax", Table::O200k)), "minimax"),
 ];
 
 static GENERIC: Rule = rule(&[], ANY, &open("generic", Table::Generic), "generic");
@@ -241,7 +255,7 @@ mod tests {
             ("claude-haiku-4.5", "claude-4.5"),
             ("claude-opus-4-5", "claude-4.6"),
             ("claude-haiku-7", "claude-4.8"),
-            ("gemini-flash", "gemini-3.1"),
+            ("gemini-flash", "gemini-3.5"),
             ("gemini-2.0-flash", "gemini-2"),
             ("llama3-8b-8192", "llama"),
             ("llama-v3p1-8b-instruct", "llama-3.1"),

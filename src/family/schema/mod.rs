@@ -35,24 +35,25 @@ pub enum Style {
 pub struct Page<'e> {
     pub text: Scratch<u8>,
     /// How often each of [`Page::MARKS`] was met.
-    pub marks: [i64; 4],
+    pub marks: [i64; 5],
     /// The number of comment lines so far.
     comments: usize,
     effort: &'e mut Effort,
 }
 
 impl<'e> Page<'e> {
-    pub const MARKS: [Feature; 4] = [
+    pub const MARKS: [Feature; 5] = [
         Feature::Property,
         Feature::Description,
         Feature::Type,
         Feature::Entry,
+        Feature::Object,
     ];
 
     pub fn new(effort: &'e mut Effort) -> Self {
         Page {
             text: Scratch::take(),
-            marks: [0; 4],
+            marks: [0; 5],
             comments: 0,
             effort,
         }

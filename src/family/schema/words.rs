@@ -50,6 +50,9 @@ impl Page<'_> {
         if keywords.get(Keyword::Type).is_some() {
             self.mark(Feature::Type);
         }
+        if keywords.get(Keyword::Properties).is_some() && refs.depth > 1 {
+            self.mark(Feature::Object);
+        }
         for property in keywords
             .get(Keyword::Properties)
             .into_iter()

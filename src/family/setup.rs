@@ -1,0 +1,152 @@
+//! What comes before the messages: settings, tools and the output schema.
+
+use super::schema::{Effort, Page};
+use super::{Feature, Framed, data, hosted};
+use crate::api::{Choice, Format, Setting, Tool};
+use crate::error::Result;
+use crate::method::Section;
+use crate::source::Text;
+
+const TANGLED: &str = "the schemas' references expand too far to be followed to the end";
+
+/// A reason why the cost is only an allowance.
+type Doubt = Result<Option<&'static str>>;
+
+#[derive(Default)]
+pub struct Setup {
+    /// The settings so far, a bit each.
+    settings: u8,
+    forbidden: bool,
+    forced: bool,
+    named: bool,
+    has_tools: bool,
+    /// A system message is charged to hold the tools or the schema.
+    pub has_header: bool,
+    effort: Effort,
+}
+
+impl Setup {
+    #[inline]
+    pub fn is_set(&self, setting: Setting) -> bool {
+        self.settings >> setting as u8 & 1 == 1
+    }
+}
+
+impl Framed<'_> {
+    pub(super) fn setting(&mut self, setting: Setting) {
+        let is_new = !self.setup.is_set(setting);
+        self.setup.settings |= 1 << setting as u8;
+        let feature = match setting {
+            Setting::Thinking => Feature::Thinking,
+            Setting::AdaptiveThinking => Feature::AdaptiveThinking,
+            Setting::NoThinking => Feature::NoThinking,
+            Setting::JsonMode => Feature::JsonMode,
+            Setting::Citations => Feature::Citations,
+            Setting::SerialCalls | Setting::KeepReasoning => return,
+        };
+        self.ledger.count(Section::Framing, feature, is_new.into());
+    }
+
+    pub(super) fn choose(&mut self, choice: Choice) {
+        self.setup.forbidden = matches!(choice, Choice::None);
+        self.setup.forced = matches!(choice, Choice::Required | Choice::Named(_));
+        self.setup.named = matches!(choice, Choice::Named(_));
+    }
+
+    pub(super) fn tools(&mut self, tools: &[Tool]) -> Doubt {
+        if self.profile.hides_tools && self.setup.forbidden {
+            return self.write(Feature::HiddenText, tools.iter());
+        }
+        self.preamble();
+        let deferred = self.write(
+            Feature::DeferredText,
+            tools.iter().filter(|tool| tool.deferred),
+        )?;
+        let shown = self.write(
+            Feature::ToolText,
+            tools.iter().filter(|tool| !tool.deferred),
+        )?;
+        Ok(shown.or(deferred))
+    }
+
+    pub(super) fn load(&mut self, tools: &[Tool]) -> Doubt {
+        self.aside();
+        self.ledger.frame(Feature::Load);
+        self.write(Feature::ToolText, tools.iter())
+    }
+
+    pub(super) fn hosted(&mut self, kind: Text) {
+        let (tokens, upper) = hosted::allowance(self.profile.family, kind.word());
+        self.preamble();
+        self.ledger.allow(Section::Tools, tokens, upper);
+    }
+
+    pub(super) fn format(&mut self, format: Format) -> Doubt {
+        let style = self.profile.rule.family.output_schema;
+        self.header();
+        self.ledger.frame(Feature::Schema);
+        self.page(Feature::SchemaText, |page| {
+            page.line(format.name);
+            page.line(format.description);
+            match format.schema.as_text() {
+                Some(text) => data::parsed(text, |schema| {
+                    page.json(style, schema.unwrap_or(format.schema))
+                }),
+                None => page.json(style, format.schema),
+            }
+        })
+    }
+
+    fn preamble(&mut self) {
+        if std::mem::replace(&mut self.setup.has_tools, true) {
+            return;
+        }
+        self.header();
+        for (feature, applies) in [
+            (Feature::Tools, true),
+            (Feature::Forced, self.setup.forced),
+            (Feature::Named, self.setup.named),
+            (Feature::Serial, self.setup.is_set(Setting::SerialCalls)),
+        ] {
+            self.ledger.count(Section::Tools, feature, applies.into());
+        }
+    }
+
+    fn header(&mut self) {
+        if !std::mem::replace(&mut self.setup.has_header, true) {
+            self.ledger.frame(Feature::Header);
+        }
+    }
+
+    fn write<'t>(
+        &mut self,
+        feature: Feature,
+        tools: impl Iterator<Item = &'t Tool<'t>> + Clone,
+    ) -> Doubt {
+        let (style, count) = (self.profile.rule.family.tools, tools.clone().count());
+        if count == 0 {
+            return Ok(None);
+        }
+        if feature == Feature::ToolText {
+            self.ledger
+                .count(Section::Tools, Feature::Tool, count as i64);
+        }
+        self.page(feature, |page| page.tools(style, tools))
+    }
+
+    /// Counts what `write` writes as `feature`.
+    fn page(&mut self, feature: Feature, write: impl FnOnce(&mut Page)) -> Doubt {
+        let mut page = Page::new(&mut self.setup.effort);
+        write(&mut page);
+        self.ledger.text(
+            Section::Tools,
+            feature,
+            self.counter.units(Text::Utf8(&page.text))?,
+        );
+        for (mark, times) in Page::MARKS.into_iter().zip(page.marks) {
+            self.ledger.count(Section::Tools, mark, times);
+        }
+        drop(page);
+        Ok(self.setup.effort.is_spent().then_some(TANGLED))
+    }
+}
