@@ -1,4 +1,8 @@
-"""Exact o200k counts beside tiktoken, fastokens and tokenizers."""
+"""Exact o200k counts beside tiktoken, fastokens and tokenizers.
+
+Every string is new, but excerpts overlap. That favours fastokens and tokenizers, which remember
+words between calls; tokguard does not.
+"""
 
 import itertools
 import random
@@ -85,7 +89,9 @@ def test_ordinary_text(race, kind, size):
 @pytest.mark.parametrize("kind", WORST)
 def test_worst_text(race, kind):
     text = WORST[kind](100_000)  # tiktoken panics on a million spaces
-    race_peers(race, f"exact, 100,000 characters of {kind}", lambda: fresh(text))
+    # The whole may be one word, so each call gets a different length of it.
+    starts = itertools.count()
+    race_peers(race, f"exact, 100,000 characters of {kind}", lambda: text[next(starts) :])
 
 
 @pytest.mark.parametrize("kind", WORST)

@@ -45,21 +45,11 @@ pub fn count(
     while at < text.len() {
         let mut pieces = 0;
         while at < text.len() && pieces + WIDTH <= BATCH {
-            at = cut(
-                vocabulary,
-                text,
-                at,
-                &masks,
-                #[inline(always)]
-                |key, start| {
-                    room[pieces] = Probe {
-                        key,
-                        token: tables.probe_short(key),
-                        start,
-                    };
-                    pieces += 1;
-                },
-            );
+            at = cut(vocabulary, text, at, &masks, |key, start| {
+                let token = tables.probe_short(key);
+                room[pieces] = Probe { key, token, start };
+                pieces += 1;
+            });
         }
         let probes = &room[..pieces];
         let mut misses = 0;

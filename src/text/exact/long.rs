@@ -11,6 +11,8 @@ use std::collections::BinaryHeap;
 use super::tables::{NONE, Tables, Token};
 
 const WINDOW: usize = 1024;
+/// How many tokens a window reaches back at first: more than the short ones that end a cut run.
+const REDO: usize = 8;
 
 pub fn count(tables: &Tables, piece: &[u8]) -> u64 {
     token_lengths(tables, piece, WINDOW).len() as u64
@@ -22,7 +24,7 @@ pub fn token_lengths(tables: &Tables, piece: &[u8], window: usize) -> Vec<u8> {
     let (mut last_bytes, mut fresh): (&[u8], _) = (&[], Vec::new());
     for done in (0..piece.len()).step_by(window) {
         let end = piece.len().min(done + window);
-        let mut redo = 2;
+        let mut redo = REDO;
         loop {
             let keep = lengths.len().saturating_sub(redo);
             let start = done
