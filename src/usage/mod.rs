@@ -22,7 +22,8 @@ pub use figures::Usage;
 pub use keys::has_keys;
 
 /// Generated text is counted in blocks of this size, since a delta is too short to count well.
-const BLOCK: usize = 4096;
+/// Most replies report their usage within one block, and so are never counted at all.
+const BLOCK: usize = 32 << 10;
 
 /// Reads one response, whatever its API and framing.
 #[derive(Default)]

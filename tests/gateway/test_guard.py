@@ -157,9 +157,9 @@ def test_what_each_ending_costs(guard, budget, chunks, error, charge, sync):
 @pytest.mark.parametrize("api", APIS)
 def test_the_output_of_any_cut_stream_is_counted(guard, api):
     with guard.admit(request(api), model=MODELS[api]) as call:
-        call.feed(Answer(api, pieces=("The train ", "leaves at nine. ") * 50).chunks()[:-1])
+        call.feed(Answer(api, pieces=("The train ", "leaves at nine. ") * 3000).chunks()[:-1])
     assert call.usage.estimated
-    assert call.usage.output_tokens == pytest.approx(300, rel=0.3)
+    assert call.usage.output_tokens == pytest.approx(18_000, rel=0.3)
     assert call.usage.input_tokens == (12 if api == MESSAGES else call.estimate.tokens)
 
 
