@@ -104,6 +104,12 @@ def test_converse_joins_two_user_messages_that_meet():
     assert messages[0] == say("user", [{"text": "a"}])
 
 
+def test_converse_joins_content_that_is_a_plain_string():
+    messages = [say("user", "aa"), say("assistant", LONG), say("user", "bb")]
+    fitted = fit_list(messages, api="bedrock-converse")
+    assert fitted == [say("user", [{"text": "aa"}, {"text": "bb"}])]
+
+
 def test_instructions_given_along_the_way_are_kept():
     messages = [
         say("user", "a"),

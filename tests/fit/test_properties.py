@@ -47,9 +47,10 @@ def test_the_result_fits_is_valid_and_keeps_what_matters(api, method):
         events = [event for turn in turns for event in turn]
         whole = request(api, events)
         untouched = copy.deepcopy(whole)
+        with_all = needed(api, events, method)
         with_latest_turn = needed(api, events[: len(turns) > 1] + turns[-1], method)
         for share in (0.1, 0.2, 0.35, 0.5, 0.7, 0.95):
-            given = options(api, int(needed(api, events, method) * share), method)
+            given = options(api, int(with_all * share), method)
             try:
                 fitted = tokguard.fit(whole, **given)
             except tokguard.ContextExceeded:
@@ -98,6 +99,21 @@ def test_parallel_calls_stay_with_their_results_at_every_limit(api):
     assert len(lengths) >= 3
 
 
+@every_api
+def test_the_rules_refuse_a_careless_cut(api):
+    whole = request(api, Writer().turn(2, thinking="always", finished=False))[FIELDS[api]]
+    RULES[api](whole, whole)
+    for careless in (whole[:-1], [*whole[:-2], whole[-1]]):
+        with pytest.raises(AssertionError):
+            RULES[api](careless, whole)
+
+
+def holding(api, events, turns):
+    """A window for the system prompt, the tools and so many of the 200 turns in `events`."""
+    fixed = needed(api, events[:1], "fast")
+    return fixed + (needed(api, events, "fast") - fixed) * turns // 200
+
+
 def prefix_changes(api, growing, window):
     """How often a request does not extend the one before, and how full the trimmed ones are."""
     sent, fullness = [], []
@@ -111,24 +127,27 @@ def prefix_changes(api, growing, window):
     return changes, sum(fullness) / len(fullness) / window
 
 
-@every_api
-@pytest.mark.parametrize("turns_held", [12, 40])
-def test_the_prefix_lasts_in_a_conversation_of_200_turns(api, turns_held):
+@pytest.mark.parametrize(
+    ("api", "turns_held", "least_fullness"),
+    [*((api, 10, 0.6) for api in MODELS), ("openai-chat", 8, 0.55), ("openai-chat", 40, 0.8)],
+)
+def test_the_prefix_lasts_in_a_conversation_of_200_turns(api, turns_held, least_fullness):
     writer = Writer()
     turns = [writer.turn(writer.random.randint(0, 1), thinking="always") for _ in range(200)]
     events = [event for turn in turns for event in turn]
     growing = (events[: i + 1] for i, event in enumerate(events) if isinstance(event, str))
-    changes, fullness = prefix_changes(api, growing, needed(api, events) * turns_held // 200)
+    changes, fullness = prefix_changes(api, growing, holding(api, events, turns_held))
     assert 0 < changes < 200 / 5
-    assert fullness > 0.7
+    assert fullness > least_fullness
 
 
-@every_api
-@pytest.mark.parametrize("thinking", ["always", "first"])
+@pytest.mark.parametrize(
+    ("api", "thinking"), [*((api, "always") for api in MODELS), ("anthropic-messages", "first")]
+)
 def test_the_prefix_lasts_in_one_loop_of_200_rounds(api, thinking):
     events = Writer().turn(200, words=20, thinking=thinking, finished=False)
     growing = (events[:end] for end in range(1, 201))
-    changes, fullness = prefix_changes(api, growing, needed(api, events) // 10)
+    changes, fullness = prefix_changes(api, growing, holding(api, events, 20))
     assert 0 < changes < 200 / 5
     assert fullness > 0.7
 

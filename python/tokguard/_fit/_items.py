@@ -58,12 +58,9 @@ def classify(message: object) -> Item:
         kind = str(part.get("type"))
         reasons = reasons or kind in _REASONING_TYPES or _has(part, _REASONING_FIELDS)
         answers = answers or kind == "tool_result" or _has(part, _RESULT_FIELDS)
+        found = part.get("call_id") or part.get("tool_use_id") or part.get("approval_request_id")
         if kind.endswith(("tool_use", "approval_request")):
             found = part.get("id")
-        else:
-            found = (
-                part.get("call_id") or part.get("tool_use_id") or part.get("approval_request_id")
-            )
         if isinstance(found, str):
             call_ids.append(found)
     return Item(_kind(own, answers), reasons, call_ids)

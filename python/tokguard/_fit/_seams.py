@@ -20,9 +20,14 @@ def join(api: str, messages: Sequence[Any], items: list[Item], kept: list[int]) 
         if asked_twice and api == "bedrock-converse":
             # Most models behind Converse insist that roles alternate.
             first = fields(joined.pop())
-            message = {**first, "content": [*first["content"], *fields(message)["content"]]}
+            message = {**first, "content": [*_blocks(first), *_blocks(fields(message))]}
         joined.append(message)
     return joined
+
+
+def _blocks(message: dict[str, Any]) -> Sequence[Any]:
+    content = message.get("content") or ()
+    return [{"text": content}] if isinstance(content, str) else content
 
 
 def _system_before_replies(items: list[Item], kept: list[int]) -> list[int]:
