@@ -6,7 +6,7 @@ use tokguard::bills::Bills;
 use tokguard::error::Result;
 use tokguard::estimate::Request;
 use tokguard::method::{Method, Totals};
-use tokguard::source::{Json, Text};
+use tokguard::source::{Json, Number, Text, Value};
 use tokguard::wire;
 
 /// `None` leaves the model to the body.
@@ -31,6 +31,12 @@ fn estimate(json: &Json, model: Option<&str>, api: Option<Api>, method: Method) 
     Ok(totals)
 }
 
+/// Such a number is written as `null`, which makes a different request.
+fn has_infinity(value: Value) -> bool {
+    matches!(value.as_number(), Some(Number::Float(float)) if !float.is_finite())
+        || value.children().any(has_infinity)
+}
+
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((body, &[model, api])) = input.split_last_chunk() else {
         return;
@@ -45,6 +51,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         return;
     };
 
+    if has_infinity(json.document().root()) {
+        return;
+    }
     // Key order, white space and escapes change nothing.
     let mut sorted = Vec::new();
     wire::write_sorted(json.document().root(), &mut sorted);
