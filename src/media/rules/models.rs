@@ -63,7 +63,7 @@ fn claude(host: &str, version: Version) -> Rules {
     };
     if version >= (4, 7) {
         rules.image.formula = grid(28.0, 2576.0, 4784.0);
-        rules.pages.per_page = Some((1555.0, 2400.0));
+
         rules.table = Table::ClaudeNew;
     } else if host == "bedrock" && version < (4, 0) {
         // Converse shows these models the pages only when citations are on.
@@ -163,7 +163,11 @@ fn nova(version: Version) -> Rules {
         ),
     };
     Rules {
-        image: images(formula, 2.0, 1.45),
+        image: Images {
+            // Nova 2's documented price. Its reported usage grows with the picture instead.
+            otherwise: Some(Picture::Flat(230.0)),
+            ..images(formula, 2.0, 1.45)
+        },
         pages: Pages {
             per_page: Some((page, 2700.0)),
             ..RENDERED
