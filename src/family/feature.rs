@@ -59,7 +59,8 @@ features! {
     Tool,
     /// Tools as the family writes them.
     ToolText,
-    /// Tools that wait for a search.
+    /// Some tools wait for a search.
+    Deferred,
     DeferredText,
     /// Tools that `tool_choice: none` hides.
     HiddenText,
@@ -84,8 +85,8 @@ features! {
     Round,
     /// A run of more than one call.
     Parallel,
-    /// A call, or its result: half of the exchange.
     Call,
+    Result,
     /// The name of a called tool, which some families repeat over the result.
     CalleeText,
     /// A tool's name where a result gives it.

@@ -35,8 +35,9 @@ pub struct Ledger<'a> {
     margin: i64,
     /// The whole tokens, and the margin, that [`Ledger::allow`] added.
     pub allowed: [u64; 2],
-    /// The amounts of [`REASONING`] since the last user turn.
+    /// The amounts of [`REASONING`] since the last user turn, and what that turn will change.
     reasoning: [i64; 3],
+    ageing: Price,
     /// For the fit: the amount of each feature.
     amounts: Option<&'a mut Amounts>,
 }
@@ -62,11 +63,12 @@ impl<'a> Ledger<'a> {
             margin: 0,
             allowed: [0; 2],
             reasoning: [0; 3],
+            ageing: Price::default(),
             amounts: None,
         }
     }
 
-    /// Has the amounts noted in `amounts`, in [`UNIT`]s. Recent reasoning is noted as it comes.
+    /// Has the amounts noted in `amounts`, in [`UNIT`]s.
     pub fn itemise(&mut self, amounts: &'a mut Amounts) {
         self.amounts = Some(amounts);
     }
@@ -132,22 +134,34 @@ impl<'a> Ledger<'a> {
 
     /// Adds to one of the features of recent reasoning.
     pub fn reason(&mut self, feature: Feature, units: u64) {
-        self.reasoning[feature as usize - Feature::Thought as usize] += units as i64;
-        self.note(feature, units as i64);
+        let (place, units) = (feature as usize - Feature::Thought as usize, units as i64);
+        let (now, later) = (
+            self.price(feature, units),
+            self.price(REASONING[place].1, units),
+        );
+        // Whole tokens, so that taking them off again leaves no trace.
+        self.sections[Section::Messages as usize] += rounded(now.tokens);
+        self.margin += now.margin;
+        self.ageing.tokens += rounded(later.tokens) - rounded(now.tokens);
+        self.ageing.margin += later.margin - now.margin;
+        self.reasoning[place] += units;
+        self.note(feature, units);
     }
 
     /// A user turn begins, so the reasoning so far is old.
     #[inline]
     pub fn age_reasoning(&mut self) {
         if self.reasoning != [0; 3] {
+            let ageing = std::mem::take(&mut self.ageing);
+            self.sections[Section::Messages as usize] += ageing.tokens;
+            self.margin += ageing.margin;
             for ((recent, old), units) in REASONING
                 .into_iter()
                 .zip(std::mem::take(&mut self.reasoning))
             {
                 self.note(recent, -units);
-                self.add(Section::Messages, old, units);
+                self.note(old, units);
             }
-            self.round();
         }
     }
 
@@ -160,14 +174,11 @@ impl<'a> Ledger<'a> {
 
     #[inline]
     pub fn totals(&self) -> Totals {
-        let (mut sections, mut margin) = (self.sections.map(rounded), self.margin);
-        for ((recent, _), units) in REASONING.into_iter().zip(self.reasoning) {
-            let price = self.price(recent, units);
-            sections[Section::Messages as usize] += price.tokens;
-            margin += price.margin;
-        }
-        let breakdown = Breakdown(sections.map(|parts| (rounded(parts).max(0) / TOKEN) as u64));
-        let margin = margin.max(0) as u64;
+        let breakdown = Breakdown(
+            self.sections
+                .map(|parts| (rounded(parts).max(0) / TOKEN) as u64),
+        );
+        let margin = self.margin.max(0) as u64;
         let margin = margin + if self.cautious { margin / 2 } else { 0 };
         Totals {
             breakdown,

@@ -146,6 +146,7 @@ static RULES: &[Rule] = &[
     rule(&["claude"], ANY, &CLAUDE, "claude-3.5"),
 
     rule(&["gemini"], (3, 5), &GEMINI, "gemini-3.5"),
+    rule(&["gemini"], (3, 1), &GEMINI, "gemini-3.1"),
     rule(&["gemini"], (3, 0), &GEMINI, "gemini-3"),
     rule(&["gemini"], (2, 5), &GEMINI, "gemini-2.5"),
     rule(&["gemini"], ANY, &GEMINI, "gemini-2"),

@@ -127,9 +127,12 @@ impl Framed<'_> {
         if count == 0 {
             return Ok(None);
         }
-        if feature == Feature::ToolText {
-            self.ledger
-                .count(Section::Tools, Feature::Tool, count as i64);
+        match feature {
+            Feature::ToolText => self
+                .ledger
+                .count(Section::Tools, Feature::Tool, count as i64),
+            Feature::DeferredText => self.ledger.count(Section::Tools, Feature::Deferred, 1),
+            _ => {}
         }
         self.page(feature, |page| page.tools(style, tools))
     }

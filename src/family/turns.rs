@@ -219,7 +219,7 @@ impl Framed<'_> {
             message.in_result = true;
         }
         self.turns.calls = 0;
-        self.ledger.frame(Feature::Call);
+        self.ledger.frame(Feature::Result);
         self.text(Section::Messages, Feature::AnswererText, name)
     }
 

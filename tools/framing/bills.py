@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tokguard
 from numpy.typing import NDArray
 from priors import BY_NAME, FEATURES, lineage
-
-import tokguard
 from tokguard import _core
 
 Row = dict[str, Any]

@@ -23,6 +23,9 @@ SLACKS = (6, 8, 12, 16, 24, 32, 48, 64, 96)
 SHARES = (0.06, 0.08, 0.1, 0.15, 0.2, 0.3)
 #: The margin of these is never scaled, so that an exact count of plain messages stays tight.
 UNSCALED = np.isin(NAMES, ["Text", "Message", "System", "Assistant", "Repeat"])
+MANY_A_MESSAGE = {"Tool", "Property", "Description", "Type", "Entry", "Object", "Argument"}
+NEVER_NEGATIVE = {"Message", "Block", "Document", "Call", "Argument", "Thought", "OldThought"}
+NEVER_NEGATIVE |= {"Load", "Type", "Object", "Deferred"}
 
 
 def belief(profile: str, feature: str) -> tuple[float, list[str]]:
@@ -84,20 +87,24 @@ def solve(design: Vector, target: Vector, scale: Vector) -> Vector:
 
 
 def tidy(weights: Vector) -> Vector:
-    """Whole tokens where the fit is near them, and nothing that more of would make cheaper."""
-    whole = np.round(weights)
-    counts = np.where(abs(weights - whole) < 0.25, whole, np.round(weights, 1))
-    tidied = np.where(IS_TEXT, np.round(weights.clip(0), 2), counts)
-    at = NAMES.index
-    tidied[at("Message")] = max(tidied[at("Message")], 0)
-    for extra in ("System", "Assistant", "Repeat"):
-        tidied[at(extra)] = max(tidied[at(extra)], -tidied[at("Message")])
-    for each in ("Block", "Document", "File", "Call", "Argument", "Thought", "OldThought", "Load"):
-        tidied[at(each)] = max(tidied[at(each)], 0)
-    # A newline that is not billed follows each word of a schema.
-    for word in ("Tool", "Property", "Description", "Entry"):
-        tidied[at(word)] = max(tidied[at(word)], -1)
-    return np.asarray(tidied + 0.0)
+    """Rounds the weights, and leaves nothing that more of would make a request cheaper."""
+    found = dict(zip(NAMES, weights.tolist(), strict=True))
+    # Most rounds have one call, so a round takes up what rounding takes from a call.
+    found["Round"] += found["Call"] - round(found["Call"])
+    for name, weight in found.items():
+        # The core rounds each message, so a fraction in every one would add up to a bias.
+        found[name] = round(weight, 2 if name.endswith("Text") else int(name in MANY_A_MESSAGE))
+    for name in NAMES:
+        if name.endswith("Text") or name in NEVER_NEGATIVE:
+            found[name] = max(found[name], 0)
+    for name in ("Tool", "Property", "Description", "Entry"):
+        found[name] = max(found[name], -1)  # takes back the newline after a schema's word
+    for name in ("System", "Assistant"):
+        found[name] = max(found[name], -found["Message"])
+    found["Repeat"] = max(found["Repeat"], -found["Message"] - min(found["Assistant"], 0))
+    found["Round"] = max(found["Round"], -found["Call"])
+    found["Parallel"] = max(found["Parallel"], -found["Call"])
+    return np.array(list(found.values()), float) + 0.0
 
 
 def left_out(bills: Sequence[Bill]) -> dict[str, Weights]:
