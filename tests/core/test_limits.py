@@ -1,0 +1,84 @@
+"""Hostile sizes. Each case runs in a process with a cap on memory and on processor time, far
+above what it needs and far below what an unbounded walk would; `benches/test_limits.py` times them.
+"""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import tokguard
+from core_shapes import chat
+from hostile import BOUNDED, REFUSED
+
+CAPPED = """
+import resource, sys
+sys.path.insert(0, {tests!r})
+resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+import hostile, tokguard
+"""
+MEMORY_ADDED = """
+import json
+def high_water():
+    return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
+request = {make}
+tokguard.check({{"model": "gpt-4o", "input": "warm " * 1000}})
+open("/proc/self/clear_refs", "w").write("5")
+before = high_water()
+tokguard.check(request)
+print(high_water() - before)
+"""
+
+
+def capped(code):
+    prelude = CAPPED.format(tests=str(Path(__file__).parents[1]))
+    done = subprocess.run([sys.executable, "-c", prelude + code], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+@pytest.mark.parametrize("case", REFUSED)
+def test_past_a_limit_is_refused(case):
+    assert capped(f"print(hostile.outcome(hostile.REFUSED[{case!r}]()))") == "RequestTooLargeError"
+
+
+@pytest.mark.parametrize("case", BOUNDED)
+def test_an_expanding_schema_is_bounded(case):
+    assert capped(f"print(hostile.outcome(hostile.BOUNDED[{case!r}]()))") in (
+        "Verdict",
+        "RequestTooLargeError",
+    )
+
+
+@pytest.mark.parametrize("case", ["cycle", "doubling lists", "one long string many times"])
+def test_the_wire_functions_have_the_same_limits(case):
+    for function in (tokguard.wire.compact_json, tokguard.wire.compact_json_len):
+        with pytest.raises(tokguard.RequestTooLargeError):
+            function(REFUSED[case]())
+
+
+@pytest.mark.parametrize("form", [lambda request: request, json.dumps])
+def test_200_levels_are_taken_and_201_are_not(form):
+    nested = json.loads("[" * 199 + "]" * 199)
+    assert tokguard.check(form(chat("hi", metadata=nested)))
+    with pytest.raises(tokguard.RequestTooLargeError, match=r"^metadata\[0\].*200 levels"):
+        tokguard.check(form(chat("hi", metadata=[nested])))
+
+
+def test_the_limit_on_size_is_exact():
+    room = (256 << 20) - tokguard.wire.compact_json_len(chat("hi", metadata=""))
+    assert tokguard.check(chat("hi", metadata="a" * room))
+    with pytest.raises(tokguard.RequestTooLargeError):
+        tokguard.check(chat("hi", metadata="a" * (room - 1) + "\n"))
+
+
+@pytest.mark.parametrize("form", ["{}", "json.dumps({}).encode()"])
+@pytest.mark.parametrize(
+    ("text", "messages"), [("語 a\n" * 10, 1), ("word\n", 1), ("word\n", 80_000)]
+)
+def test_ten_megabytes_add_less_than_ten(form, text, messages):
+    content = f"{text!r} * {10_000_000 // messages // len(text.encode())}"
+    request = f"{{'model': 'gpt-4o', 'messages': [{{'role': 'user', 'content': {content}}}] * {messages}}}"
+    assert int(capped(MEMORY_ADDED.format(make=form.format(request)))) < 10_000_000
