@@ -64,7 +64,17 @@ _MODULE_OF = {
     "fit": "_fit",
     "read_usage": "_usage",
 }
-_SUBMODULES = ("asgi", "badge", "chars", "langchain", "litellm", "models", "redis", "transport", "wire")
+_SUBMODULES = (
+    "asgi",
+    "badge",
+    "chars",
+    "langchain",
+    "litellm",
+    "models",
+    "redis",
+    "transport",
+    "wire",
+)
 
 
 def __dir__() -> list[str]:

@@ -12,8 +12,8 @@ use std::ptr::null_mut;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::sync::critical_section::with_critical_section;
-use pyo3::types::{PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
-use pyo3::{Borrowed, ffi};
+use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
+use pyo3::{Borrowed, PyTypeInfo, ffi};
 
 use super::error::foreign;
 use super::{size, storage};
@@ -115,9 +115,9 @@ impl<'a, 'py, V: Visitor> Walk<'a, 'py, V> {
     /// Visits the root or something in it. No other code runs before `object` is done with or held.
     #[inline(always)]
     pub fn value(&mut self, object: Object, depth: usize) -> Result<()> {
-        match object.cast_exact::<PyString>() {
-            Ok(text) => self.text(text),
-            Err(_) => self.other(&object.to_owned(), depth),
+        match exactly(object) {
+            Some(text) => self.text(text),
+            None => self.other(&object.to_owned(), depth),
         }
     }
 
@@ -131,26 +131,30 @@ impl<'a, 'py, V: Visitor> Walk<'a, 'py, V> {
     fn other(&mut self, object: &Bound<PyAny>, depth: usize) -> Result<()> {
         self.spend(0)?;
         let borrowed = object.as_borrowed();
-        if let Ok(dict) = object.cast_exact::<PyDict>() {
-            V::nested(self, borrowed, |walk| walk.dict(dict, depth))
-        } else if let Ok(list) = object.cast::<PyList>() {
-            V::nested(self, borrowed, |walk| walk.list(list, depth))
+        if let Some(dict) = exactly(borrowed) {
+            V::nested(self, borrowed, |walk| walk.dict(&dict, depth))
+        } else if let Some(list) = exactly(borrowed) {
+            V::nested(self, borrowed, |walk| walk.list(&list, depth))
         } else if object.is_none() {
             self.visitor.literal(Kind::Null)
-        } else if let Ok(truth) = object.cast_exact::<pyo3::types::PyBool>() {
+        } else if let Some(truth) = exactly::<PyBool>(borrowed) {
             self.visitor.literal(if truth.is_true() {
                 Kind::True
             } else {
                 Kind::False
             })
-        } else if let Ok(int) = object.cast::<PyInt>() {
-            let number = int
-                .extract::<i64>()
-                .map_or_else(|_| self.long(int), |int| Ok(Number::Int(int.into())))?;
-            self.visitor.number(number)
+        } else if let Some(int) = exactly(borrowed) {
+            self.int(&int)
         } else {
             self.rare(object, depth)
         }
+    }
+
+    fn int(&mut self, int: &Bound<PyInt>) -> Result<()> {
+        let number = int
+            .extract::<i64>()
+            .map_or_else(|_| self.long(int), |int| Ok(Number::Int(int.into())))?;
+        self.visitor.number(number)
     }
 
     #[inline(never)]
@@ -158,6 +162,10 @@ impl<'a, 'py, V: Visitor> Walk<'a, 'py, V> {
         static PLAIN: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         if let Ok(float) = object.cast::<PyFloat>() {
             self.visitor.number(Number::Float(float.value()))
+        } else if let Ok(int) = object.cast::<PyInt>() {
+            self.int(int)
+        } else if let Ok(list) = object.cast::<PyList>() {
+            V::nested(self, object.as_borrowed(), |walk| walk.list(list, depth))
         } else if let Ok(text) = object.cast::<PyString>() {
             self.text(text.as_borrowed())
         } else if let Ok(tuple) = object.cast::<PyTuple>() {
@@ -262,9 +270,13 @@ impl<'a, 'py, V: Visitor> Walk<'a, 'py, V> {
                 if index > 0 {
                     self.visitor.comma();
                 }
-                match key.to_owned().cast_into::<PyString>() {
-                    Ok(key) => self.member(&key, value, depth)?,
-                    Err(key) => self.odd_member(&key.into_inner(), &value.to_owned(), depth)?,
+                match (exactly(key), exactly(value)) {
+                    (Some(key), Some(text)) => {
+                        self.key(key);
+                        self.text(text)?;
+                    }
+                    (Some(key), None) => self.member(&key.to_owned(), value, depth)?,
+                    (None, _) => self.odd_member(&key.to_owned(), &value.to_owned(), depth)?,
                 }
             }
             Ok::<_, Error>(())
@@ -275,17 +287,24 @@ impl<'a, 'py, V: Visitor> Walk<'a, 'py, V> {
 
     #[inline(always)]
     fn member(&mut self, key: &Bound<PyString>, value: Object, depth: usize) -> Result<()> {
-        let text = storage::text(key.as_borrowed());
-        self.allowance -= text.storage().0.len() as i64;
-        self.visitor.key(key.as_borrowed());
-        self.value(value, depth)
-            .map_err(|error| error.within(Step::Key(text)))
+        self.key(key.as_borrowed());
+        let visited = self.other(&value.to_owned(), depth);
+        visited.map_err(|error| error.within(Step::Key(storage::text(key.as_borrowed()))))
+    }
+
+    #[inline(always)]
+    fn key(&mut self, key: Str) {
+        self.allowance -= storage::text(key).storage().0.len() as i64;
+        self.visitor.key(key);
     }
 
     /// `json.dumps`, and so the SDKs, take numbers as keys, as in `logit_bias`.
     #[cold]
     fn odd_member(&mut self, key: &Bound<PyAny>, value: &Bound<PyAny>, depth: usize) -> Result<()> {
         static KEY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        if let Ok(key) = key.cast::<PyString>() {
+            return self.member(key, value.as_borrowed(), depth);
+        }
         let spelled = KEY
             .import(key.py(), "tokguard._objects", "key")
             .and_then(|spell| spell.call1((key,)));
@@ -300,6 +319,13 @@ impl<'a, 'py, V: Visitor> Walk<'a, 'py, V> {
 pub fn is_shared(object: Object) -> bool {
     // SAFETY: the object is alive.
     unsafe { ffi::Py_REFCNT(object.as_ptr()) > 2 }
+}
+
+/// `cast_exact`, less the cost of describing a failure.
+#[inline(always)]
+fn exactly<'a, 'py, T: PyTypeInfo>(object: Object<'a, 'py>) -> Option<Borrowed<'a, 'py, T>> {
+    // SAFETY: the object is of that very type.
+    T::is_exact_type_of(&object).then(|| unsafe { object.cast_unchecked() })
 }
 
 #[inline(always)]

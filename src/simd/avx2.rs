@@ -11,6 +11,52 @@ pub fn extra_len<T: Unit, const JSON: bool, const ENCODED: bool>(units: &[T]) ->
     portable::extra_len::<T, JSON, ENCODED>(units)
 }
 
+/// Counts the escapes that text is full of, and leaves text with any other to [`extra_len`].
+#[target_feature(enable = "avx2")]
+pub fn escapes_len(utf8: &[u8]) -> u64 {
+    /// By its low four bits, each byte that has a two-byte escape, but for the form feed.
+    const ESCAPED: [u8; 32] = {
+        let (mut bytes, mut index) = ([0xFF; 32], 0);
+        while index < 12 {
+            let byte = b"\"\\\x08\t\n\r"[index / 2];
+            bytes[byte as usize % 16 + index % 2 * 16] = byte;
+            index += 1;
+        }
+        bytes
+    };
+    /// Selects the last bytes of a row.
+    static TAIL: [[u8; 32]; 2] = [[0; 32], [0xFF; 32]];
+    let Some(last) = utf8.last_chunk() else {
+        return scalar::extra_len::<u8, true, true>(utf8);
+    };
+    let usual = |row| _mm256_cmpeq_epi8(_mm256_shuffle_epi8(load(&ESCAPED), row), row);
+    let (rows, tail) = utf8.as_chunks();
+    let (zero, last) = (_mm256_setzero_si256(), load(last));
+    let uncounted = TAIL.as_flattened()[tail.len()..]
+        .first_chunk()
+        .map_or(zero, |mask| load(mask));
+    let mut counts = _mm256_sub_epi8(zero, _mm256_and_si256(usual(last), uncounted));
+    let (mut least, mut sums) = (_mm256_or_si256(last, usual(last)), zero);
+    // A lane of `counts` holds 255.
+    for rows in rows.chunks(254) {
+        for row in rows {
+            let row = load(row);
+            let found = usual(row);
+            counts = _mm256_sub_epi8(counts, found);
+            least = _mm256_min_epu8(least, _mm256_or_si256(row, found));
+        }
+        (sums, counts) = (_mm256_add_epi64(sums, _mm256_sad_epu8(counts, zero)), zero);
+    }
+    if bits(equals(_mm256_min_epu8(least, _mm256_set1_epi8(0x20)), 0x20)) != u64::from(u32::MAX) {
+        return extra_len::<u8, true, true>(utf8);
+    }
+    let sums = _mm_add_epi64(
+        _mm256_castsi256_si128(sums),
+        _mm256_extracti128_si256::<1>(sums),
+    );
+    (_mm_cvtsi128_si64(sums) + _mm_extract_epi64::<1>(sums)) as u64
+}
+
 #[inline]
 #[target_feature(enable = "avx2")]
 fn load(bytes: &[u8; 32]) -> __m256i {
@@ -125,56 +171,60 @@ static SQUEEZES: ([u64; 256], [u8; 256]) = {
     squeezes
 };
 
+/// Swaps the bytes at the bits of `seconds` for what they stand for.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn meanings(block: __m256i, seconds: u64) -> __m256i {
+    const ONES: i64 = 0x0101_0101_0101_0101;
+    let each_byte = _mm256_setr_epi64x(0, ONES, 2 * ONES, 3 * ONES);
+    let each_bit = _mm256_set1_epi64x(0x8040_2010_0804_0201_u64 as i64);
+    let spread = _mm256_shuffle_epi8(_mm256_set1_epi32(seconds as i32), each_byte);
+    let flags = _mm256_cmpeq_epi8(_mm256_and_si256(spread, each_bit), each_bit);
+    _mm256_blendv_epi8(block, by_slot(&SLOTS[1], block), flags)
+}
+
 #[target_feature(enable = "avx2")]
 pub fn unescape(bytes: &[u8], take: usize, out: &mut Vec<u8>) -> usize {
     let take = take.min(bytes.len());
-    out.reserve(take);
+    out.reserve(take + 32);
     let spare = out.spare_capacity_mut().as_mut_ptr().cast::<u8>();
     let (mut at, mut written, mut pending) = (0, 0, 0);
-    while let Some(block) = bytes[at..take].first_chunk::<32>() {
+    // Takes the next `len` bytes, which `block` begins with, unless they hold a `\u`.
+    let mut step = |block: &[u8; 32], len: usize| {
         let block = load(block);
         let starts = escape_starts(bits(equals(block, b'\\')) & !pending);
         let seconds = starts << 1 | pending;
         if seconds & bits(equals(block, b'u')) != 0 {
-            break;
+            return false;
         }
-        // Spread the bits of `seconds` to bytes, and swap those bytes for what they stand for.
-        let spread = _mm256_setr_epi64x(
-            0,
-            0x0101_0101_0101_0101,
-            0x0202_0202_0202_0202,
-            0x0303_0303_0303_0303,
-        );
-        let each_bit = _mm256_set1_epi64x(0x8040_2010_0804_0201_u64 as i64);
-        let flags = _mm256_and_si256(
-            _mm256_shuffle_epi8(_mm256_set1_epi32(seconds as i32), spread),
-            each_bit,
-        );
-        let block = _mm256_blendv_epi8(
-            block,
-            by_slot(&SLOTS[1], block),
-            _mm256_cmpeq_epi8(flags, each_bit),
-        );
-        let (low, high) = (
+        let block = meanings(block, seconds);
+        let halves = [
             _mm256_castsi256_si128(block),
             _mm256_extracti128_si256::<1>(block),
-        );
-        let words = [
-            low,
-            _mm_unpackhi_epi64(low, low),
-            high,
-            _mm_unpackhi_epi64(high, high),
         ];
-        for (word, dropped) in words.into_iter().zip((starts as u32).to_le_bytes()) {
+        let words = halves.map(|half| [half, _mm_unpackhi_epi64(half, half)]);
+        for (&word, dropped) in words
+            .as_flattened()
+            .iter()
+            .zip((starts as u32).to_le_bytes())
+        {
             let squeeze = _mm_cvtsi64_si128(SQUEEZES.0[usize::from(dropped)] as i64);
-            // SAFETY: no more is written than was read, so these 8 bytes end within the `take`
-            // bytes reserved above.
+            // SAFETY: no more is written than was read, a block of padding included, so these 8
+            // bytes end within what was reserved above.
             unsafe { _mm_storel_epi64(spare.add(written).cast(), _mm_shuffle_epi8(word, squeeze)) };
             written += usize::from(SQUEEZES.1[usize::from(dropped)]);
         }
-        (at, pending) = (at + 32, starts >> 31);
+        // Padding holds no backslash, so all of it was written.
+        (at, written, pending) = (at + len, written - (32 - len), starts >> (len - 1));
+        true
+    };
+    let (blocks, tail) = bytes[..take].as_chunks();
+    if blocks.iter().all(|block| step(block, 32)) && !tail.is_empty() && take == bytes.len() {
+        let mut padded = [0; 32];
+        padded[..tail.len()].copy_from_slice(tail);
+        step(&padded, tail.len());
     }
-    // SAFETY: the loop initialised `written` bytes of the spare capacity.
+    // SAFETY: the steps initialised `written` bytes of the spare capacity.
     unsafe { out.set_len(out.len() + written) };
     at -= pending as usize;
     at + scalar::unescape(&bytes[at..], take - at, out)

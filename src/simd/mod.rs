@@ -32,12 +32,16 @@ pub fn extra_len<T: Unit, const JSON: bool, const ENCODED: bool>(units: &[T]) ->
 }
 
 /// [`extra_len`] of UTF-8 inside a JSON string, with a short cut for keys and other short words.
-#[inline]
+#[inline(always)]
 pub fn escapes_len(utf8: &[u8]) -> u64 {
+    #[inline(never)]
+    fn long(utf8: &[u8]) -> u64 {
+        dispatch!(escapes_len(utf8))
+    }
     if portable::is_short_and_plain(utf8) {
         0
     } else {
-        extra_len::<u8, true, true>(utf8)
+        long(utf8)
     }
 }
 

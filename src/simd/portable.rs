@@ -55,16 +55,38 @@ pub fn short_string(bytes: &[u8]) -> Option<usize> {
     (bytes.get(len) == Some(&b'"')).then_some(len)
 }
 
-/// True only if the bytes are at most 16 and need no escape.
+/// True only if the bytes are at most 32 and need no escape.
 #[inline(always)]
 pub fn is_short_and_plain(bytes: &[u8]) -> bool {
-    if let (Some(&head), Some(&tail)) = (bytes.first_chunk(), bytes.last_chunk()) {
-        return bytes.len() <= 16 && specials(head) | specials(tail) == 0;
+    let ends = |bytes: &[u8]| match (bytes.first_chunk(), bytes.last_chunk()) {
+        (Some(&head), Some(&tail)) => specials(head) | specials(tail),
+        _ => 0,
+    };
+    let len = bytes.len();
+    0 == match *bytes {
+        _ if len > 32 => 1,
+        _ if len > 16 => ends(&bytes[..16]) | ends(&bytes[len - 16..]),
+        _ if len >= 8 => ends(bytes),
+        [a, b, c, d, ..] => {
+            let [e, f, g, h] = bytes.last_chunk().copied().unwrap_or_default();
+            specials([a, b, c, d, e, f, g, h])
+        }
+        [first, ..] => specials([
+            first,
+            bytes[len / 2],
+            bytes[len - 1],
+            b' ',
+            b' ',
+            b' ',
+            b' ',
+            b' ',
+        ]),
+        [] => 0,
     }
-    match (bytes.first_chunk(), bytes.last_chunk()) {
-        (Some(&[a, b, c, d]), Some(&[e, f, g, h])) => specials([a, b, c, d, e, f, g, h]) == 0,
-        _ => scalar::extra_len::<u8, true, true>(bytes) == 0,
-    }
+}
+
+pub fn escapes_len(utf8: &[u8]) -> u64 {
+    extra_len::<u8, true, true>(utf8)
 }
 
 /// How many leading bytes need no escape in a JSON string.

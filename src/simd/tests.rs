@@ -33,8 +33,9 @@ fn lengths_agree<T: Unit, const JSON: bool, const ENCODED: bool>(units: &[T]) {
 
 #[test]
 fn lengths() {
-    for bytes in samples().step_by(3) {
+    for bytes in samples() {
         lengths_agree::<u8, true, true>(&bytes);
+        assert_eq!(portable::escapes_len(&bytes), super::escapes_len(&bytes));
         lengths_agree::<u8, true, false>(&bytes);
         lengths_agree::<u8, false, false>(&bytes);
         assert_eq!(
@@ -76,7 +77,8 @@ fn string_runs() {
 fn unescaping() {
     for (round, bytes) in samples().enumerate() {
         let bytes = &bytes[..scalar::string_run(&bytes).0];
-        let bytes = [bytes, b"\\u0041", bytes].concat();
+        let middle = if round % 3 == 0 { &b"\\u0041"[..] } else { b"" };
+        let bytes = [bytes, middle, bytes].concat();
         for take in [round % 100, bytes.len()] {
             let run = |unescape: fn(&[u8], usize, &mut Vec<u8>) -> usize| {
                 let mut out = b"before".to_vec();

@@ -32,7 +32,7 @@ impl<'a> Value<'a> {
         }; N];
         if self.kind() == Kind::Object {
             for member in self.members() {
-                if let Some(slot) = matches(member.key().word()).iter().position(|&found| found) {
+                if let Some(slot) = matches(member.keyword()).iter().position(|&found| found) {
                     let field = &mut fields[slot];
                     field.last.index = member.index;
                     field.first = if field.first == 0 {
@@ -122,10 +122,14 @@ impl<'a> Field<'a> {
     /// `?`; one that is missing gives the empty word.
     #[inline]
     pub fn tag(self) -> &'a [u8] {
-        match self.first {
-            0 => b"",
-            first if first == self.last.index && !self.last.word().is_empty() => self.last.word(),
-            _ => b"?",
+        if !self.is_set() {
+            return b"";
+        }
+        let word = self.last.word();
+        if self.first == self.last.index && !word.is_empty() {
+            word
+        } else {
+            b"?"
         }
     }
 

@@ -48,7 +48,18 @@ impl Store for Json<'_> {
     }
 
     fn number(&self, handle: u64) -> Number {
-        let text = str::from_utf8(self.bytes(handle)).unwrap_or_default();
+        let digits = self.bytes(handle);
+        if digits.len() < 20 && digits.iter().all(u8::is_ascii_digit) {
+            return Number::Int(
+                digits
+                    .iter()
+                    .fold(0, |int: u64, digit| {
+                        int.wrapping_mul(10).wrapping_add(u64::from(digit & 15))
+                    })
+                    .into(),
+            );
+        }
+        let text = str::from_utf8(digits).unwrap_or_default();
         if text.contains(['.', 'e', 'E']) {
             return Number::Float(text.parse().unwrap_or_default());
         }

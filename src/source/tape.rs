@@ -29,6 +29,10 @@ pub enum Number {
 pub trait Store: Sync {
     /// A key or a string.
     fn text(&self, handle: u64) -> Text<'_>;
+    /// [`Text::word`] in one call, for the many keys that are only compared.
+    fn word(&self, handle: u64) -> &[u8] {
+        self.text(handle).word()
+    }
     fn bytes(&self, handle: u64) -> &[u8];
     fn number(&self, handle: u64) -> Number;
 }

@@ -96,13 +96,12 @@ impl<'a> Text<'a> {
             return;
         }
         let (mut rest, mut buffer) = (self, Scratch::take());
-        loop {
+        while !(rest.is_empty() && buffer.is_empty()) {
             rest = decode::some::<true>(rest, Self::BLOCK + 1, &mut buffer);
-            if buffer.is_empty() {
-                return;
-            }
             let len = block_len(&buffer);
-            visit(&buffer[..len]);
+            if len > 0 {
+                visit(&buffer[..len]);
+            }
             buffer.drain(..len);
         }
     }

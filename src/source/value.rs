@@ -77,6 +77,15 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// `key().word()`, but quicker.
+    #[inline]
+    pub fn keyword(self) -> &'a [u8] {
+        match self.node()[0] {
+            0 => b"",
+            handle => self.document.store.word(handle),
+        }
+    }
+
     #[inline]
     pub fn as_text(self) -> Option<Text<'a>> {
         (self.kind() == Kind::Text).then(|| self.document.store.text(self.node()[1] & !7))
@@ -95,7 +104,11 @@ impl<'a> Value<'a> {
     /// See [`Text::word`]. Empty for anything but a string.
     #[inline]
     pub fn word(self) -> &'a [u8] {
-        self.as_text().map_or(b"", Text::word)
+        if self.kind() == Kind::Text {
+            self.document.store.word(self.node()[1] & !7)
+        } else {
+            b""
+        }
     }
 
     /// The items of a list or the members of an object; nothing for other values.
@@ -131,12 +144,11 @@ impl<'a> Value<'a> {
         };
         let mut order = Scratch::<[u64; 2]>::take();
         order.extend(self.children().map(|member| {
-            let head = member.key().head(8);
-            let lead = head
-                .iter()
-                .zip((0..8).rev())
-                .map(|(&byte, place)| u64::from(byte) << (8 * place));
-            [lead.sum(), member.index as u64]
+            let lead = match member.keyword() {
+                [] => lead(&member.key().head(8)),
+                word => lead(word),
+            };
+            [lead, member.index as u64]
         }));
         let key = |index| at(index).key().to_utf8();
         order.sort_unstable_by(|a, b| {
@@ -235,4 +247,20 @@ impl<'a> Value<'a> {
             }
         }
     }
+}
+
+/// The first eight bytes as a number that sorts as they do.
+#[inline]
+fn lead(bytes: &[u8]) -> u64 {
+    let short = || {
+        bytes
+            .iter()
+            .zip((0..8).rev())
+            .map(|(&byte, place)| u64::from(byte) << (8 * place))
+            .sum()
+    };
+    bytes
+        .first_chunk()
+        .copied()
+        .map_or_else(short, u64::from_be_bytes)
 }

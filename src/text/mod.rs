@@ -13,7 +13,7 @@ use fast::Table;
 pub use fast::UNIT;
 
 // Below these sizes, in stored bytes, counting is about as quick as a look in the memo.
-const FAST_MEMO_FROM: usize = 512;
+const FAST_MEMO_FROM: usize = 1024;
 const EXACT_MEMO_FROM: usize = 64;
 
 /// A vocabulary that the caller supplies.
