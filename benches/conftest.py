@@ -7,7 +7,18 @@ _rows = []
 
 
 @pytest.fixture
-def race(benchmark):
+def report():
+    """`report(title, {name: seconds})` adds rows to the table."""
+
+    def add(title, seconds):
+        first = next(iter(seconds.values()))
+        _rows.extend((title, name, each, each / first) for name, each in seconds.items())
+
+    return add
+
+
+@pytest.fixture
+def race(benchmark, report):
     """`race(title, {name: call}, make_input=None)`, with tokguard first.
 
     Every timed call gets its own `make_input()`, so no cache helps. Returns each median in seconds.
@@ -15,8 +26,8 @@ def race(benchmark):
 
     def run(title, contenders, make_input=None):
         seconds = interleaved(contenders, make_input)
-        ours, call = next(iter(contenders.items()))
-        _rows.extend((title, name, each, each / seconds[ours]) for name, each in seconds.items())
+        report(title, seconds)
+        call = next(iter(contenders.values()))
         if not benchmark.stats:
             setup = (lambda: ((make_input(),), {})) if make_input else None
             benchmark.pedantic(call, setup=setup, rounds=5)

@@ -80,5 +80,6 @@ def test_the_limit_on_size_is_exact():
 )
 def test_ten_megabytes_add_less_than_ten(form, text, messages):
     content = f"{text!r} * {10_000_000 // messages // len(text.encode())}"
-    request = f"{{'model': 'gpt-4o', 'messages': [{{'role': 'user', 'content': {content}}}] * {messages}}}"
+    message = f"{{'role': 'user', 'content': {content}}}"
+    request = f"{{'model': 'gpt-4o', 'messages': [{message}] * {messages}}}"
     assert int(capped(MEMORY_ADDED.format(make=form.format(request)))) < 10_000_000

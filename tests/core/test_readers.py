@@ -119,8 +119,9 @@ def test_every_occurrence_of_a_repeated_key_is_counted(body):
 
 
 def test_the_largest_of_several_output_caps_holds():
-    body = '{"model":"gpt-4o","max_tokens":9000,"messages":[],"max_tokens":1,"max_completion_tokens":5}'
+    body = '{"model":"gpt-4o","max_tokens":9000,"messages":[],"max_tokens":1}'
     assert tokguard.check(body).reserve == 9000
+    assert tokguard.check(chat("hi", max_tokens=9000, max_completion_tokens=5)).reserve == 9000
 
 
 def test_a_special_token_is_plain_text():

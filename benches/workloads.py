@@ -1,0 +1,94 @@
+"""Requests to time, made of the prose and code that ship with Python. No two are alike."""
+
+import itertools
+import json
+import random
+import sysconfig
+from functools import cache
+from pathlib import Path
+from pydoc_data.topics import topics
+
+import peers
+
+MODEL = "gpt-4.1"
+_serial = itertools.count()
+_rng = random.Random(0)
+
+
+@cache
+def prose():
+    return "".join(topics.values())
+
+
+@cache
+def code():
+    files = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+    return "".join(file.read_text("utf-8") for file in files)
+
+
+@cache
+def chinese():
+    """Synthetic: the vocabulary's own Chinese words at random, in short clauses."""
+    tokens = peers.encoding("o200k_base").token_byte_values()
+    words = [token.decode(errors="replace") for token in tokens]
+    words = [word for word in words if all("\u4e00" <= char <= "\u9fff" for char in word)]
+    return "".join(random.Random(0).choices(words + ["，"] * (len(words) // 6), k=500_000))
+
+
+def fresh(text):
+    """`text` in a form that no cache of whole strings has seen."""
+    return f"{next(_serial)} {text}"
+
+
+def excerpt(source, size):
+    start = _rng.randrange(len(source()) - size)
+    return fresh(source()[start : start + size])
+
+
+def tool():
+    kinds = [{"type": "string"}, {"type": "integer"}, {"type": "string", "enum": ["on", "off"]}]
+    properties = {
+        f"option_{n}": {**kind, "description": excerpt(prose, 60)} for n, kind in enumerate(kinds * 2)
+    }
+    parameters = {"type": "object", "properties": properties, "required": ["option_0"]}
+    function = {"name": f"tool_{next(_serial)}", "description": excerpt(prose, 150)}
+    return {"type": "function", "function": {**function, "parameters": parameters}}
+
+
+def tool_round(size, talk=prose, result=code):
+    function = {"name": "search", "arguments": json.dumps({"query": excerpt(talk, 40)})}
+    call = {"id": f"call_{next(_serial):024d}", "type": "function", "function": function}
+    return [
+        {"role": "assistant", "content": excerpt(talk, 200), "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": call["id"], "content": excerpt(result, size)},
+    ]
+
+
+def request(rounds=0, tools=0, size=0, talk=prose, result=code):
+    messages = [
+        {"role": "system", "content": excerpt(talk, 4000 if tools else 600)},
+        {"role": "user", "content": excerpt(talk, 300)},
+    ]
+    for _ in range(rounds):
+        messages += tool_round(size, talk, result)
+    listed = [tool() for _ in range(tools)]
+    return {"model": MODEL, "max_tokens": 1024, "messages": messages, "tools": listed}
+
+
+def of_size(size):
+    """A conversation of about `size` bytes, in messages of prose and code of up to 4 KB."""
+    turns = itertools.cycle([("user", prose), ("assistant", code)])
+    sizes = [min(4000, size - done) for done in range(0, size, 4000)]
+    messages = [
+        {"role": role, "content": excerpt(source, each)}
+        for each, (role, source) in zip(sizes, turns, strict=False)
+    ]
+    return {"model": MODEL, "messages": messages}
+
+
+REQUESTS = {
+    "short chat": request,
+    "20-round agent": lambda: request(20, 20, 2500),
+    "100-round agent": lambda: request(100, 40, 4500),
+    "20-round agent in Chinese": lambda: request(20, 20, 800, chinese, chinese),
+}
