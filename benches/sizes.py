@@ -1,6 +1,6 @@
 """Latency from 100 bytes to 10 MB beside peers: prints a table and draws docs/img/speed.png.
 
-    PYTHONPATH=tests python benches/sizes.py
+PYTHONPATH=tests python benches/sizes.py
 """
 
 import gc
@@ -14,7 +14,14 @@ import peers_exact
 import tokguard
 import workloads
 
-SIZES = {"100 B": 100, "1 KB": 10**3, "10 KB": 10**4, "100 KB": 10**5, "1 MB": 10**6, "10 MB": 10**7}
+SIZES = {
+    "100 B": 100,
+    "1 KB": 10**3,
+    "10 KB": 10**4,
+    "100 KB": 10**5,
+    "1 MB": 10**6,
+    "10 MB": 10**7,
+}
 # A p99 needs a hundred calls; a contender that cannot make them in this time gets none.
 MOST_CALLS, FEWEST_CALLS, SECONDS = 2000, 5, 8
 PLOT = Path(__file__).parents[1] / "docs" / "img" / "speed.png"
@@ -35,8 +42,14 @@ def contenders():
         "tokguard, fast, raw JSON": (orjson.dumps, tokguard.check),
         "tokguard, exact": (dict, lambda request: tokguard.check(request, method="exact")),
         **{name: each_message(count) for name, count in peers_exact.counters().items()},
-        "LiteLLM": (dict, lambda request: token_counter(request["model"], messages=request["messages"])),
-        "LangChain": (lambda request: convert_to_messages(request["messages"]), count_tokens_approximately),
+        "LiteLLM": (
+            dict,
+            lambda request: token_counter(request["model"], messages=request["messages"]),
+        ),
+        "LangChain": (
+            lambda request: convert_to_messages(request["messages"]),
+            count_tokens_approximately,
+        ),
         "memory scan": (orjson.dumps, lambda body: body.find(0)),
     }
 
@@ -69,7 +82,9 @@ def main():
     for name, (prepare, call) in peers.items():
         times = {size: latencies(prepare, call, size) for size in SIZES.values()}
         medians = {size: each[len(each) // 2] for size, each in times.items()}
-        print("|", name, "|", " | ".join(map(cell, times.values())), f"| {1 / medians[10**6]:,.0f} |")
+        print(
+            "|", name, "|", " | ".join(map(cell, times.values())), f"| {1 / medians[10**6]:,.0f} |"
+        )
         style = {"lw": 2.6, "marker": "o"} if "tokguard" in name else {"lw": 1.3, "ls": "--"}
         axes.loglog(list(medians), [each * 1e6 for each in medians.values()], label=name, **style)
     axes.set_xticks(list(SIZES.values()), list(SIZES))

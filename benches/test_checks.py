@@ -40,7 +40,10 @@ def tiktoken_counter():
     return count
 
 
-FORMULAS = {"the formula on orjson": formula_on(orjson.dumps), "the formula in Python": formula_on(python_dumps)}
+FORMULAS = {
+    "the formula on orjson": formula_on(orjson.dumps),
+    "the formula in Python": formula_on(python_dumps),
+}
 
 
 @pytest.mark.parametrize("name", workloads.REQUESTS)
@@ -79,4 +82,8 @@ def test_resend(race, name):
         request = {**history, "messages": history["messages"] + workloads.tool_round(2500)}
         return json.loads(orjson.dumps(request))
 
-    race(f"{name}, sent again", {"check": tokguard.check, "tiktoken": tiktoken_counter()}, one_round_more)
+    race(
+        f"{name}, sent again",
+        {"check": tokguard.check, "tiktoken": tiktoken_counter()},
+        one_round_more,
+    )

@@ -34,7 +34,9 @@ def test_ten_times_the_input(report, name, method):
 
 def test_hostile_requests(report):
     cases = hostile.REFUSED | hostile.BOUNDED
-    report("hostile requests", {name: seconds(hostile.outcome, make()) for name, make in cases.items()})
+    report(
+        "hostile requests", {name: seconds(hostile.outcome, make()) for name, make in cases.items()}
+    )
 
 
 @pytest.mark.parametrize("method", ["fast", "exact"])
@@ -43,7 +45,9 @@ def test_two_threads(report, form, method):
     def work(threads):
         requests = [form(workloads.of_size(4_000_000)) for _ in range(6)]
         with ThreadPoolExecutor(threads) as pool:
-            return seconds(lambda: list(pool.map(lambda r: tokguard.check(r, method=method), requests)))
+            return seconds(
+                lambda: list(pool.map(lambda r: tokguard.check(r, method=method), requests))
+            )
 
     times = {threads: min(work(threads) for _ in range(3)) for threads in (2, 1)}
     title = f"six requests of 4 MB, {'dict' if form is dict else 'JSON'}, {method}"

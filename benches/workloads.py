@@ -48,7 +48,8 @@ def excerpt(source, size):
 def tool():
     kinds = [{"type": "string"}, {"type": "integer"}, {"type": "string", "enum": ["on", "off"]}]
     properties = {
-        f"option_{n}": {**kind, "description": excerpt(prose, 60)} for n, kind in enumerate(kinds * 2)
+        f"option_{n}": {**kind, "description": excerpt(prose, 60)}
+        for n, kind in enumerate(kinds * 2)
     }
     parameters = {"type": "object", "properties": properties, "required": ["option_0"]}
     function = {"name": f"tool_{next(_serial)}", "description": excerpt(prose, 150)}
