@@ -116,6 +116,8 @@ def _after_reply(before: Size, bill: Usage, reply: Message, cost: Cost, api: str
     # Of Gemini's models only some read a signature's thoughts again, and the core knows which.
     if not reply.reasons or (api == "gemini" and not (cost.kept or cost.passing)):
         return size._replace(tokens=size.tokens - thought)
+    if api == "gemini" and cost.kept:  # it reads the summary that it gave, not what was billed
+        return size._replace(tokens=size.tokens - thought).plus(cost._replace(bare=0))
     if cost.kept > cost.passing:
         return size
     if not thought and api not in _REPORTS_REASONING:

@@ -12,7 +12,7 @@ from google.genai import types as genai
 from openai.types.chat import ChatCompletionMessage
 from openai.types.responses import ResponseFunctionToolCall, ResponseReasoningItem
 from PIL import Image
-from tokguard import Conversation, badge
+from tokguard import Conversation, _message, badge
 
 
 def whole(shape, request):
@@ -50,8 +50,10 @@ def test_typing_one_word_adds_to_the_system_prompt_and_tools(shape):
     assert typing.prompt_tokens == whole(shape, shape.body([shape.user("Hello")]))
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_every_request_of_a_growing_conversation(shape, seed):
+@pytest.mark.parametrize("thinks", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_every_request_of_a_growing_conversation(shape, seed, thinks):
+    call = shape.call if thinks else _message.Message(shape.call).without_reasoning()
     choose = random.Random(seed)
     chat, said = Conversation(shape.model, system=SYSTEM, tools=shape.tools), []
 
@@ -60,15 +62,20 @@ def test_every_request_of_a_growing_conversation(shape, seed):
         for message in messages:
             chat.add(message)
 
+    def tokens(*more):
+        # The core rounds a turn's reasoning as a whole, and a conversation each message's.
+        rounding = said.count(call[-1]) if thinks else 0
+        return pytest.approx(whole(shape, shape.body([*said, *more])), abs=rounding)
+
     for _ in range(6):
         draft = QUESTION[: choose.randrange(1, len(QUESTION))]
-        expected = whole(shape, shape.body([*said, shape.user(draft)]))
+        expected = tokens(shape.user(draft))
         assert chat.estimate(draft).prompt_tokens == expected
         add(shape.user(draft))
         assert chat.estimate().prompt_tokens == expected
         for _ in range(choose.randrange(3)):
-            add(*shape.call, shape.result)
-            assert chat.estimate().prompt_tokens == whole(shape, shape.body(said))
+            add(*call, shape.result)
+            assert chat.estimate().prompt_tokens == tokens()
         if choose.random() < 0.8:
             add(shape.answer)
 
