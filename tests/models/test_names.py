@@ -1,15 +1,22 @@
 """Model ids as people write them."""
 
+from pathlib import Path
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tokguard import TokguardError, UnknownModelError, _core, models
+from tokguard import TokguardError, UnknownModelError, models
 
 GPT_4O = (128_000, None, 16_384)
 GPT_5 = (400_000, 272_000, 128_000)
 SONNET = (200_000, None, 64_000)
 FLASH = (None, 1_048_576, 65_536)
 SONNET_ON_BEDROCK = "anthropic.claude-sonnet-4-5-20250929-v1:0"
+
+
+def listed():
+    lines = (Path(__file__).parents[2] / "data/models.tsv").read_text().splitlines()
+    return ["/".join(line.split("\t")[1:3]) for line in lines if not line.startswith("#")]
 
 
 def limits(name):
@@ -90,7 +97,7 @@ def test_models_that_share_a_prefix_keep_their_own_windows(name, window):
         "claude-sonnet",
         "gemini-2.5-flash-tiny",
         "anthropic.claude-3-haiku-20240307-v1:0:12k",
-        "azure/my-deployment",
+        "azure/test-never-registered",
         "",
         "\ud83d",
         # Open weights are served with whatever window the host chooses.
@@ -107,14 +114,13 @@ def test_a_window_is_never_guessed(name):
 
 
 def test_no_listed_model_lends_its_window_to_a_longer_name():
-    for name in _core.model_names()[::7]:
-        if "ft:" not in name:
-            with pytest.raises(UnknownModelError):
-                models.get(f"{name}-xl")
+    for name in listed():
+        with pytest.raises(UnknownModelError):
+            models.get(f"{name}-xl")
 
 
 def test_every_listed_name_has_usable_limits():
-    names = [name for name in _core.model_names() if not name.startswith("test-")]
+    names = listed()
     assert len(names) > 2_000
     for name in names:
         window, max_input, max_output = limits(name)
