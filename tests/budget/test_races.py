@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -51,7 +52,22 @@ def attempt(budget, tokens):
         return budget.reserve("ada", tokens)
 
 
-def test_of_ten_threads_exactly_three_pass(store):
+@pytest.fixture
+def a_switch_at_every_line():
+    """The interpreter alone seldom switches threads inside so short a critical section."""
+
+    def trace(frame, *_):
+        if frame.f_globals.get("__name__", "").startswith("tokguard"):
+            time.sleep(0.0002)
+            return trace
+
+    before = threading.gettrace()
+    threading.settrace(trace)
+    yield
+    threading.settrace(before)
+
+
+def test_of_ten_threads_exactly_three_pass(store, a_switch_at_every_line):
     budget = Budget(1000, per=3600, store=store)
     assert sum(map(bool, together(10, lambda _: attempt(budget, 300)))) == 3
     assert budget.remaining("ada") == 100
@@ -72,7 +88,7 @@ def test_threads_spend_a_budget_to_the_last_token(store):
     assert budget.remaining("ada") == 0
 
 
-def test_of_many_threads_settling_one_hold_one_counts(store):
+def test_of_many_threads_settling_one_hold_one_counts(store, a_switch_at_every_line):
     budget = Budget(1000, per=3600, store=store)
     for _ in range(10):
         hold = budget.reserve("ada", 500)

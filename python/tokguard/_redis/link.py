@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import sys
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
@@ -61,7 +62,11 @@ class Link:
     async def asend(self, tag: bytes, calls: Sequence[Call]) -> Any:
         trip = Trip(self._routes, tag, calls, self._timeout)
         try:
-            return await asyncio.wait_for(self._persist(trip), self._timeout)
+            if sys.version_info >= (3, 11):  # spares a task
+                async with asyncio.timeout(self._timeout):
+                    return await self._persist(trip)
+            else:
+                return await asyncio.wait_for(self._persist(trip), self._timeout)
         except asyncio.TimeoutError:
             raise trip.timed_out() from None
 
@@ -91,7 +96,8 @@ class Link:
         commands = trip.commands()
         connection = _reuse(idle, trip) or self._settings.async_connection(trip.node)
         try:
-            await connection.connect()
+            if not connection.is_connected:
+                await connection.connect()
             await connection.send_packed_command(connection.pack_commands(commands))
             replies = [await connection.read_response() for _ in commands]
         except BaseException:
