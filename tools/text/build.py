@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -55,7 +56,11 @@ def families(
         yield family, labelled.blend(blends.only(name))
     yield "generic", labelled.blend(blends.blend(blends.generic))
 
-    totals = {index: doc.gemma3 for index, doc in enumerate(docs) if doc.gemma3}
+    totals = {
+        index: doc.gemma3
+        for index, doc in enumerate(docs)
+        if doc.gemma3 and doc.source not in args.leave_out
+    }
     counts = np.array([labelled.counts(index) for index in totals])
     gemma = labelled.blend(blends.fit_gemma(counts, np.array(list(totals.values()), float)))
     for index, total in totals.items():
@@ -91,7 +96,10 @@ def fit(batches: list[list[Doc]], args: argparse.Namespace, folder: Path) -> Non
     labelled = Labelled([[doc.text for doc in batch] for batch in batches], args.cache)
     starts = row_starts(labelled)
     labels = {name: np.add.reduceat(at, starts) for name, at in families(docs, labelled, args)}
-    emphasis = [EMPHASIS[doc.domain.replace("/", " ").split()[0]] for doc in docs]
+    emphasis = [
+        (0, 0) if doc.source in args.leave_out else EMPHASIS[re.split("[/ ]", doc.domain)[0]]
+        for doc in docs
+    ]
     priorities, visits = zip(*emphasis, strict=True)
     labelled.data.tofile(folder / "text")
     np.append(starts, len(labelled.data)).astype("<u4").tofile(folder / "cuts")
@@ -117,9 +125,8 @@ def main() -> None:
         salad,
         list(synthetic.generate(salad, seed=0)),
     ]
-    kept = [[d for d in batch if d.text and d.source not in args.leave_out] for batch in batches]
     with tempfile.TemporaryDirectory() as folder:
-        fit(kept, args, Path(folder))
+        fit([[doc for doc in batch if doc.text] for batch in batches], args, Path(folder))
 
 
 if __name__ == "__main__":

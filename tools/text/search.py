@@ -30,7 +30,7 @@ def random_text(rng: random.Random, ratio: Ratio, effort: int) -> Iterator[str]:
 def one_character(rng: random.Random, ratio: Ratio, effort: int) -> Iterator[str]:
     yield from map(repeat, span(0, 0x7F))
     for alphabet in ALPHABETS.values():
-        yield from map(repeat, set(rng.choices(alphabet, k=effort // 10)))
+        yield from map(repeat, sorted(set(rng.choices(alphabet, k=effort // 10))))
 
 
 def short_units(rng: random.Random, ratio: Ratio, effort: int) -> Iterator[str]:

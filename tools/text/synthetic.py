@@ -53,6 +53,8 @@ ALPHABETS = {
     "hangul": span(0xAC00, 0xD7A3),
     "any script": span(0x80, 0xD7FF) + span(0xE000, 0xFFFF),
     "emoji": span(0x1F300, 0x1F64F) + span(0x1F680, 0x1F6C5) + span(0x1F90C, 0x1F9FF),
+    "bengali": span(0x985, 0x9CD),
+    "tamil": span(0xB85, 0xBCD),
     "astral": span(0x10000, 0x2A6DF) + span(0xE0000, 0xE01EF),
 }
 
@@ -153,15 +155,15 @@ def encoded(rng: random.Random, text: str) -> str:
     )
 
 
-def repeated(rng: random.Random) -> str:
-    unit = draw(rng, rng.choice(list(ALPHABETS.values())), 1, 4) + rng.choice(["", "", " "])
+def repeated(rng: random.Random, alphabet: str) -> str:
+    unit = draw(rng, alphabet, 1, 6) + rng.choice(["", "", " "])
     return unit * rng.randint(3, 12)
 
 
 def runs(rng: random.Random) -> Iterator[str]:
     """Rules, padding and indentation: each character that gets repeated, at many lengths."""
     for unit in [*span(0, 0x7F), *"─━═█░·•…—–　。、！\xa0\ufffd\u200b", "\r\n", " \n", ". ", "- "]:
-        for longest in (8, 8, 30, 100):
+        for longest in (8, 8, 30, 100, 300):
             yield "".join(unit * rng.randint(2, longest) + rng.choice(" \n") for _ in range(6))
 
 
@@ -176,8 +178,12 @@ def generate(natural: Sequence[Doc], seed: int) -> Iterator[Doc]:
         yield Doc("synthetic", "records", records(rng, words))
     for _ in range(300):
         yield Doc("synthetic", "spacing", spaced(rng, words))
-    for _ in range(4000):
-        yield Doc("synthetic", "random units", repeated(rng))
+    for alphabet in ALPHABETS.values():
+        for _ in range(150):
+            yield Doc("synthetic", "random units", repeated(rng, alphabet))
+            yield Doc("synthetic", "random run", rng.choice(alphabet) * 8)
+    for _ in range(1000):
+        yield Doc("synthetic", "random blanks", repeated(rng, ALPHABETS["whitespace"]))
     for text in runs(rng):
         yield Doc("synthetic", "spacing", text)
     # Astral characters other than emoji share weights, so a sample of them will do.

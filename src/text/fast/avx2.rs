@@ -3,12 +3,66 @@
 
 use super::features::{CHECK_FACTOR, CLASSES, DIGIT, EDGE, SLOT_FACTOR, WIDE, fold};
 use super::format::{LEVELS, SLOTS};
-use super::scalar::{FLOORS, Sums};
+use super::scalar::Sums;
 use super::weights::Weights;
 use std::arch::x86_64::*;
-use std::hint::black_box;
+use std::array;
+use std::hint::{black_box, cold_path};
+use std::mem::transmute;
 
 const LANES: usize = 32;
+
+/// Every vector that the pass needs and that does not depend on the text. Read from memory they
+/// fold into the instructions that use them; as literals, each would cost one more in the loop.
+pub struct Constants {
+    zero: __m256i,
+    case_bit: __m256i,
+    top_bit: __m256i,
+    low_half: __m256i,
+    digit: __m256i,
+    letters: Range,
+    digits: Range,
+    classes: [__m256i; 2],
+    misses: [__m256i; 2],
+    slot_factor: __m256i,
+    check_factor: __m256i,
+    levels: __m256i,
+    lanes: __m256i,
+}
+
+/// Moves a range of bytes to the bottom of the signed ones, where one comparison finds it.
+struct Range {
+    shift: __m256i,
+    end: __m256i,
+}
+
+impl Constants {
+    pub fn new(misses: &[[u8; 16]; 2]) -> Self {
+        const { assert!(WIDE == 0x80) };
+        let all = |byte: u8| vector([byte; LANES]);
+        let twice = |table: [u8; 16]| vector(array::from_fn(|lane| table[lane % 16]));
+        let words = |word: u16| vector(array::from_fn(|lane| word.to_le_bytes()[lane % 2]));
+        let range = |first: u8, count: u8| Range {
+            shift: all(0x80 - first),
+            end: all(0x80 + count),
+        };
+        Self {
+            zero: all(0),
+            case_bit: all(0x20),
+            top_bit: all(0x80),
+            low_half: all(0x0f),
+            digit: all(DIGIT),
+            letters: range(b'a', 26),
+            digits: range(b'0', 10),
+            classes: [twice(CLASSES.map(|class| 4 * class)), twice(CLASSES)],
+            misses: misses.map(twice),
+            slot_factor: words(SLOT_FACTOR),
+            check_factor: words(CHECK_FACTOR),
+            levels: words(LEVELS),
+            lanes: vector(array::from_fn(|lane| lane as u8)),
+        }
+    }
+}
 
 /// `None` on a processor without AVX2.
 #[inline]
@@ -25,103 +79,98 @@ fn scan(weights: &Weights, text: &[u8]) -> Sums {
     };
     // A lane holds the byte after the one it prices, so the last block always has a lane in use.
     let (blocks, tail) = rest.as_chunks::<LANES>();
-    let mut reader = Reader::new(first);
-    let mut pricer = Pricer::new(weights);
-    let all = splat(0xff);
-    // Slots are worked out a block ahead of their look-ups, which hides the latency of both.
-    let mut slots = [[0; LANES]; 2];
+    let k = &weights.constants;
+    let mut pass = Pass {
+        k,
+        entries: &weights.grams.0,
+        previous: _mm256_set1_epi32(i32::from_le_bytes([EDGE, EDGE, EDGE, fold(first)])),
+        found: _mm256_setzero_si256(),
+        weights: _mm256_setzero_si256(),
+        top_bits: i32::from(first >> 7),
+        groups: Groups::default(),
+    };
     if let Some((head, blocks)) = blocks.split_first() {
-        let mut pending = reader.read(load(head), all, &mut slots[0]);
+        // Slots are worked out a block ahead of their look-ups, which hides the latency of both.
+        let all = _mm256_set1_epi8(-1);
+        let mut slots = [[0; LANES]; 2];
         let [mut ready, mut spare] = black_box(slots.each_mut());
+        let mut pending = pass.read(vector(*head), ready);
         for block in blocks {
-            let next = reader.read(load(block), all, spare);
-            pricer.add::<LANES>(pending, ready, all);
+            let next = pass.read(vector(*block), spare);
+            pass.price::<LANES>(pending, ready, all);
             pending = next;
             (ready, spare) = (spare, ready);
         }
-        pricer.add::<LANES>(pending, ready, all);
+        pass.price::<LANES>(pending, ready, all);
     }
-    let lanes = load(&const { counting() });
-    let used = _mm256_cmpgt_epi8(splat(tail.len() as u8 + 1), lanes);
-    let in_tail = _mm256_cmpgt_epi8(splat(tail.len() as u8), lanes);
-    let bytes = _mm256_blendv_epi8(splat(EDGE), load_short(tail), in_tail);
-    let last = reader.read(bytes, used, &mut slots[0]);
-    let slots = black_box(&slots[0]);
+    let used = _mm256_cmpgt_epi8(_mm256_set1_epi8(tail.len() as i8 + 1), k.lanes);
+    let mut slots = [0; LANES];
+    let last = pass.read(load_short(tail), &mut slots);
     match tail.len() {
-        ..8 => pricer.add::<8>(last, slots, used),
-        8..16 => pricer.add::<16>(last, slots, used),
-        _ => pricer.add::<LANES>(last, slots, used),
+        ..8 => pass.price::<8>(last, &slots, used),
+        8..16 => pass.price::<16>(last, &slots, used),
+        _ => pass.price::<LANES>(last, &slots, used),
     }
+    let two = _mm_add_epi64(
+        _mm256_castsi256_si128(pass.weights),
+        _mm256_extracti128_si256::<1>(pass.weights),
+    );
     Sums {
-        weights: total(pricer.total),
-        floor: total(reader.floor),
-        digit_groups: reader.digit_groups,
-        has_wide: _mm256_movemask_epi8(reader.seen) != 0,
+        weights: (_mm_cvtsi128_si64(two) + _mm_extract_epi64::<1>(two)) as u64,
+        digit_groups: pass.groups.count,
+        has_wide: pass.top_bits != 0,
     }
+}
+
+struct Pass<'a> {
+    k: &'a Constants,
+    entries: &'a [u16; SLOTS],
+    /// The folded bytes of the block read last.
+    previous: __m256i,
+    /// The weights of the block priced last, with the top bit set where there was none.
+    found: __m256i,
+    weights: __m256i,
+    top_bits: i32,
+    groups: Groups,
 }
 
 /// What pricing a block needs besides its slots.
 #[derive(Clone, Copy)]
 struct Block {
-    checks: [__m256i; 2],
+    before: [__m256i; 2],
     classes: __m256i,
 }
 
-/// Works out the features of successive blocks.
-struct Reader {
-    previous: __m256i,
-    seen: __m256i,
-    floor: __m256i,
-    /// A bit for each digit: the latest block in the high half, the one before in the low.
-    digits: u64,
-    /// Likewise for the digits that start a group other than the first.
-    groups: u64,
-    digit_groups: u64,
-}
-
-impl Reader {
-    #[target_feature(enable = "avx2")]
-    fn new(first: u8) -> Self {
-        let folded = fold(first);
-        Self {
-            previous: _mm256_set1_epi32(i32::from_le_bytes([EDGE, EDGE, EDGE, folded])),
-            seen: splat(first),
-            floor: splat(0),
-            digits: 0,
-            groups: 0,
-            digit_groups: 0,
-        }
-    }
-
+impl Pass<'_> {
     #[inline]
     #[target_feature(enable = "avx2,popcnt")]
-    fn read(&mut self, bytes: __m256i, used: __m256i, slots: &mut [u16; LANES]) -> Block {
-        let d = fold_all(bytes);
+    fn read(&mut self, bytes: __m256i, slots: &mut [u16; LANES]) -> Block {
+        let k = self.k;
+        let within = |bytes, range: &Range| {
+            _mm256_cmpgt_epi8(range.end, _mm256_add_epi8(bytes, range.shift))
+        };
+        let letters = within(_mm256_or_si256(bytes, k.case_bit), &k.letters);
+        let d = _mm256_min_epu8(bytes, k.top_bit);
+        let d = _mm256_or_si256(d, _mm256_and_si256(letters, k.top_bit));
+        let d = _mm256_blendv_epi8(d, k.digit, within(bytes, &k.digits));
         let carried = _mm256_permute2x128_si256::<0x21>(self.previous, d);
         let c = _mm256_alignr_epi8::<15>(d, carried);
         let b = _mm256_alignr_epi8::<14>(d, carried);
         let a = _mm256_alignr_epi8::<13>(d, carried);
         self.previous = d;
-        self.seen = _mm256_or_si256(self.seen, bytes);
-        self.count_digit_groups(_mm256_movemask_epi8(_mm256_cmpeq_epi8(c, splat(DIGIT))) as u32);
+        self.top_bits |= _mm256_movemask_epi8(bytes);
+        self.groups
+            .add(_mm256_movemask_epi8(_mm256_cmpeq_epi8(c, k.digit)) as u32);
 
         let class = |table, bytes| {
-            pick(
+            _mm256_shuffle_epi8(
                 table,
-                _mm256_and_si256(_mm256_srli_epi16::<4>(bytes), splat(15)),
+                _mm256_and_si256(_mm256_srli_epi16::<4>(bytes), k.low_half),
             )
         };
-        let classes = _mm256_or_si256(
-            class(&CLASSES.map(|class| 4 * class), b),
-            class(&CLASSES, c),
-        );
-        let changes = _mm256_andnot_si256(_mm256_cmpeq_epi8(b, c), used);
-        self.floor = add_bytes(
-            self.floor,
-            _mm256_and_si256(pick(&FLOORS, classes), changes),
-        );
+        let classes = _mm256_or_si256(class(k.classes[0], b), class(k.classes[1], c));
 
-        let blank = |bytes, top_bit| _mm256_blendv_epi8(bytes, splat(0), top_bit);
+        let blank = |bytes, top_bit| _mm256_blendv_epi8(bytes, k.zero, top_bit);
         let a = blank(
             a,
             _mm256_or_si256(_mm256_xor_si256(b, c), _mm256_andnot_si256(b, a)),
@@ -130,163 +179,97 @@ impl Reader {
         let d = blank(d, _mm256_xor_si256(c, d));
         let before = [_mm256_unpacklo_epi8(b, a), _mm256_unpackhi_epi8(b, a)];
         let here = [_mm256_unpacklo_epi8(d, c), _mm256_unpackhi_epi8(d, c)];
-        let times = |half, factor: u16| _mm256_mullo_epi16(half, _mm256_set1_epi16(factor as i16));
-        let halves = [0, 1].map(|i| _mm256_add_epi16(times(before[i], SLOT_FACTOR), here[i]));
+        let half =
+            |i: usize| _mm256_add_epi16(_mm256_mullo_epi16(before[i], k.slot_factor), here[i]);
         // SAFETY: both are 64 bytes of plain integers.
-        *slots = unsafe { std::mem::transmute::<[__m256i; 2], [u16; LANES]>(halves) };
-        let checks = [
-            times(before[0], CHECK_FACTOR),
-            times(before[1], CHECK_FACTOR),
-        ];
-        Block { checks, classes }
-    }
-
-    #[inline]
-    #[target_feature(enable = "popcnt")]
-    fn count_digit_groups(&mut self, mask: u32) {
-        self.digits = self.digits >> LANES | u64::from(mask) << LANES;
-        let two = self.digits & self.digits << 1;
-        let four = two & two << 2 & u64::MAX << LANES;
-        let mut starts = self.digits & !two | self.groups >> LANES;
-        self.groups = 0;
-        while four != 0 && starts != 0 {
-            starts = starts << 3 & four;
-            self.groups |= starts;
-            self.digit_groups += u64::from(starts.count_ones());
-        }
-    }
-}
-
-/// Adds up the weights of successive blocks.
-struct Pricer<'a> {
-    weights: &'a Weights,
-    entries: &'a [u16; SLOTS],
-    /// The top bit of a lane is set where the previous block found no weight.
-    missed: __m256i,
-    total: __m256i,
-}
-
-impl<'a> Pricer<'a> {
-    #[target_feature(enable = "avx2")]
-    fn new(weights: &'a Weights) -> Self {
-        Self {
-            weights,
-            entries: &weights.grams.0,
-            missed: splat(0),
-            total: splat(0),
-        }
+        *slots = unsafe { transmute::<[__m256i; 2], [u16; LANES]>([half(0), half(1)]) };
+        Block { before, classes }
     }
 
     /// Looks up the first `N` lanes, which include all that are `used`.
     #[inline]
-    #[target_feature(enable = "avx2")]
-    fn add<const N: usize>(&mut self, block: Block, slots: &[u16; LANES], used: __m256i) {
+    #[target_feature(enable = "avx2,popcnt")]
+    fn price<const N: usize>(&mut self, block: Block, slots: &[u16; LANES], used: __m256i) {
+        let k = self.k;
         // Unpacking left lanes 0-7 and 16-23 in the first half, and the others in the second.
         let eight = |at: usize, lane: usize| {
-            let entry = |i: usize| self.entries[usize::from(slots[at + i])] as i16;
+            let e = |i: usize| self.entries[usize::from(slots[at + i])] as i16;
             if lane >= N {
                 return _mm_setzero_si128();
             }
-            _mm_setr_epi16(
-                entry(0),
-                entry(1),
-                entry(2),
-                entry(3),
-                entry(4),
-                entry(5),
-                entry(6),
-                entry(7),
-            )
+            _mm_setr_epi16(e(0), e(1), e(2), e(3), e(4), e(5), e(6), e(7))
         };
         let half = |i: usize| {
             let entries = _mm256_setr_m128i(eight(16 * i, 8 * i), eight(16 * i + 8, 8 * i + 16));
-            let weights = _mm256_sub_epi16(entries, block.checks[i]);
-            _mm256_min_epu16(weights, _mm256_set1_epi16(LEVELS as i16))
+            let checks = _mm256_mullo_epi16(block.before[i], k.check_factor);
+            _mm256_min_epu16(_mm256_sub_epi16(entries, checks), k.levels)
         };
         let found = _mm256_packus_epi16(half(0), half(1));
-        let carried = _mm256_permute2x128_si256::<0x21>(self.missed, found);
+        let carried = _mm256_permute2x128_si256::<0x21>(self.found, found);
         let after_miss = _mm256_alignr_epi8::<15>(found, carried);
-        self.missed = found;
-        let fallback = |i: usize| pick(&self.weights.misses[i], block.classes);
+        self.found = found;
+        let fallback = |i: usize| _mm256_shuffle_epi8(k.misses[i], block.classes);
         let fallback = _mm256_blendv_epi8(fallback(0), fallback(1), after_miss);
-        let weights = _mm256_blendv_epi8(found, fallback, found);
-        self.total = add_bytes(self.total, _mm256_and_si256(weights, used));
+        let weights = _mm256_and_si256(_mm256_blendv_epi8(found, fallback, found), used);
+        self.weights = _mm256_add_epi64(self.weights, _mm256_sad_epu8(weights, k.zero));
+    }
+}
+
+/// Counts the digits that start a group of three, other than a number's first.
+#[derive(Default)]
+struct Groups {
+    /// A bit for each digit of the block before.
+    digits: u32,
+    /// The group starts of the last block that had any.
+    starts: u64,
+    count: u64,
+}
+
+impl Groups {
+    #[inline]
+    fn add(&mut self, mask: u32) {
+        let digits = u64::from(mask) << LANES | u64::from(self.digits);
+        self.digits = mask;
+        let second = digits & digits << 1;
+        let fourth = second & second << 2;
+        if fourth >> LANES != 0 {
+            cold_path();
+            // Only a number that has reached its fourth digit can have left a start behind.
+            let carried = self.starts >> LANES & fourth;
+            let mut starts = digits & !second | carried;
+            self.starts = 0;
+            while starts != 0 {
+                starts = starts << 3 & fourth & u64::MAX << LANES;
+                self.starts |= starts;
+            }
+            self.count += u64::from(self.starts.count_ones());
+        }
     }
 }
 
 #[inline]
-#[target_feature(enable = "avx2")]
-fn fold_all(bytes: __m256i) -> __m256i {
-    let within = |bytes, first: u8, count: u8| {
-        _mm256_cmpgt_epi8(
-            splat(0x80 + count),
-            _mm256_add_epi8(bytes, splat(0x80 - first)),
-        )
-    };
-    let letters = within(_mm256_or_si256(bytes, splat(0x20)), b'a', 26);
-    let top_bits = _mm256_and_si256(letters, splat(0x80));
-    let folded = _mm256_or_si256(_mm256_min_epu8(bytes, splat(WIDE)), top_bits);
-    _mm256_blendv_epi8(folded, splat(DIGIT), within(bytes, b'0', 10))
+fn vector(bytes: [u8; LANES]) -> __m256i {
+    // SAFETY: both are 32 bytes of plain integers.
+    unsafe { transmute(bytes) }
 }
 
-const fn counting() -> [u8; LANES] {
-    let (mut lanes, mut lane) = ([0; LANES], 0);
-    while lane < LANES {
-        lanes[lane] = lane as u8;
-        lane += 1;
-    }
-    lanes
-}
-
+/// Loads fewer than 32 bytes without a copy, and fills the other lanes with [`EDGE`].
 #[inline]
-#[target_feature(enable = "avx2")]
-fn load(bytes: &[u8; LANES]) -> __m256i {
-    // SAFETY: the reference covers the 32 bytes read, and the load needs no alignment.
-    unsafe { _mm256_loadu_si256(bytes.as_ptr().cast()) }
-}
-
-/// Loads fewer than 32 bytes without a copy. The lanes past them hold no meaning.
-#[inline]
-#[target_feature(enable = "avx2")]
+#[target_feature(enable = "avx2,popcnt")]
 fn load_short(bytes: &[u8]) -> __m256i {
+    let edges = i32::from_le_bytes([EDGE; 4]);
     let (words, odd) = bytes.as_chunks::<4>();
     let odd = odd
         .iter()
-        .rfold(0, |word, &byte| word << 8 | i32::from(byte));
-    let indices = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
-    let whole = _mm256_cmpgt_epi32(_mm256_set1_epi32(words.len() as i32), indices);
+        .rfold(edges, |word, &byte| word << 8 | i32::from(byte));
+    let (count, places) = (
+        _mm256_set1_epi32(words.len() as i32),
+        _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7),
+    );
+    let whole = _mm256_cmpgt_epi32(count, places);
     // SAFETY: the mask selects only the words that `words` holds, and no other is touched.
     let words = unsafe { _mm256_maskload_epi32(words.as_ptr().cast(), whole) };
-    _mm256_blendv_epi8(_mm256_set1_epi32(odd), words, whole)
-}
-
-#[inline]
-#[target_feature(enable = "avx2")]
-fn splat(byte: u8) -> __m256i {
-    _mm256_set1_epi8(byte as i8)
-}
-
-#[inline]
-#[target_feature(enable = "avx2")]
-fn pick(table: &[u8; 16], indices: __m256i) -> __m256i {
-    // SAFETY: the reference covers the 16 bytes read, and the load needs no alignment.
-    let table = unsafe { _mm_loadu_si128(table.as_ptr().cast()) };
-    _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(table), indices)
-}
-
-/// Adds bytes to four 64-bit sums.
-#[inline]
-#[target_feature(enable = "avx2")]
-fn add_bytes(sums: __m256i, bytes: __m256i) -> __m256i {
-    _mm256_add_epi64(sums, _mm256_sad_epu8(bytes, splat(0)))
-}
-
-#[inline]
-#[target_feature(enable = "avx2")]
-fn total(sums: __m256i) -> u64 {
-    let two = _mm_add_epi64(
-        _mm256_castsi256_si128(sums),
-        _mm256_extracti128_si256::<1>(sums),
-    );
-    (_mm_cvtsi128_si64(two) + _mm_extract_epi64::<1>(two)) as u64
+    let last = _mm256_cmpeq_epi32(count, places);
+    let rest = _mm256_blendv_epi8(_mm256_set1_epi32(edges), _mm256_set1_epi32(odd), last);
+    _mm256_blendv_epi8(rest, words, whole)
 }

@@ -12,7 +12,8 @@ pub const SLOT_FACTOR: u16 = 0x9e3b;
 pub const CHECK_FACTOR: u16 = 0x6a4d;
 
 /// The class of a folded byte by its high half: lower case or wide, upper case, digit, other.
-pub const CLASSES: [u8; 16] = [3, 3, 3, 3, 2, 3, 3, 3, 0, 0, 0, 0, 1, 1, 0, 0];
+/// The control bytes from 0x10 go with digits, since they too stand apart from their neighbours.
+pub const CLASSES: [u8; 16] = [3, 2, 3, 3, 2, 3, 3, 3, 0, 0, 0, 0, 1, 1, 0, 0];
 
 /// Where an n-gram's weight is kept, and what tells it from others that share the place.
 #[derive(Clone, Copy)]
@@ -26,12 +27,12 @@ pub struct Gram {
     pub key: Key,
     /// Four times the class of the byte before, plus the class of this one.
     pub classes: u8,
-    pub repeats: bool,
     /// The 4th, 7th, ... digit of a number, where many vocabularies start a new token.
     pub starts_digit_group: bool,
 }
 
 /// Folds digits into one code and non-ASCII bytes into another, and gives letters the top bit.
+#[inline]
 pub const fn fold(byte: u8) -> u8 {
     match byte {
         b'a'..=b'z' | b'A'..=b'Z' => byte | 0x80,
@@ -43,6 +44,7 @@ pub const fn fold(byte: u8) -> u8 {
 
 /// Blanks the neighbours that lie across the edge of a word. They say little about where tokens
 /// start, and without them far fewer distinct keys compete for the table.
+#[inline]
 fn gram_key([a, b, c, d]: [u8; 4]) -> Key {
     let blank = |byte: u8, top_bit: u8| if top_bit < 0x80 { byte } else { 0 };
     let before = u16::from_le_bytes([blank(b, b & !c), blank(a, (b ^ c) | (a & !b))]);
@@ -54,6 +56,7 @@ fn gram_key([a, b, c, d]: [u8; 4]) -> Key {
 }
 
 /// Visits one [`Gram`] for each byte.
+#[inline]
 pub fn grams(text: &[u8], mut visit: impl FnMut(Gram)) {
     let folded = |at: usize| text.get(at).map_or(EDGE, |&byte| fold(byte));
     let class = |byte: u8| CLASSES[usize::from(byte >> 4)];
@@ -65,7 +68,6 @@ pub fn grams(text: &[u8], mut visit: impl FnMut(Gram)) {
         visit(Gram {
             key: gram_key([a, b, c, d]),
             classes: 4 * class(b) + class(c),
-            repeats: b == c,
             starts_digit_group: digits > 1 && digits % 3 == 1,
         });
         (a, b, c) = (b, c, d);
@@ -80,11 +82,13 @@ pub struct WideChar {
     pub single: u16,
     /// The pair and the triple of characters that end with it.
     pub keys: [Key; 2],
-    pub repeats: bool,
+    /// Whether it is the third or later of a run of one character.
+    pub in_run: bool,
 }
 
 /// Emoji take the places of the surrogates, and other astral characters share one place for
 /// every 4,096.
+#[inline]
 pub fn single(code: u32) -> u16 {
     match code {
         ..0x80 => 0,
@@ -94,64 +98,102 @@ pub fn single(code: u32) -> u16 {
     }
 }
 
-fn wide_key(codes: u64, factor: u64) -> Key {
-    let hash = codes.wrapping_mul(factor);
-    Key {
-        slot: (hash >> 48) as u16,
-        check: (hash >> 32) as u16,
+/// Rolling hashes of the last character and the last two.
+struct Context {
+    one: u64,
+    two: u64,
+}
+
+impl Context {
+    const FACTOR: u64 = 0x9e37_79b9_7f4a_7c15;
+
+    #[inline]
+    fn extend(hash: u64, code: u32) -> u64 {
+        hash.wrapping_add(code.into()).wrapping_mul(Self::FACTOR)
     }
-}
 
-/// The first character of valid UTF-8 and its length, or `None` at the end.
-fn decode(text: &[u8]) -> Option<(u32, usize)> {
-    let bits = |byte: u8, shift: u32| u32::from(byte & 0x3f) << shift;
-    Some(match *text {
-        [a @ ..0x80, ..] => (u32::from(a), 1),
-        [a @ ..0xe0, b, ..] => (bits(a, 6) | bits(b, 0), 2),
-        [a @ ..0xf0, b, c, ..] => (bits(a & 0xf, 12) | bits(b, 6) | bits(c, 0), 3),
-        [a, b, c, d, ..] => (bits(a & 7, 18) | bits(b, 12) | bits(c, 6) | bits(d, 0), 4),
-        _ => return None,
-    })
-}
-
-fn ascii_prefix(text: &[u8]) -> usize {
-    if text.first().is_none_or(|byte| !byte.is_ascii()) {
-        return 0;
-    }
-    let blocks = text.as_chunks::<32>().0.iter();
-    let skipped = 32 * blocks.take_while(|block| block.is_ascii()).count();
-    skipped + text[skipped..].iter().take_while(|b| b.is_ascii()).count()
-}
-
-/// Visits each [`WideChar`], skipping quickly over ASCII.
-pub fn wide_chars(text: &[u8], mut visit: impl FnMut(WideChar)) {
-    const BITS: u32 = 21;
-    const LAST: u64 = (1 << BITS) - 1;
-    let mut offset = 0;
-    loop {
-        offset += ascii_prefix(&text[offset..]);
-        // The last three characters, newest lowest. Context stops at the edge of a word.
-        let before = |back: usize| offset.checked_sub(back).map_or(EDGE, |at| text[at]);
-        let in_word = before(1).is_ascii_alphabetic() && before(2).is_ascii();
-        let mut codes =
-            u64::from(if in_word { before(2) } else { 0 }) << BITS | u64::from(before(1));
-        loop {
-            let Some((code, length)) = decode(&text[offset..]) else {
-                return;
-            };
-            let repeats = codes & LAST == u64::from(code);
-            codes = (codes << BITS | u64::from(code)) & (u64::MAX >> 1);
-            let pair = wide_key(codes & (LAST << BITS | LAST), 0x9e37_79b9_7f4a_7c15);
-            visit(WideChar {
-                offset,
-                single: single(code),
-                keys: [pair, wide_key(codes, 0xd6e8_feb8_6659_fd93)],
-                repeats,
-            });
-            offset += length;
-            if length == 1 {
-                break;
+    /// The context after the ASCII text `before`. It stops at the edge of a word.
+    #[inline]
+    fn after(before: &[u8]) -> Self {
+        let (earlier, last) = match *before {
+            [.., earlier, last] if last.is_ascii_alphabetic() && earlier.is_ascii() => {
+                (earlier, last)
             }
+            _ => (0, *before.last().unwrap_or(&EDGE)),
+        };
+        let two = Self::extend(Self::extend(1, earlier.into()), last.into());
+        Self {
+            one: Self::extend(1, last.into()),
+            two,
+        }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, offset: usize, code: u32) -> WideChar {
+        let (two, three) = (Self::extend(self.one, code), Self::extend(self.two, code));
+        let in_run = two == self.two;
+        *self = Self {
+            one: Self::extend(1, code),
+            two,
+        };
+        // A doubled letter is often one token, which says nothing about a longer run of it.
+        let pair = if in_run { Self::FACTOR } else { two };
+        let key = |hash: u64| Key {
+            slot: (hash >> 48) as u16,
+            check: (hash >> 32) as u16,
+        };
+        WideChar {
+            offset,
+            single: single(code),
+            keys: [key(pair), key(three)],
+            in_run,
+        }
+    }
+}
+
+#[inline]
+fn skip_ascii(mut text: &[u8]) -> &[u8] {
+    const TOP_BITS: u64 = 0x8080_8080_8080_8080;
+    while let Some((word, rest)) = text.split_first_chunk() {
+        let found = u64::from_le_bytes(*word) & TOP_BITS;
+        if found != 0 {
+            return &text[found.trailing_zeros() as usize / 8..];
+        }
+        let blocks = rest.as_chunks::<32>().0.iter();
+        let plain = blocks.take_while(|block| block.iter().fold(0, |all, byte| all | byte) < 0x80);
+        text = &rest[32 * plain.count()..];
+    }
+    &text[text.iter().take_while(|byte| byte.is_ascii()).count()..]
+}
+
+/// Visits each [`WideChar`] of valid UTF-8, skipping quickly over ASCII.
+#[inline(always)]
+pub fn wide_chars(text: &[u8], mut visit: impl FnMut(WideChar)) {
+    let bits = |byte: &u8, shift: u32| u32::from(byte & 0x3f) << shift;
+    let mut rest = text;
+    loop {
+        rest = skip_ascii(rest);
+        let mut context = Context::after(&text[..text.len() - rest.len()]);
+        loop {
+            let offset = text.len() - rest.len();
+            let code;
+            (code, rest) = match rest {
+                [a @ 0xe0..0xf0, b, c, rest @ ..] => {
+                    (bits(&(a & 0xf), 12) | bits(b, 6) | bits(c, 0), rest)
+                }
+                [a @ 0x80..0xe0, b, rest @ ..] => (bits(a, 6) | bits(b, 0), rest),
+                [a @ ..0x80, after @ ..] => {
+                    visit(context.push(offset, u32::from(*a)));
+                    rest = after;
+                    break;
+                }
+                [a, b, c, d, rest @ ..] => (
+                    bits(&(a & 7), 18) | bits(b, 12) | bits(c, 6) | bits(d, 0),
+                    rest,
+                ),
+                _ => return,
+            };
+            visit(context.push(offset, code));
         }
     }
 }

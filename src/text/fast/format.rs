@@ -40,7 +40,7 @@ pub const GRAMS: Section = Section {
     start: 0,
     len: SLOTS,
     step: 1,
-    zero: 32,
+    zero: 16,
 };
 /// Pairs and triples of wide characters that own a slot. Others add nothing.
 pub const WIDE_GRAMS: Section = GRAMS.then(SLOTS, 2, 80);

@@ -15,6 +15,10 @@ use scalar::Sums;
 use std::sync::OnceLock;
 use weights::{File, Weights, sum};
 
+/// Floors, in units, for each byte and for each ASCII byte unlike the one before it. Ordinary
+/// text costs more than their sum. Text built from the cheapest grams does not.
+const BYTE_FLOOR: i64 = 1;
+const CHANGE_FLOOR: i64 = 8;
 /// A wide character costs at least its own weight divided by this, whatever its neighbours.
 const WIDE_FLOOR_DIVISOR: i64 = 6;
 
@@ -62,22 +66,39 @@ impl Table {
         };
         let digits = weights.digit_group * sums.digit_groups as i64;
         let fitted = weights.start + sum(GRAMS, sums.weights, utf8.len()) + digits + wide;
-        let floor = sums.floor as i64 + digits + wide_floor;
+        let mut floor = BYTE_FLOOR * utf8.len() as i64 + wide_floor;
+        if fitted < floor + CHANGE_FLOOR * utf8.len() as i64 {
+            floor += CHANGE_FLOOR * ascii_changes(utf8);
+        }
         fitted.max(floor).max(UNIT as i64) as u64
     }
 
+    #[inline]
     fn weights(self) -> &'static Weights {
         static LOADED: [OnceLock<Weights>; FILES.len()] = [const { OnceLock::new() }; FILES.len()];
         LOADED[self as usize].get_or_init(|| Weights::new(FILES[self as usize]))
     }
 }
 
+#[inline]
 fn sums(weights: &Weights, text: &[u8]) -> Sums {
     #[cfg(target_arch = "x86_64")]
     if let Some(sums) = avx2::sums(weights, text) {
         return sums;
     }
     scalar::sums(weights, text)
+}
+
+fn ascii_changes(text: &[u8]) -> i64 {
+    // Counting in bytes, which 224 changes cannot overflow, lets the compiler use whole vectors.
+    let count = |(before, after): (&[u8], &[u8])| {
+        let changes = before
+            .iter()
+            .zip(after)
+            .map(|(a, b)| u8::from((a != b) & b.is_ascii()));
+        i64::from(changes.sum::<u8>())
+    };
+    text.chunks(224).zip(text[1..].chunks(224)).map(count).sum()
 }
 
 /// What the characters outside ASCII add to the fitted cost, and to the floor.
@@ -87,13 +108,11 @@ fn wide_cost(weights: &Weights, text: &[u8]) -> (i64, i64) {
     let (mut count, mut alone, mut unrepeated, mut joined) = (0, 0, 0, 0);
     features::wide_chars(text, |wide| {
         let single = u64::from(singles[usize::from(wide.single)]);
-        let [pair, triple] = wide
-            .keys
-            .map(|key| slots.get(key).unwrap_or(WIDE_GRAMS.zero as u16));
+        let [pair, triple] = wide.keys.map(|key| slots.get(key, WIDE_GRAMS.zero as u8).0);
         count += 1;
         alone += single;
-        unrepeated += u64::from(!wide.repeats) * single;
-        joined += u64::from(pair + triple);
+        unrepeated += u64::from(!wide.in_run) * single;
+        joined += pair + triple;
     });
     let fitted = sum(SINGLES, alone, count) + sum(WIDE_GRAMS, joined, 2 * count);
     (fitted, sum(SINGLES, unrepeated, count) / WIDE_FLOOR_DIVISOR)

@@ -5,6 +5,7 @@ use super::format::{
     DIGIT_GROUP, GRAMS, LEVELS, MISSES, SINGLES, SLOTS, START, Section, VERSION, WEIGHTS,
     WIDE_GRAMS,
 };
+use std::hint::select_unpredictable;
 use std::sync::OnceLock;
 
 pub type File = [u8; 1 + WEIGHTS];
@@ -31,9 +32,15 @@ impl Slots {
         )
     }
 
-    pub fn get(&self, key: Key) -> Option<u16> {
+    /// The key's weight and true, or `fallback` and false.
+    #[inline]
+    pub fn get(&self, key: Key, fallback: u8) -> (u64, bool) {
         let weight = self.0[usize::from(key.slot)].wrapping_sub(key.check);
-        (weight < LEVELS).then_some(weight)
+        let found = weight < LEVELS;
+        (
+            select_unpredictable(found, weight, fallback.into()).into(),
+            found,
+        )
     }
 }
 
@@ -44,38 +51,47 @@ pub struct Weights {
     pub misses: [[u8; 16]; 2],
     pub digit_group: i64,
     pub start: i64,
+    #[cfg(target_arch = "x86_64")]
+    pub constants: super::avx2::Constants,
 }
 
 impl Weights {
     pub fn new(file: &'static File) -> Self {
         assert_eq!([file[0], KEYS[0]], [VERSION; 2], "data/text needs a refit");
         let misses = stored(file, MISSES).as_chunks().0;
+        let misses = [misses[0], misses[1]];
         let units = |section| sum(section, u64::from(stored(file, section)[0]), 1);
         Self {
             file,
             wide_grams: OnceLock::new(),
             grams: Slots::new(file, GRAMS),
-            misses: [misses[0], misses[1]],
+            misses,
             digit_group: units(DIGIT_GROUP),
             start: units(START),
+            #[cfg(target_arch = "x86_64")]
+            constants: super::avx2::Constants::new(&misses),
         }
     }
 
+    #[inline]
     pub fn wide_grams(&self) -> &Slots {
         self.wide_grams
             .get_or_init(|| Slots::new(self.file, WIDE_GRAMS))
     }
 
-    pub fn singles(&self) -> &[u8] {
-        stored(self.file, SINGLES)
+    #[inline]
+    pub fn singles(&self) -> &[u8; SLOTS] {
+        &stored(self.file, SINGLES).as_chunks().0[0]
     }
 }
 
+#[inline]
 fn stored(file: &File, section: Section) -> &[u8] {
     &file[1 + section.start..][..section.len]
 }
 
 /// The units that `count` weights of a section stand for, given the total of their stored bytes.
+#[inline]
 pub fn sum(section: Section, total: u64, count: usize) -> i64 {
     section.step * (total as i64 - section.zero * count as i64)
 }
