@@ -67,7 +67,13 @@ fn in_body(body: Value) -> Result<Signs> {
             | b"max_completion_tokens"
             | b"functions"
             | b"stream_options"
-            | b"n" => signs |= CHAT,
+            | b"n"
+            | b"web_search_options"
+            | b"search_parameters"
+            | b"plugins"
+            | b"preset"
+            | b"parallel_tool_calls"
+            | b"reasoning_effort" => signs |= CHAT,
             b"tools" => signs |= first(member, in_tool),
             _ => {}
         }

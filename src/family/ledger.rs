@@ -169,7 +169,9 @@ impl<'a> Ledger<'a> {
     /// wherever it stands.
     #[inline(always)]
     pub fn round(&mut self) {
-        self.sections = self.sections.map(rounded);
+        for parts in &mut self.sections {
+            *parts = rounded(*parts);
+        }
     }
 
     #[inline]

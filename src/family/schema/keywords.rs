@@ -1,5 +1,6 @@
 //! The keywords of one schema, sorted into what the styles do with them.
 
+use super::is_long;
 use crate::source::{Kind, Text, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,10 +30,12 @@ const SLOTS: usize = Keyword::Definitions as usize;
 pub struct Keywords<'a> {
     schema: Value<'a>,
     found: [Option<Value<'a>>; SLOTS],
-    /// Some member has no slot.
+    /// Some member with no slot has something to say.
     more: bool,
     is_root: bool,
     pub members: usize,
+    /// It is a root with definitions.
+    pub defines: bool,
 }
 
 #[inline(always)]
@@ -70,6 +73,7 @@ impl<'a> Keywords<'a> {
             more: false,
             is_root,
             members: 0,
+            defines: false,
         };
         let mut repeated = 0_u16;
         for member in schema.children() {
@@ -79,10 +83,12 @@ impl<'a> Keywords<'a> {
                 Some(slot) => {
                     repeated |= u16::from(slot.replace(member).is_some()) << keyword as u16
                 }
-                None => {
-                    keywords.more |= keyword != Keyword::Silent
-                        || matches!(member.kind(), Kind::Text | Kind::Array)
+                None if keyword == Keyword::Definitions => keywords.defines = true,
+                None if keyword == Keyword::Silent => {
+                    keywords.more |=
+                        member.kind() == Kind::Array || member.as_text().is_some_and(is_long);
                 }
+                None => keywords.more = true,
             }
         }
         // Which of two came last depends on key order, so neither takes the slot.
@@ -103,6 +109,14 @@ impl<'a> Keywords<'a> {
         self.get(keyword)
             .and_then(Value::as_text)
             .unwrap_or(Text::EMPTY)
+    }
+
+    /// The items of a keyword's list.
+    #[inline(always)]
+    pub fn each(&self, keyword: Keyword, visit: impl FnMut(Value<'a>)) {
+        if let Some(list) = self.get(keyword) {
+            list.children().for_each(visit);
+        }
     }
 
     /// Visits the members that have no slot, but for definitions, and says which are silent.

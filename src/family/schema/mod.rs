@@ -19,6 +19,12 @@ use refs::Refs;
 /// needs one, and a provider that did read it would bill text that a budget never saw.
 const LONGEST_UNREAD: usize = 80;
 
+#[inline]
+fn is_long(text: Text) -> bool {
+    // No form of a string takes less than half the bytes of its UTF-8.
+    text.storage().0.len() > LONGEST_UNREAD / 2 && text.decoded_len() > LONGEST_UNREAD as u64
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Style {
     /// OpenAI's namespace of function types.
@@ -81,20 +87,33 @@ impl<'e> Page<'e> {
     }
 
     /// Writes the long strings in a value that the style has no place for.
+    #[inline]
     fn unread(&mut self, value: Value) {
-        for text in [value.key(), value.as_text().unwrap_or(Text::EMPTY)] {
-            // No form of a string takes less than half the bytes of its UTF-8.
-            if text.storage().0.len() > LONGEST_UNREAD / 2
-                && text.decoded_len() > LONGEST_UNREAD as u64
-            {
-                self.line(text);
-            }
-        }
         self.effort.spend(1);
-        if value.kind() == Kind::Object {
-            value.sorted().for_each(|member| self.unread(member));
-        } else {
-            value.children().for_each(|item| self.unread(item));
+        match value.kind() {
+            Kind::Array => self.unread_items(value),
+            Kind::Object => self.unread_members(value),
+            _ => self.unread_text(value.as_text().unwrap_or(Text::EMPTY)),
+        }
+    }
+
+    fn unread_items(&mut self, list: Value) {
+        for item in list.children() {
+            self.unread(item);
+        }
+    }
+
+    fn unread_members(&mut self, object: Value) {
+        for member in object.sorted() {
+            self.unread_text(member.key());
+            self.unread(member);
+        }
+    }
+
+    #[inline]
+    fn unread_text(&mut self, text: Text) {
+        if is_long(text) {
+            self.line(text);
         }
     }
 

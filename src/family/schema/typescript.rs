@@ -20,6 +20,7 @@ use super::keywords::{Keyword, Keywords};
 use super::refs::Refs;
 use super::{Page, Style};
 use crate::api::Tool;
+use crate::scratch::Scratch;
 use crate::source::{Kind, Text, Value};
 
 /// The longest object that is put on one line, which keeps the time linear in deep ones.
@@ -55,28 +56,38 @@ impl Page<'_> {
         {
             self.text.truncate(start);
         }
-        self.unreached(refs, Self::unnamed);
+        if keywords.defines {
+            self.unreached(refs, Self::unnamed);
+        }
+    }
+
+    #[inline(always)]
+    fn comment(&mut self, text: Text) {
+        match text {
+            Text::Utf8([]) => {}
+            Text::Utf8(utf8) => self.comment_lines(utf8),
+            _ => {
+                let mut utf8 = Scratch::take();
+                text.append_to(&mut utf8);
+                self.comment_lines(&utf8);
+            }
+        }
     }
 
     /// Each line is trimmed, and blank ones are left out.
-    #[inline]
-    fn comment(&mut self, text: Text) {
-        if text.is_empty() {
-            return;
-        }
-        let utf8 = text.to_utf8();
-        let mut start = 0;
-        for end in memchr::memchr_iter(b'\n', &utf8).chain([utf8.len()]) {
-            let line = utf8[start..end].trim_ascii();
+    fn comment_lines(&mut self, mut utf8: &[u8]) {
+        self.effort.spend(utf8.len() / 16);
+        while !utf8.is_empty() {
+            let end = memchr::memchr(b'\n', utf8).map_or(utf8.len(), |at| at + 1);
+            let line = utf8[..end].trim_ascii();
             if !line.is_empty() {
                 self.put("// ");
                 self.text.extend_from_slice(line);
                 self.put("\n");
                 self.comments += 1;
             }
-            start = end + 1;
+            utf8 = &utf8[end..];
         }
-        self.effort.spend(utf8.len() / 16);
     }
 
     /// The comments that come before a schema.
@@ -106,10 +117,9 @@ impl Page<'_> {
     fn unnamed<'a>(&mut self, refs: &mut Refs<'a>, schema: Value<'a>) {
         let keywords = Keywords::of(schema, false);
         self.notes(&keywords);
-        keywords
-            .get(Keyword::Default)
-            .into_iter()
-            .for_each(|default| self.note(default));
+        if let Some(default) = keywords.get(Keyword::Default) {
+            self.note(default);
+        }
         self.typed(refs, schema, &keywords);
     }
 
@@ -135,68 +145,75 @@ impl Page<'_> {
         }
         refs.depth += 1;
         let start = self.text.len();
-        let or = |page: &mut Self| page.put(if page.text.len() > start { " | " } else { "" });
-        let listed = |keyword| keywords.get(keyword).into_iter().flat_map(Value::children);
-        if let Some(properties) = keywords
-            .get(Keyword::Properties)
-            .filter(|all| all.children().next().is_some())
-        {
+        let properties = keywords.get(Keyword::Properties);
+        if let Some(properties) = properties.filter(|all| all.children().next().is_some()) {
             self.object(refs, properties);
         }
         if let Some(items) = keywords.get(Keyword::Items) {
-            or(self);
+            self.or(start);
             self.unnamed(refs, items);
             self.put("[]");
         }
         if let Some(reference) = keywords.get(Keyword::Ref) {
-            or(self);
+            self.or(start);
             self.follow(refs, reference, Self::unnamed);
         }
-        for alternative in listed(Keyword::Union) {
-            or(self);
+        keywords.each(Keyword::Union, |alternative| {
+            self.or(start);
             self.unnamed(refs, alternative);
+        });
+        keywords.each(Keyword::Enum, |value| self.literal(start, value));
+        if let Some(value) = keywords.get(Keyword::Const) {
+            self.literal(start, value);
         }
-        for value in listed(Keyword::Enum).chain(keywords.get(Keyword::Const)) {
-            or(self);
-            self.json(Style::Json, value);
-        }
-        let spelled_out = self.text.len() > start;
-        let several = (2..=TYPES).contains(&listed(Keyword::Type).count());
-        for name in keywords
-            .get(Keyword::Type)
-            .filter(|name| name.kind() == Kind::Text)
-            .into_iter()
-            .chain(listed(Keyword::Type))
-        {
-            if !spelled_out || name.word() == b"null" {
-                or(self);
-                // Each of a list of types is a schema of its own, with the same description.
-                self.comment(if several {
-                    keywords.text(Keyword::Description)
-                } else {
-                    Text::EMPTY
-                });
-                self.type_name(name);
-            } else {
-                self.unread(name);
-            }
-        }
-        if self.text.len() == start {
-            self.put("any");
-        }
-        keywords
-            .get(Keyword::Required)
-            .into_iter()
-            .for_each(|names| self.unread(names));
+        self.type_names(start, keywords);
+        keywords.each(Keyword::Required, |name| self.unread(name));
         refs.depth -= 1;
     }
 
-    fn type_name(&mut self, name: Value) {
-        match (name.word(), name.as_text()) {
-            (b"integer", _) => self.put("number"),
-            (b"array", _) => self.put("any[]"),
-            (_, Some(text)) => text.append_to(&mut self.text),
-            (_, None) => self.json(Style::Terse, name),
+    /// Comes before each alternative of the type that begins at `start`.
+    #[inline(always)]
+    fn or(&mut self, start: usize) {
+        if self.text.len() > start {
+            self.put(" | ");
+        }
+    }
+
+    fn literal(&mut self, start: usize, value: Value) {
+        self.or(start);
+        self.json(Style::Json, value);
+    }
+
+    /// Writes what `type` adds to the alternatives since `start`.
+    #[inline]
+    fn type_names(&mut self, start: usize, keywords: &Keywords) {
+        let spelled_out = self.text.len() > start;
+        let Some(names) = keywords.get(Keyword::Type) else {
+            return self.put(if spelled_out { "" } else { "any" });
+        };
+        match names.as_text() {
+            Some(name) if spelled_out => self.unread_text(name),
+            Some(name) => self.type_name(name),
+            None if names.children().nth(TYPES).is_some() => self.literal(start, names),
+            None => names.children().for_each(|name| match name.as_text() {
+                Some(name) if !spelled_out || name.word() == b"null" => {
+                    self.or(start);
+                    // Each of a list of types is a schema of its own, with the same description.
+                    self.comment(keywords.text(Keyword::Description));
+                    self.type_name(name);
+                }
+                _ => self.unread(name),
+            }),
+        }
+    }
+
+    #[inline]
+    fn type_name(&mut self, name: Text) {
+        match name.word() {
+            b"string" => self.put("string"),
+            b"integer" => self.put("number"),
+            b"array" => self.put("any[]"),
+            _ => name.append_to(&mut self.text),
         }
     }
 

@@ -43,7 +43,6 @@ impl Page<'_> {
             return self.entry(schema);
         }
         let keywords = Keywords::of(schema, refs.is_root(schema));
-        let listed = |keyword| keywords.get(keyword).into_iter().flat_map(Value::children);
         self.effort.spend(1 + keywords.members);
         refs.depth += 1;
         self.marked(Feature::Description, keywords.text(Keyword::Description));
@@ -61,13 +60,15 @@ impl Page<'_> {
             self.marked(Feature::Property, property.key());
             self.words(refs, property);
         }
-        listed(Keyword::Union)
-            .chain(keywords.get(Keyword::Items))
-            .for_each(|inner| self.words(refs, inner));
-        let entries = listed(Keyword::Enum)
-            .chain(keywords.get(Keyword::Const))
-            .chain(listed(Keyword::Required));
-        entries.for_each(|value| self.entry(value));
+        keywords.each(Keyword::Union, |inner| self.words(refs, inner));
+        if let Some(items) = keywords.get(Keyword::Items) {
+            self.words(refs, items);
+        }
+        keywords.each(Keyword::Enum, |value| self.entry(value));
+        keywords.each(Keyword::Required, |name| self.entry(name));
+        if let Some(value) = keywords.get(Keyword::Const) {
+            self.entry(value);
+        }
         if let Some(reference) = keywords.get(Keyword::Ref) {
             self.follow(refs, reference, Self::words);
         }
@@ -78,7 +79,10 @@ impl Page<'_> {
             .for_each(|value| self.unread(value));
         keywords.rest(|member, silent| match member.kind() {
             Kind::Array | Kind::Object if !silent => self.entry(member),
-            _ => self.unread(member),
+            _ => {
+                self.unread_text(member.key());
+                self.unread(member);
+            }
         });
         refs.depth -= 1;
     }

@@ -1,0 +1,154 @@
+"""What each family adds, against figures from published templates and documentation."""
+
+import pytest
+import tokguard
+from framing_requests import PROSE, QUESTION, chat_round, obj, tokens, user, with_tool
+
+CITY = obj(city={"type": "string"})
+
+
+def framing(model):
+    return tokens([user()], model) - tokguard.count(QUESTION, model)
+
+
+@pytest.mark.parametrize(
+    ("model", "expected"),
+    [
+        ("claude-haiku-4-5", 7),
+        ("gemini/gemini-2.5-flash", 1),
+        ("vertex/gemini-2.5-flash", 0),
+        ("xai/grok-4.3", 192),
+        ("cerebras/gpt-oss-120b", 67),
+        ("us.amazon.nova-2-lite-v1:0", 46),
+        ("groq/llama-3.3-70b-versatile", 35),
+        ("qwen3-32b", 8),
+        ("deepseek-chat", 4),
+        ("mistral-large-latest", 3),
+    ],
+)
+def test_what_one_message_is_wrapped_in(model, expected):
+    assert framing(model) == pytest.approx(expected, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("model", "auto", "forced"),
+    [
+        ("claude-3-5-haiku", 264, 355),
+        ("claude-sonnet-4", 313, 315),
+        ("claude-sonnet-4-5", 496, 588),
+    ],
+)
+def test_claudes_tool_preamble(model, auto, forced):
+    request = with_tool("anthropic-messages", CITY)
+    added = tokens(request, model) - tokens([user()], model)
+    assert auto + 35 < added < auto + 65
+    choice = tokens({**request, "tool_choice": {"type": "any"}}, model) - tokens(request, model)
+    assert choice == pytest.approx(forced - auto, abs=3)
+
+
+def test_claude_adds_a_line_for_thinking():
+    def thinking(kind):
+        return tokens({"messages": [user()], "thinking": {"type": kind}}, "claude-sonnet-4-5")
+
+    assert thinking("enabled") - thinking("disabled") == pytest.approx(29, abs=1)
+
+
+def test_claude_bills_a_call_alike_through_either_api():
+    arguments = {"note": 'a "quoted"\nline\n' * 50, "stops": [1, 2]}
+    call = {"type": "tool_use", "id": "c0", "name": "trains", "input": arguments}
+    result = {"type": "tool_result", "tool_use_id": "c0", "content": "06:31"}
+    native = [user(), {"role": "assistant", "content": [call]}, user([result])]
+    model = "claude-sonnet-4-5"
+    assert tokens([user(), *chat_round(arguments)], model) == tokens(native, model)
+    unescaped = tokguard.count(arguments["note"], model)
+    assert 70 < tokens(native, model) - tokens([user()], model) - unescaped < 100
+
+
+def test_vertex_bills_a_tools_words_without_their_punctuation():
+    request = with_tool("gemini", CITY)
+    google, vertex = (tokens(request, f"{host}/gemini-2.5-flash") for host in ("gemini", "vertex"))
+    assert google - vertex > 20
+
+
+def test_gemini_does_not_bill_an_output_schema_but_upper_allows_for_it():
+    plain = {"contents": QUESTION}
+    schema = {**plain, "generationConfig": {"responseSchema": {"description": PROSE}}}
+    found = tokguard.estimate(schema, model="gemini-2.5-flash")
+    assert found.tokens == tokens(plain, "gemini-2.5-flash")
+    assert found.upper > 900
+
+
+@pytest.mark.parametrize(("model", "billed"), [("mistral-large-latest", False), ("gpt-4o", True)])
+def test_tool_choice_none(model, billed):
+    request = {**with_tool("openai-chat", CITY, PROSE), "tool_choice": "none"}
+    found = tokguard.estimate(request, model=model)
+    assert (found.tokens > 900) == billed
+    assert found.upper > 900
+
+
+@pytest.mark.parametrize(
+    "loader",
+    [
+        {"type": "tool_result", "content": [{"type": "tool_reference", "tool_name": "fares"}]},
+        {"type": "tool_addition", "tool": {"type": "tool_reference", "name": "fares"}},
+        {
+            "type": "tool_search_tool_result",
+            "content": {"tool_references": [{"type": "tool_reference", "tool_name": "fares"}]},
+        },
+    ],
+)
+def test_a_deferred_tool_is_free_until_it_is_loaded_and_is_loaded_once(loader):
+    model, request = "claude-sonnet-4-5", with_tool("anthropic-messages", CITY)
+    before = tokens(request, model)
+    request["tools"].append({"name": "fares", "description": PROSE, "defer_loading": True})
+    assert tokens(request, model) == pytest.approx(before, abs=3)
+    request["messages"] += [user([loader]), user([loader])]
+    assert tokens(request, model) - before == pytest.approx(tokguard.count(PROSE, model), rel=0.1)
+
+
+def test_a_hosted_tool_gets_an_allowance_and_is_flagged():
+    request = {"messages": [user()], "tools": [{"type": "web_search_20250305", "name": "search"}]}
+    found = tokguard.estimate(request, model="claude-sonnet-4-5")
+    assert 2_000 < found.tokens < 2_500 < 10_000 < found.upper
+    assert [unknown.path for unknown in found.unknown] == ["tools[0]"]
+
+
+@pytest.mark.parametrize(
+    ("extra", "path"),
+    [
+        ({"preset": "@preset/travel"}, "preset"),
+        ({"web_search_options": {}}, "web_search_options"),
+        ({"model": "openrouter/openai/gpt-4o:online"}, "model"),
+        (
+            {"system": "", "context_management": {"edits": [{"type": "compact_20260112"}]}},
+            "context_management.edits[0]",
+        ),
+    ],
+)
+def test_what_the_provider_adds_or_removes_is_flagged(extra, path):
+    found = tokguard.estimate({"model": "claude-sonnet-4-6", "messages": [user()], **extra})
+    assert [unknown.path for unknown in found.unknown] == [path]
+
+
+@pytest.mark.parametrize(
+    ("unseen", "newest"),
+    [
+        ("gpt-9", "gpt-5"),
+        ("claude-opus-9", "claude-opus-4-8"),
+        ("gemini-9-flash", "gemini-3.5-flash"),
+        ("grok-9", "grok-4.3"),
+    ],
+)
+def test_an_unseen_name_gets_its_familys_newest_framing_and_a_wider_margin(unseen, newest):
+    request = with_tool("openai-chat", CITY, PROSE)
+    guess, known = (tokguard.estimate(request, model=model) for model in (unseen, newest))
+    assert guess.tokens == known.tokens
+    assert guess.upper > known.upper
+
+
+def test_an_unknown_model_has_the_widest_margin():
+    def width(model):
+        found = tokguard.estimate([user(PROSE)], model=model)
+        return found.upper / found.tokens
+
+    assert 1.12 < width("gpt-4o") < 1.2 < 1.4 < width("house-model")

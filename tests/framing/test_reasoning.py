@@ -1,0 +1,99 @@
+"""Which reasoning is billed again when it is sent back."""
+
+import pytest
+import tokguard
+from framing_requests import PROSE, tokens, user
+
+SEALED = "Zm9v" * 2000
+REPLY = {"role": "assistant", "content": "The 06:31."}
+CALL = {"type": "function_call", "call_id": "c", "name": "trains", "arguments": "{}"}
+OUTPUT = {"type": "function_call_output", "call_id": "c", "output": "06:31"}
+
+
+def responses(items, *after, **extra):
+    return {"input": [user(), *items, CALL, OUTPUT, *after], **extra}
+
+
+def claude(thinking, *after):
+    call = {"type": "tool_use", "id": "c", "name": "trains", "input": {}}
+    result = {"type": "tool_result", "tool_use_id": "c", "content": "06:31"}
+    return [user(), {"role": "assistant", "content": [*thinking, call]}, user([result]), *after]
+
+
+def test_encrypted_reasoning_is_sized_by_its_length_and_dropped_at_the_next_turn():
+    item = [{"type": "reasoning", "summary": [], "encrypted_content": SEALED}]
+    added = tokens(responses(item), "gpt-5") - tokens(responses([]), "gpt-5")
+    assert 950 < added < 1_400 < tokguard.count(SEALED, "gpt-5", method="exact")
+    later = [responses(each, REPLY, user()) for each in (item, [])]
+    assert tokguard.estimate(later[0], model="gpt-5") == tokguard.estimate(later[1], model="gpt-5")
+    kept = responses(item, REPLY, user(), reasoning={"context": "all_turns"})
+    assert tokens(kept, "gpt-5") - tokens(later[1], "gpt-5") == added
+
+
+def test_a_summary_is_not_billed_beside_its_ciphertext():
+    def cost(summary):
+        item = {"type": "reasoning", "summary": summary, "encrypted_content": SEALED}
+        return tokens(responses([item]), "gpt-5")
+
+    assert cost([{"type": "summary_text", "text": PROSE[:1000]}]) == pytest.approx(cost([]), abs=50)
+
+
+def test_reasoning_given_by_id_gets_an_allowance_and_is_flagged():
+    found = tokguard.estimate(responses([{"type": "reasoning", "id": "rs_1"}]), model="gpt-5")
+    assert found.tokens > tokens(responses([]), "gpt-5") + 100
+    assert [unknown.path for unknown in found.unknown] == ["input[1]"]
+
+
+@pytest.mark.parametrize(
+    ("model", "kept"),
+    [("claude-sonnet-4-5", False), ("claude-opus-4-5", True), ("claude-sonnet-4-6", True)],
+)
+def test_claudes_thinking(model, kept):
+    thinking = [{"type": "thinking", "thinking": PROSE, "signature": SEALED[:400]}]
+    size = tokguard.count(PROSE, model)
+    assert tokens(claude(thinking), model) - tokens(claude([]), model) == pytest.approx(
+        size, abs=15
+    )
+    later = tokens(claude(thinking, REPLY, user()), model) - tokens(
+        claude([], REPLY, user()), model
+    )
+    assert later == pytest.approx(size * kept, abs=15)
+
+
+def test_claudes_omitted_thinking_is_sized_by_its_signature():
+    thinking = [{"type": "thinking", "thinking": "", "signature": SEALED}]
+    model = "claude-opus-4-7"
+    assert 1_200 < tokens(claude(thinking), model) - tokens(claude([]), model) < 2_000
+
+
+@pytest.mark.parametrize(
+    ("model", "in_the_turn", "afterwards"),
+    [("gemini-2.5-flash", 0, 0), ("gemini-3-flash-preview", 1, 0), ("gemini-3.5-flash", 1, 1)],
+)
+def test_geminis_thought_signatures(model, in_the_turn, afterwards):
+    def cost(signature, *after):
+        call = {"functionCall": {"name": "trains"}, "thoughtSignature": signature}
+        result = {"functionResponse": {"name": "trains", "response": {"first": "06:31"}}}
+        turns = ["When?", {"role": "model", "parts": [call]}, {"parts": [result]}, *after]
+        return tokens({"contents": turns}, model)
+
+    assert cost(SEALED) - cost(None) == pytest.approx(1_650 * in_the_turn, abs=150)
+    assert cost(SEALED, "Then?") - cost(None, "Then?") == pytest.approx(1_650 * afterwards, abs=150)
+
+
+def test_a_template_drops_an_earlier_think_element():
+    thought = {"role": "assistant", "content": f"<think>{PROSE}</think>The 06:31."}
+    assert tokens([user(), thought, user()], "qwen3-32b") < 60
+    assert tokens([user(), thought, user()], "gpt-4o") > 900
+    assert tokens([user(thought["content"]), REPLY, user()], "qwen3-32b") > 900
+
+
+def test_echoed_reasoning_counts_once_and_cannot_hide_behind_an_empty_list():
+    def cost(**fields):
+        return tokens([user(), {**REPLY, **fields}], "deepseek-reasoner")
+
+    once = cost(reasoning_content=PROSE)
+    details = [{"type": "reasoning.text", "text": PROSE}]
+    assert once > 900
+    assert cost(reasoning=PROSE, reasoning_content=PROSE, reasoning_details=details) == once
+    assert cost(reasoning_content=PROSE, reasoning_details=[]) == once
