@@ -17,7 +17,7 @@ MESSAGE_KEYS = ("messages", "input", "contents")
 
 
 def messages(row: Json) -> list[Json]:
-    said = next((row["request"][key] for key in MESSAGE_KEYS if key in row["request"]), [])
+    said: object = next((row["request"][key] for key in MESSAGE_KEYS if key in row["request"]), [])
     return said if isinstance(said, list) else [{"role": "user", "content": said}]
 
 
