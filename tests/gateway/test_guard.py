@@ -90,7 +90,7 @@ def test_three_of_ten_calls_of_300_pass_a_budget_of_1000(guard):
     [
         request(CHAT, "明天早上的火车从二号站台出发。" * 100, cap=1),
         request(cap=1)
-        | {"tools": [{"type": "function", "function": {"name": "f", "description": "go " * 1100}}]},
+        | {"tools": [{"type": "function", "function": {"name": "f", "description": "go " * 2000}}]},
     ],
     ids=["Chinese", "a tool's description"],
 )

@@ -22,7 +22,7 @@ from provider_replies import (
 from tokguard import Guard
 from tokguard.asgi import GuardMiddleware
 
-TOO_MUCH = "word " * LIMIT
+TOO_MUCH = "word " * 2 * LIMIT
 GZIP = {"content-encoding": "gzip"}
 VERTEX = "/v1/projects/p/locations/l/publishers"
 PROFILE = "arn:aws:bedrock:us-east-1:1:application-inference-profile/x7"

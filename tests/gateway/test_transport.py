@@ -62,7 +62,7 @@ def test_other_routes_pass_uncounted(connect, budget, provider):
 
 def test_a_compressed_and_streamed_body_is_counted(connect):
     body, headers = (
-        gzip.compress(dumps(request(CHAT, "word " * LIMIT))),
+        gzip.compress(dumps(request(CHAT, "word " * 2 * LIMIT))),
         {"content-encoding": "gzip"},
     )
     with connect() as client:
