@@ -31,20 +31,22 @@ PUBLISHED = {
 # By the first word of a domain: the weight of its n-grams in the contest for slots, and how many
 # times each pass of the fit sees it. What requests mostly hold comes first.
 EMPHASIS = {
-    "prompts": (2.0, 2),
-    "prose": (2.0, 1),
-    "code": (2.0, 1),
-    "html": (2.0, 1),
-    "json": (2.0, 1),
-    "text": (5.0, 3),
-    "data": (3.0, 2),
-    "lang": (3.0, 2),
-    "dense": (0.5, 2),
-    "languages": (1.0, 1),
-    "records": (1.0, 1),
-    "spacing": (10.0, 2),
+    "prompts": (2.0, 4),
+    "english": (2.0, 4),
+    "prose": (1.5, 1),
+    "code": (2.0, 3),
+    "html": (2.0, 2),
+    "json": (2.0, 3),
+    "text": (5.0, 5),
+    "data": (3.0, 3),
+    "lang": (3.0, 4),
+    "dense": (0.5, 3),
+    "words": (1.2, 3),
+    "languages": (0.7, 1),
+    "records": (1.0, 2),
+    "spacing": (10.0, 4),
     "encoded": (0.3, 1),
-    "random": (0.0, 1),
+    "random": (0.0, 2),
 }
 
 

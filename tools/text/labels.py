@@ -100,4 +100,4 @@ class Labelled:
     def blend(self, shares: NDArray[np.float64]) -> NDArray[np.float32]:
         """The tokens that start at each byte, given each ingredient's share for each kind."""
         patterns = np.arange(1 << len(INGREDIENTS)) >> np.arange(len(INGREDIENTS))[:, None] & 1
-        return (shares @ patterns).astype(np.float32)[self.kinds, self.bits]
+        return np.asarray((shares @ patterns).astype(np.float32)[self.kinds, self.bits])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gettext
 import html
+import itertools
 import json
 import lzma
 import random
@@ -86,6 +87,7 @@ MAJOR = re.compile(
     r"(am|ar|bg|bn|C|cs|da|de|el|en|es|fa|fi|fr|gu|he|hi|hu|hy|id|it|ja|ka|km|kn|ko|ml|mr|ms|my"
     r"|nb|nl|pl|pt|ro|ru|sv|sw|ta|te|th|tl|tr|uk|ur|vi|zh)([-_](?!latn).*)?"
 )
+SALAD_TEXTS = {"en": 2000} | dict.fromkeys(["de", "es", "fr", "ja", "pt", "zh"], 250)
 MINOR_SHARE = 0.12
 LOCALE = r"/([^/]+)/LC_MESSAGES/.*\.mo$"
 FORTUNE_LANGUAGES = ("bg", "br", "cs", "de", "es", "it", "pl", "ru", "zh")
@@ -168,25 +170,35 @@ def debian(cache: Path, only: Sequence[str] = ()) -> Iterator[Doc]:
                 yield Doc(sample.package, sample.domain, text)
 
 
+def sentences(rng: random.Random, words: list[str], spaced: bool) -> str:
+    gap, stops = (" ", "..,,?") if spaced else ("", "。，、")
+    text = ""
+    for word in words:
+        capital = text.endswith((". ", "? ")) or rng.random() < 0.05
+        word = re.sub(r"σ$", "ς", word)  # the lists are case-folded
+        text += word.capitalize() if capital else word
+        text += rng.choice(stops) * (rng.random() < 0.1) + gap
+    return text.strip()
+
+
 def word_salad() -> Iterator[Doc]:
-    """Words drawn by their frequency in everyday text, which manuals and menus lack."""
+    """Words drawn by their frequency in everyday text, which manuals and menus lack.
+
+    Each text keeps to the commonest so many words, as plain writing does. Without such texts the
+    fit charges common words for the rare ones that share their n-grams.
+    """
     for language in sorted(wordfreq.available_languages()):
-        rng = random.Random(language)
-        frequencies = wordfreq.get_frequency_dict(
-            language, "large" if language == "en" else "small"
-        )
+        rng, english = random.Random(language), language == "en"
+        frequencies = wordfreq.get_frequency_dict(language, "small")
         known = [word for word in frequencies if not re.search(r"\d", word)]
-        count = 600_000 if language == "en" else 40_000 if MAJOR.fullmatch(language) else 12_000
-        words = rng.choices(known, [frequencies[word] ** 0.9 for word in known], k=count)
-        gap, stops = ("", "。，、") if language in ("ja", "zh") else (" ", "..,,?")
-        for start in range(0, count, 100):
-            text = ""
-            for word in words[start : start + 100]:
-                capital = text.endswith((". ", "? ")) or rng.random() < 0.05
-                word = re.sub(r"σ$", "ς", word)  # the lists are case-folded
-                text += word.capitalize() if capital else word
-                text += rng.choice(stops) * (rng.random() < 0.1) + gap
-            yield Doc("wordfreq", "prose" if language == "en" else "languages", text.strip())
+        power = 0.7 if english else 0.9
+        totals = list(itertools.accumulate(frequencies[word] ** power for word in known))
+        for size in (5000, 8000, 12_000, 30_000) if english else (1500, 3000, 8000, 30_000):
+            words, weights = known[:size], totals[:size]
+            for _ in range(SALAD_TEXTS.get(language, 100 if MAJOR.fullmatch(language) else 30)):
+                drawn = rng.choices(words, cum_weights=weights, k=100)
+                text = sentences(rng, drawn, spaced=language not in ("ja", "zh"))
+                yield Doc("wordfreq", "english" if english else "words", text)
 
 
 def rows(corpus: Path, name: str) -> list[dict[str, Any]]:
@@ -224,6 +236,5 @@ def prompts(corpus: Path) -> Iterator[Doc]:
             lines = [line for line in text[:8000].splitlines(True) if line not in seen]
             seen.update(lines)
             if lines:
-                yield Doc(
-                    row["source"], "prompts", "".join(lines).encode(errors="replace").decode()
-                )
+                whole = "".join(lines).encode(errors="replace").decode()  # no lone surrogates
+                yield Doc(row["source"], "prompts", whole)

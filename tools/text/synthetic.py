@@ -169,7 +169,7 @@ def runs(rng: random.Random) -> Iterator[str]:
 
 def generate(natural: Sequence[Doc], seed: int) -> Iterator[Doc]:
     rng = random.Random(seed)
-    prose = " ".join(doc.text for doc in natural if doc.domain == "prose")
+    prose = " ".join(doc.text for doc in natural if doc.domain == "english")
     words = [word for word in prose.split() if word.isascii() and word.isalpha() and len(word) > 3]
     for name, alphabet in ALPHABETS.items():
         for _ in range(300 if name in ("lower", "printable", "emoji") else 80):
@@ -181,7 +181,6 @@ def generate(natural: Sequence[Doc], seed: int) -> Iterator[Doc]:
     for alphabet in ALPHABETS.values():
         for _ in range(150):
             yield Doc("synthetic", "random units", repeated(rng, alphabet))
-            yield Doc("synthetic", "random run", rng.choice(alphabet) * 8)
     for _ in range(1000):
         yield Doc("synthetic", "random blanks", repeated(rng, ALPHABETS["whitespace"]))
     for text in runs(rng):
@@ -190,5 +189,5 @@ def generate(natural: Sequence[Doc], seed: int) -> Iterator[Doc]:
     astral = span(0x10000, 0x1F2FF)[::61] + span(0x1FB00, 0x10FFFF)[::997]
     for char in ALPHABETS["any script"] + span(0x1F300, 0x1FAFF) + astral:
         yield Doc("synthetic", "random character", char)
-    for doc in rng.sample(natural, 2500):
+    for doc in rng.sample(natural, 3000):
         yield Doc("synthetic", "encoded", encoded(rng, doc.text))

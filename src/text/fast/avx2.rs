@@ -86,6 +86,7 @@ fn scan(weights: &Weights, text: &[u8]) -> Sums {
         previous: _mm256_set1_epi32(i32::from_le_bytes([EDGE, EDGE, EDGE, fold(first)])),
         found: _mm256_setzero_si256(),
         weights: _mm256_setzero_si256(),
+        words: 0,
         top_bits: i32::from(first >> 7),
         groups: Groups::default(),
     };
@@ -94,9 +95,9 @@ fn scan(weights: &Weights, text: &[u8]) -> Sums {
         let all = _mm256_set1_epi8(-1);
         let mut slots = [[0; LANES]; 2];
         let [mut ready, mut spare] = black_box(slots.each_mut());
-        let mut pending = pass.read(vector(*head), ready);
+        let mut pending = pass.read(vector(*head), -1, ready);
         for block in blocks {
-            let next = pass.read(vector(*block), spare);
+            let next = pass.read(vector(*block), -1, spare);
             pass.price::<LANES>(pending, ready, all);
             pending = next;
             (ready, spare) = (spare, ready);
@@ -105,7 +106,7 @@ fn scan(weights: &Weights, text: &[u8]) -> Sums {
     }
     let used = _mm256_cmpgt_epi8(_mm256_set1_epi8(tail.len() as i8 + 1), k.lanes);
     let mut slots = [0; LANES];
-    let last = pass.read(load_short(tail), &mut slots);
+    let last = pass.read(load_short(tail), _mm256_movemask_epi8(used), &mut slots);
     match tail.len() {
         ..8 => pass.price::<8>(last, &slots, used),
         8..16 => pass.price::<16>(last, &slots, used),
@@ -117,6 +118,7 @@ fn scan(weights: &Weights, text: &[u8]) -> Sums {
     );
     Sums {
         weights: (_mm_cvtsi128_si64(two) + _mm_extract_epi64::<1>(two)) as u64,
+        words: pass.words,
         digit_groups: pass.groups.count,
         has_wide: pass.top_bits != 0,
     }
@@ -130,6 +132,7 @@ struct Pass<'a> {
     /// The weights of the block priced last, with the top bit set where there was none.
     found: __m256i,
     weights: __m256i,
+    words: u64,
     top_bits: i32,
     groups: Groups,
 }
@@ -144,7 +147,7 @@ struct Block {
 impl Pass<'_> {
     #[inline]
     #[target_feature(enable = "avx2,popcnt")]
-    fn read(&mut self, bytes: __m256i, slots: &mut [u16; LANES]) -> Block {
+    fn read(&mut self, bytes: __m256i, used: i32, slots: &mut [u16; LANES]) -> Block {
         let k = self.k;
         let within = |bytes, range: &Range| {
             _mm256_cmpgt_epi8(range.end, _mm256_add_epi8(bytes, range.shift))
@@ -171,11 +174,11 @@ impl Pass<'_> {
         let classes = _mm256_or_si256(class(k.classes[0], b), class(k.classes[1], c));
 
         let blank = |bytes, top_bit| _mm256_blendv_epi8(bytes, k.zero, top_bit);
-        let a = blank(
-            a,
-            _mm256_or_si256(_mm256_xor_si256(b, c), _mm256_andnot_si256(b, a)),
-        );
-        let b = blank(b, _mm256_andnot_si256(c, b));
+        let in_word = _mm256_and_si256(_mm256_and_si256(a, b), c);
+        let a = _mm256_blendv_epi8(k.zero, _mm256_or_si256(a, k.case_bit), in_word);
+        let word_ends = _mm256_andnot_si256(c, b);
+        self.words += u64::from((_mm256_movemask_epi8(word_ends) & used).count_ones());
+        let b = blank(b, word_ends);
         let d = blank(d, _mm256_xor_si256(c, d));
         let before = [_mm256_unpacklo_epi8(b, a), _mm256_unpackhi_epi8(b, a)];
         let here = [_mm256_unpacklo_epi8(d, c), _mm256_unpackhi_epi8(d, c)];

@@ -8,7 +8,8 @@ pub const DIGIT: u8 = b'A';
 /// What all bytes outside ASCII fold to.
 pub const WIDE: u8 = 0x80;
 
-pub const SLOT_FACTOR: u16 = 0x9e3b;
+/// Of 4,000 odd numbers tried, the one that leaves the least training text without a slot.
+pub const SLOT_FACTOR: u16 = 0xc2e9;
 pub const CHECK_FACTOR: u16 = 0x6a4d;
 
 /// The class of a folded byte by its high half: lower case or wide, upper case, digit, other.
@@ -29,25 +30,28 @@ pub struct Gram {
     pub classes: u8,
     /// The 4th, 7th, ... digit of a number, where many vocabularies start a new token.
     pub starts_digit_group: bool,
+    /// Whether it is the first byte after a run of letters or wide characters.
+    pub ends_word: bool,
 }
 
 /// Folds digits into one code and non-ASCII bytes into another, and gives letters the top bit.
 #[inline]
 pub const fn fold(byte: u8) -> u8 {
-    match byte {
-        b'a'..=b'z' | b'A'..=b'Z' => byte | 0x80,
-        b'0'..=b'9' => DIGIT,
-        0x80.. => WIDE,
-        _ => byte,
+    let letter = (byte | 0x20).wrapping_sub(b'a') < 26;
+    let other = if byte < WIDE { byte } else { WIDE };
+    if byte.is_ascii_digit() {
+        DIGIT
+    } else {
+        other | (letter as u8) << 7
     }
 }
 
-/// Blanks the neighbours that lie across the edge of a word. They say little about where tokens
-/// start, and without them far fewer distinct keys compete for the table.
+/// Blanks the neighbours that lie across the edge of a word, and keeps `a` only inside one, with
+/// no case. The rest says little about where tokens start, and makes more keys compete for slots.
 #[inline]
 fn gram_key([a, b, c, d]: [u8; 4]) -> Key {
     let blank = |byte: u8, top_bit: u8| if top_bit < 0x80 { byte } else { 0 };
-    let before = u16::from_le_bytes([blank(b, b & !c), blank(a, (b ^ c) | (a & !b))]);
+    let before = u16::from_le_bytes([blank(b, b & !c), blank(a | 0x20, !(a & b & c))]);
     let here = u16::from_le_bytes([blank(d, c ^ d), c]);
     Key {
         slot: before.wrapping_mul(SLOT_FACTOR).wrapping_add(here),
@@ -58,19 +62,38 @@ fn gram_key([a, b, c, d]: [u8; 4]) -> Key {
 /// Visits one [`Gram`] for each byte.
 #[inline]
 pub fn grams(text: &[u8], mut visit: impl FnMut(Gram)) {
-    let folded = |at: usize| text.get(at).map_or(EDGE, |&byte| fold(byte));
+    // Folding and hashing a batch at a time lets the compiler use any processor's vectors.
+    const BATCH: usize = 128;
     let class = |byte: u8| CLASSES[usize::from(byte >> 4)];
-    let (mut a, mut b, mut c) = (EDGE, EDGE, folded(0));
+    let mut folded = [EDGE; BATCH + 3];
+    let (mut slots, mut checks) = ([0; BATCH], [0; BATCH]);
     let mut digits = 0_usize;
-    for next in 1..=text.len() {
-        let d = folded(next);
-        digits = if c == DIGIT { digits + 1 } else { 0 };
-        visit(Gram {
-            key: gram_key([a, b, c, d]),
-            classes: 4 * class(b) + class(c),
-            starts_digit_group: digits > 1 && digits % 3 == 1,
-        });
-        (a, b, c) = (b, c, d);
+    for start in (0..text.len()).step_by(BATCH) {
+        let count = BATCH.min(text.len() - start);
+        folded.copy_within(BATCH..BATCH + 2, 0);
+        folded[count + 2] = EDGE;
+        for (to, &byte) in folded[2..].iter_mut().zip(&text[start..]) {
+            *to = fold(byte);
+        }
+        for i in 0..count {
+            let key = gram_key([folded[i], folded[i + 1], folded[i + 2], folded[i + 3]]);
+            (slots[i], checks[i]) = (key.slot, key.check);
+        }
+        for i in 0..count {
+            let (b, c) = (folded[i + 1], folded[i + 2]);
+            digits = usize::from(c == DIGIT) * (digits + 1);
+            let starts_digit_group = digits == 4;
+            digits -= 3 * usize::from(starts_digit_group);
+            visit(Gram {
+                key: Key {
+                    slot: slots[i],
+                    check: checks[i],
+                },
+                classes: 4 * class(b) + class(c),
+                starts_digit_group,
+                ends_word: b & !c >= 0x80,
+            });
+        }
     }
 }
 
@@ -78,12 +101,11 @@ pub fn grams(text: &[u8], mut visit: impl FnMut(Gram)) {
 pub struct WideChar {
     #[allow(dead_code, reason = "only the fitting program reads it")]
     pub offset: usize,
-    /// Its place in the table of single characters, where every ASCII character has place 0.
+    /// Its place in the tables of single characters, where every ASCII character has place 0.
     pub single: u16,
-    /// The pair and the triple of characters that end with it.
-    pub keys: [Key; 2],
-    /// Whether it is the third or later of a run of one character.
-    pub in_run: bool,
+    /// The pair and the triple of characters that end with it. From the third of a run of one
+    /// character there are none, and it has a weight for runs.
+    pub keys: Option<[Key; 2]>,
 }
 
 /// Emoji take the places of the surrogates, and other astral characters share one place for
@@ -136,8 +158,6 @@ impl Context {
             one: Self::extend(1, code),
             two,
         };
-        // A doubled letter is often one token, which says nothing about a longer run of it.
-        let pair = if in_run { Self::FACTOR } else { two };
         let key = |hash: u64| Key {
             slot: (hash >> 48) as u16,
             check: (hash >> 32) as u16,
@@ -145,8 +165,7 @@ impl Context {
         WideChar {
             offset,
             single: single(code),
-            keys: [key(pair), key(three)],
-            in_run,
+            keys: (!in_run).then_some([key(two), key(three)]),
         }
     }
 }

@@ -46,8 +46,10 @@ pub const GRAMS: Section = Section {
 pub const WIDE_GRAMS: Section = GRAMS.then(SLOTS, 2, 80);
 /// Single wide characters.
 pub const SINGLES: Section = WIDE_GRAMS.then(SLOTS, 4, 0);
+/// Single wide characters within a run of themselves.
+pub const RUNS: Section = SINGLES.then(SLOTS, SINGLES.step, SINGLES.zero);
 /// Byte grams without a slot, by their classes: 16 after a gram with a slot, 16 after one without.
-pub const MISSES: Section = SINGLES.then(32, GRAMS.step, GRAMS.zero);
+pub const MISSES: Section = RUNS.then(32, GRAMS.step, GRAMS.zero);
 /// Each further group of three digits in a number.
 pub const DIGIT_GROUP: Section = MISSES.then(1, 1, 32);
 /// Each string.

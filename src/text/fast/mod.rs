@@ -10,7 +10,7 @@ mod tests;
 mod weights;
 
 pub use format::UNIT;
-use format::{GRAMS, SINGLES, WIDE_GRAMS};
+use format::{GRAMS, RUNS, SINGLES, WIDE_GRAMS};
 use scalar::Sums;
 use std::sync::OnceLock;
 use weights::{File, Weights, sum};
@@ -18,9 +18,9 @@ use weights::{File, Weights, sum};
 /// Floors, in units, for each byte and for each ASCII byte unlike the one before it. Ordinary
 /// text costs more than their sum. Text built from the cheapest grams does not.
 const BYTE_FLOOR: i64 = 1;
-const CHANGE_FLOOR: i64 = 8;
+const CHANGE_FLOOR: i64 = 9;
 /// A wide character costs at least its own weight divided by this, whatever its neighbours.
-const WIDE_FLOOR_DIVISOR: i64 = 6;
+const WIDE_FLOOR_DIVISOR: i64 = 4;
 
 /// The tokenizer family that a table was fitted to.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -70,7 +70,9 @@ impl Table {
         if fitted < floor + CHANGE_FLOOR * utf8.len() as i64 {
             floor += CHANGE_FLOOR * ascii_changes(utf8);
         }
-        fitted.max(floor).max(UNIT as i64) as u64
+        // No vocabulary joins two words, bar the odd contraction.
+        let words = sums.words + u64::from(utf8.last().is_some_and(u8::is_ascii_alphabetic));
+        (fitted.max(floor) as u64).max(UNIT * words.max(1))
     }
 
     #[inline]
@@ -104,16 +106,18 @@ fn ascii_changes(text: &[u8]) -> i64 {
 /// What the characters outside ASCII add to the fitted cost, and to the floor.
 #[inline(never)]
 fn wide_cost(weights: &Weights, text: &[u8]) -> (i64, i64) {
-    let (singles, slots) = (weights.singles(), weights.wide_grams());
-    let (mut count, mut alone, mut unrepeated, mut joined) = (0, 0, 0, 0);
+    let (singles, runs) = (weights.characters(SINGLES), weights.characters(RUNS));
+    let slots = weights.wide_grams();
+    let (mut alone, mut joined) = (0, 0);
     features::wide_chars(text, |wide| {
-        let single = u64::from(singles[usize::from(wide.single)]);
-        let [pair, triple] = wide.keys.map(|key| slots.get(key, WIDE_GRAMS.zero as u8).0);
-        count += 1;
-        alone += single;
-        unrepeated += u64::from(!wide.in_run) * single;
-        joined += pair + triple;
+        let Some([pair, triple]) = wide.keys else {
+            alone += u64::from(runs[usize::from(wide.single)]);
+            return;
+        };
+        let weight = |key| slots.get(key, WIDE_GRAMS.zero as u8).0;
+        alone += u64::from(singles[usize::from(wide.single)]);
+        joined += sum(WIDE_GRAMS, weight(pair) + weight(triple), 2);
     });
-    let fitted = sum(SINGLES, alone, count) + sum(WIDE_GRAMS, joined, 2 * count);
-    (fitted, sum(SINGLES, unrepeated, count) / WIDE_FLOOR_DIVISOR)
+    let alone = SINGLES.step * alone as i64;
+    (alone + joined, alone / WIDE_FLOOR_DIVISOR)
 }

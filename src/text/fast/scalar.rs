@@ -7,6 +7,8 @@ use super::weights::Weights;
 pub struct Sums {
     /// The total of one stored weight for each byte.
     pub weights: u64,
+    /// Runs of letters or wide characters that something follows.
+    pub words: u64,
     pub digit_groups: u64,
     pub has_wide: bool,
 }
@@ -23,6 +25,7 @@ pub fn sums(weights: &Weights, text: &[u8]) -> Sums {
         let (weight, found) = weights.grams.get(gram.key, fallback);
         missed = !found;
         sums.weights += weight;
+        sums.words += u64::from(gram.ends_word);
         sums.digit_groups += u64::from(gram.starts_digit_group);
     });
     sums

@@ -2,15 +2,20 @@
 
 use super::features::Key;
 use super::format::{
-    DIGIT_GROUP, GRAMS, LEVELS, MISSES, SINGLES, SLOTS, START, Section, VERSION, WEIGHTS,
-    WIDE_GRAMS,
+    DIGIT_GROUP, GRAMS, LEVELS, MISSES, SLOTS, START, Section, VERSION, WEIGHTS, WIDE_GRAMS,
 };
-use std::hint::select_unpredictable;
 use std::sync::OnceLock;
 
 pub type File = [u8; 1 + WEIGHTS];
 
 static KEYS: &[u8; 1 + 4 * SLOTS] = include_bytes!("../../../data/text/keys.bin");
+
+/// A mask, by the quotient of an entry less a key's check: only 0 means that they belong together.
+static FOUND: [u8; SLOTS / LEVELS as usize] = {
+    let mut masks = [0; _];
+    masks[0] = u8::MAX;
+    masks
+};
 
 /// A hash table whose entries are the sum of a key's check and its weight.
 pub struct Slots(pub Box<[u16; SLOTS]>);
@@ -36,11 +41,9 @@ impl Slots {
     #[inline]
     pub fn get(&self, key: Key, fallback: u8) -> (u64, bool) {
         let weight = self.0[usize::from(key.slot)].wrapping_sub(key.check);
-        let found = weight < LEVELS;
-        (
-            select_unpredictable(found, weight, fallback.into()).into(),
-            found,
-        )
+        // Misses follow no pattern. The compiler turns a comparison into a branch, but not this.
+        let keep = FOUND[usize::from(weight / LEVELS)];
+        ((weight as u8 & keep | fallback & !keep).into(), keep != 0)
     }
 }
 
@@ -80,8 +83,8 @@ impl Weights {
     }
 
     #[inline]
-    pub fn singles(&self) -> &[u8; SLOTS] {
-        &stored(self.file, SINGLES).as_chunks().0[0]
+    pub fn characters(&self, section: Section) -> &[u8; SLOTS] {
+        &stored(self.file, section).as_chunks().0[0]
     }
 }
 

@@ -3,16 +3,16 @@
 use crate::examples::{Doc, Examples};
 use crate::features::grams;
 use crate::format::{
-    DIGIT_GROUP, GRAMS, LEVELS, MISSES, SINGLES, START, Section, UNIT, WEIGHTS, WIDE_GRAMS,
+    DIGIT_GROUP, GRAMS, LEVELS, MISSES, RUNS, SINGLES, START, Section, UNIT, WEIGHTS, WIDE_GRAMS,
 };
 use std::array;
 
-const SECTIONS: [Section; 6] = [GRAMS, WIDE_GRAMS, SINGLES, MISSES, DIGIT_GROUP, START];
-const PASSES: usize = 5;
+const SECTIONS: [Section; 7] = [GRAMS, WIDE_GRAMS, SINGLES, RUNS, MISSES, DIGIT_GROUP, START];
+const PASSES: usize = 3;
 const RATE: f32 = 0.2;
 /// How much a row is pulled by the mean error of its document, beside its own. Errors that a
 /// whole language or format shares do not average out, so they matter more than a word's.
-const DOC_PULL: f32 = 2.0;
+const DOC_PULL: f32 = 3.0;
 
 /// One number for each family, padded to whole vectors.
 type Lanes = [f32; 12];
@@ -55,10 +55,11 @@ impl Model {
         let mut weights = SECTIONS.map(section).concat();
         assert_eq!(weights.len(), WEIGHTS);
         // A character that no text holds keeps what it costs alone.
-        for (index, labels) in examples.lone_characters() {
-            for (tokens, label) in weights[index].tokens.iter_mut().zip(labels) {
+        for (place, labels) in examples.lone_characters() {
+            for (tokens, label) in weights[SINGLES.start + place].tokens.iter_mut().zip(labels) {
                 *tokens = tokens.max(*label);
             }
+            weights[RUNS.start + place] = weights[SINGLES.start + place];
         }
         // So the bytes inside a run of wide characters must add nothing.
         let mut slots = Vec::new();
@@ -125,6 +126,7 @@ pub fn fit(examples: &Examples) -> Model {
     for pass in 0..PASSES {
         if pass == PASSES - 1 {
             model.settle(SINGLES);
+            model.settle(RUNS);
             model.settle(DIGIT_GROUP);
         }
         random.shuffle(&mut order);

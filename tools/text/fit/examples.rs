@@ -1,7 +1,7 @@
 //! Turns labelled text into rows of weight indices.
 
-use crate::features::{Key, grams, wide_chars};
-use crate::format::{DIGIT_GROUP, GRAMS, MISSES, SINGLES, SLOTS, START, WIDE_GRAMS};
+use crate::features::{Key, grams, single, wide_chars};
+use crate::format::{DIGIT_GROUP, GRAMS, MISSES, RUNS, SINGLES, SLOTS, START, WIDE_GRAMS};
 use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
@@ -46,15 +46,15 @@ impl Examples<'_> {
         )
     }
 
-    /// The weight index and the tokens of each wide character that is a document by itself.
+    /// The place and the tokens of each wide character that is a document by itself.
     pub fn lone_characters(&self) -> impl Iterator<Item = (usize, &[f32])> {
         self.input.docs.iter().filter_map(|doc| {
             let mut chars = str::from_utf8(self.input.text_of(doc)).ok()?.chars();
             let lone = chars
                 .next()
                 .filter(|c| !c.is_ascii() && chars.next().is_none())?;
-            let index = SINGLES.start + usize::from(crate::features::single(lone.into()));
-            Some((index, self.row(doc.rows.start).1))
+            let place = usize::from(single(lone.into()));
+            Some((place, self.row(doc.rows.start).1))
         })
     }
 }
@@ -106,7 +106,7 @@ impl Input {
             };
             grams(self.text_of(doc), |gram| note(GRAMS.start, gram.key, 1.0));
             wide_chars(self.text_of(doc), |wide| {
-                for (key, share) in wide.keys.into_iter().zip(WIDE_PRIORITY) {
+                for (key, share) in wide.keys.into_iter().flatten().zip(WIDE_PRIORITY) {
                     note(WIDE_GRAMS.start, key, share);
                 }
             });
@@ -142,10 +142,12 @@ impl Input {
                 (offset, missed) = (offset + 1, index.is_none());
             });
             wide_chars(self.text_of(doc), |wide| {
-                found.push((wide.offset, SINGLES.start + usize::from(wide.single)));
+                let section = if wide.keys.is_some() { SINGLES } else { RUNS };
+                found.push((wide.offset, section.start + usize::from(wide.single)));
                 let joined = wide
                     .keys
                     .into_iter()
+                    .flatten()
                     .filter_map(|key| owned(WIDE_GRAMS.start, key));
                 found.extend(joined.map(|index| (wide.offset, index)));
             });

@@ -4,7 +4,7 @@
 
 mod descent;
 mod examples;
-#[allow(dead_code, reason = "the fit has no use for what only the floor reads")]
+#[allow(dead_code, reason = "the fit has no use for what only the floors read")]
 #[path = "../../../src/text/fast/features.rs"]
 mod features;
 #[path = "../../../src/text/fast/format.rs"]
