@@ -148,7 +148,7 @@ fn found_file(reader: &mut Reader, block: Value, holder: Value, mut file: File) 
     inner.each().try_for_each(|each| content(reader, each))?;
     let mut found = inner.is_set();
     for member in holder.sorted().filter(|member| member.kind() != Kind::Null) {
-        let link = match member.key().word() {
+        let link = match member.keyword() {
             b"url" | b"image_url" | b"audio_url" | b"video_url" | b"document_url" | b"file_url" => {
                 true
             }

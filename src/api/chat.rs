@@ -56,7 +56,7 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     settings::choice(reader, choice)?;
     if hosted.is_set() {
         body.sorted()
-            .filter(|member| is_hosted(member.key().word()))
+            .filter(|member| is_hosted(member.keyword()))
             .try_for_each(|member| reader.hosted_field(member))?;
     }
     tools::define(reader, listed.each().chain(functions.each()), tools::typed)?;

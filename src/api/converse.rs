@@ -90,7 +90,7 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
 
 fn tool<'a>(reader: &mut Reader<'a, '_>, tool: Value<'a>) -> Result<()> {
     for member in tool.members() {
-        match member.key().word() {
+        match member.keyword() {
             b"toolSpec" => {
                 let [name, description, schema] =
                     pick!(member.object()?, b"name", b"description", b"inputSchema");
@@ -134,7 +134,7 @@ fn block(reader: &mut Reader, block: Value) -> Result<()> {
         .sorted()
         .filter(|member| member.kind() != Kind::Null)
     {
-        match member.key().word() {
+        match member.keyword() {
             b"text" => reader.emit(member, Part::Text(member.text()?))?,
             b"json" => reader.emit(member, Part::Json(member))?,
             b"cachePoint" => {}

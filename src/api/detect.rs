@@ -39,7 +39,7 @@ impl Api {
 fn in_body(body: Value) -> Result<Signs> {
     let (mut lists, mut signs, mut stored) = (0, 0, 0);
     for member in body.members() {
-        match member.key().word() {
+        match member.keyword() {
             b"messages" => lists |= CHAT,
             b"input" => lists |= RESPONSES,
             b"contents" | b"generateContentRequest" | b"generate_content_request" => {

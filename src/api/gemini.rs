@@ -109,7 +109,7 @@ fn setup<'a>(reader: &mut Reader<'a, '_>, holder: Value<'a>, detail: Detail) -> 
 fn tool<'a>(reader: &mut Reader<'a, '_>, tool: Value<'a>) -> Result<()> {
     for member in tool.members() {
         if !matches!(
-            member.key().word(),
+            member.keyword(),
             b"functionDeclarations" | b"function_declarations"
         ) {
             reader.hosted(member, member.key())?;
@@ -165,7 +165,7 @@ fn part(reader: &mut Reader, part: Value, detail: Detail) -> Result<()> {
         b"videoMetadata" | b"video_metadata",
     );
     for member in part.sorted().filter(|member| member.kind() != Kind::Null) {
-        match member.key().word() {
+        match member.keyword() {
             b"text" if thought.is_true() => reader.emit(member, Part::Reasoning(member.text()?))?,
             b"text" => reader.emit(member, Part::Text(member.text()?))?,
             b"functionCall" | b"function_call" => {

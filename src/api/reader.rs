@@ -216,6 +216,7 @@ fn largest(field: Field, so_far: &mut Option<u64>) -> Result<()> {
             Some(Number::Float(float)) if float >= 0.0 && float.fract() == 0.0 => {
                 (float as u64).min(MAX_COUNT)
             }
+            Some(Number::Huge(_)) => MAX_COUNT,
             Some(_) => return Err(value.invalid("expected a whole number, 0 or more")),
             None => return Err(value.expected("a whole number")),
         };

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import lzma
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,7 @@ Vector = NDArray[np.float64]
 class Bill:
     row: Row
     profile: str
+    tokens: int
     #: Each feature's amount by the fast table, and by the real vocabulary where there is one.
     fast: Vector
     best: Vector
@@ -29,10 +32,6 @@ class Bill:
     #: The tokens and margin of media and allowances.
     allowed: int
     allowed_margin: int
-
-    @property
-    def tokens(self) -> int:
-        return int(self.row["prompt_tokens"])
 
     @property
     def family(self) -> str:
@@ -64,4 +63,29 @@ def itemise(row: Row) -> Bill:
     except tokguard.NoTokenizerError:
         best = fast
     profile = next(name for name in names if name in BY_NAME)
-    return Bill(row, profile, fast, best, best is not fast, allowed, margin)
+    return Bill(row, profile, row["prompt_tokens"], fast, best, best is not fast, allowed, margin)
+
+
+def extends(later: Row, earlier: Row) -> bool:
+    """Whether a request only adds to the lists of another."""
+
+    def grown(new: object, old: object) -> bool:
+        return isinstance(new, list) and isinstance(old, list) and new[: len(old)] == old
+
+    return later.keys() == earlier.keys() and all(
+        later[key] == old or grown(later[key], old) for key, old in earlier.items()
+    )
+
+
+def increments(bills: Sequence[Bill]) -> Iterator[Bill]:
+    """What each turn of a run adds to the one before. The error in the text they share cancels."""
+    for old, new in pairwise(bills):
+        same_run = (old.row["path"], old.profile) == (new.row["path"], new.profile)
+        if same_run and extends(new.row["request"], old.row["request"]):
+            yield replace(
+                new,
+                tokens=new.tokens - old.tokens,
+                fast=new.fast - old.fast,
+                best=new.best - old.best,
+                allowed=new.allowed - old.allowed,
+            )

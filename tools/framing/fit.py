@@ -28,11 +28,7 @@ HEADER = """\
 
 def generate(corpus: Path) -> str:
     bills = [itemise(row) for row in visible_rows(corpus)]
-    weights, folds = model.fit(bills), model.left_out(bills)
-    knobs = {
-        root: model.calibrate([bill for bill in bills if bill.family == root], folds)
-        for root in (profile.name for profile in PROFILES if not profile.parent)
-    }
+    weights, knobs = model.fit(bills), model.calibrate(bills, model.left_out(bills))
     digest = hashlib.sha256((corpus / "requests.jsonl.xz").read_bytes()).hexdigest()
     lines = [HEADER.format(digest=digest) + "["]
     for name in (profile.name for profile in PROFILES):

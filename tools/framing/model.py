@@ -6,20 +6,21 @@ import itertools
 from collections.abc import Sequence
 
 import numpy as np
-from bills import Bill, Vector
+from bills import Bill, Vector, increments
 from priors import FEATURES, MARGINS, PROFILES, lineage
 
 Weights = dict[str, Vector]
 
 NAMES = list(FEATURES)
+ROOTS = [profile.name for profile in PROFILES if not profile.parent]
 TEXT, REQUEST = NAMES.index("Text"), NAMES.index("Request")
 IS_TEXT = np.array([name.endswith("Text") for name in NAMES])
 #: A profile strays from its parent by this share of what a family strays from the usual.
 CHILD_SPREAD = 0.4
-#: The share of a family's bills that `upper` must cover, each on weights fitted without its source.
-COVERAGE = 0.995
+#: In choosing margins, missing 1% of bills is as bad as being this many percent wider on all.
+MISS_COST = 12
 #: The candidates for the margin: tokens a request, and a share of all else but the messages' text.
-SLACKS = (6, 8, 12, 16, 24, 32, 48, 64, 96)
+SLACKS = (12, 16, 24, 32, 48, 64, 96)
 SHARES = (0.06, 0.08, 0.1, 0.15, 0.2, 0.3)
 #: The margin of these is never scaled, so that an exact count of plain messages stays tight.
 UNSCALED = np.isin(NAMES, ["Text", "Message", "System", "Assistant", "Repeat"])
@@ -42,7 +43,7 @@ def belief(profile: str, feature: str) -> tuple[float, list[str]]:
 
 def fit(bills: Sequence[Bill]) -> Weights:
     weights: Weights = {}
-    for root in (profile.name for profile in PROFILES if not profile.parent):
+    for root in ROOTS:
         weights |= fit_family(root, [bill for bill in bills if bill.family == root])
     return weights
 
@@ -59,7 +60,8 @@ def fit_family(root: str, bills: Sequence[Bill]) -> Weights:
             inherits = len(beliefs[owner][at][1]) > 1
             effects[name][at, column] = FEATURES[NAMES[at]][1] * (CHILD_SPREAD if inherits else 1)
 
-    distinct = list({(b.profile, b.tokens, b.best.tobytes()): b for b in bills}.values())
+    evidence = [*bills, *increments(bills)]
+    distinct = list({(b.profile, b.tokens, b.best.tobytes()): b for b in evidence}.values())
     design = np.array([b.best @ effects[b.profile] for b in distinct])
     unexplained = np.array([b.tokens - b.allowed - b.best @ priors[b.profile] for b in distinct])
     change = solve(
@@ -70,9 +72,9 @@ def fit_family(root: str, bills: Sequence[Bill]) -> Weights:
 
 def noise(bill: Bill) -> float:
     """How far a bill may well lie from a right model of its framing."""
-    counted = float(bill.best[IS_TEXT].sum())
+    counted = float(abs(bill.best[IS_TEXT]).sum())
     text = 0.002 * counted if bill.exact else 0.3 * counted**0.5 + 0.03 * counted
-    return 0.7 + float(text) + 0.01 * bill.allowed
+    return 0.7 + float(text) + 0.01 * abs(bill.allowed)
 
 
 def solve(design: Vector, target: Vector, scale: Vector) -> Vector:
@@ -134,16 +136,23 @@ def upper(bill: Bill, weights: Vector, margins: Vector) -> float:
     return predict(bill, weights) + float(own + table) + bill.allowed_margin
 
 
-def calibrate(bills: Sequence[Bill], folds: dict[str, Weights]) -> tuple[float, float]:
-    """The narrowest slack and share that cover a family's bills, or else most of them."""
-    held = [(bill, folds[bill.row["source"]][bill.profile]) for bill in bills]
-    distinct = {id(weights): (bill.profile, weights) for bill, weights in held}
-    billed = np.array([bill.tokens for bill in bills])
+def calibrate(bills: Sequence[Bill], folds: dict[str, Weights]) -> dict[str, tuple[float, float]]:
+    """Each family's slack and share."""
+    return {root: narrowest([b for b in bills if b.family == root], folds) for root in ROOTS}
 
-    def cost(candidate: tuple[float, float]) -> tuple[float, float]:
-        margins = {key: margin(*each, *candidate) for key, each in distinct.items()}
-        uppers = np.array([upper(bill, weights, margins[id(weights)]) for bill, weights in held])
-        missed = max(int((uppers < billed).sum()), int((1 - COVERAGE) * len(bills)))
-        return missed, float((uppers / np.maximum(billed, 200)).sum())
+
+def narrowest(bills: Sequence[Bill], folds: dict[str, Weights]) -> tuple[float, float]:
+    """The best slack and share for a family's bills, each on weights fitted without its source."""
+    held = [(bill, folds[bill.row["source"]][bill.profile]) for bill in bills]
+    billed = np.array([bill.tokens for bill in bills])
+    # `upper` is linear in the slack and the share, so two shares give it for every candidate.
+    least, most = (
+        np.array([upper(bill, own, margin(bill.profile, own, 0, share)) for bill, own in held])
+        for share in (0, 1)
+    )
+
+    def cost(candidate: tuple[float, float]) -> float:
+        uppers = least + candidate[0] + candidate[1] * (most - least)
+        return float((MISS_COST * (uppers < billed) + uppers / np.maximum(billed, 200)).sum())
 
     return min(itertools.product(SLACKS, SHARES), key=cost)

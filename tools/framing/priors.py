@@ -128,7 +128,8 @@ PROFILES = [
     Profile("gpt-4o/openai-chat", "gpt-4o", {"File": 211}),
     Profile("gpt-4o/openai-responses", "gpt-4o",
             {"Header": 0, "Tools": 3, "Forced": 8, "Named": 0, "Schema": 5, "Serial": 20},
-            {"File": 31}),
+            # At times a preamble on parallel calls comes with the tools.
+            {"File": 31, "Tools": 220}),
     Profile("gpt-3.5", "gpt-4o"),
     Profile("o1", "gpt-4o",
             {"Request": 2, "Assistant": 2, "Header": 0, "Tools": 9, "Named": 0, "Call": 7}),
@@ -153,7 +154,7 @@ PROFILES = [
              "Named": 5, "Serial": -200, "Tool": 5, "DeferredText": 0, "Schema": 120,
              "SchemaText": 1.1, "Round": 8, "Parallel": 33, "Call": 32, "AnswererText": 0,
              "Argument": 16, "Thought": 7},
-            {**DROPS_MARGINS, **READS_SCHEMA, "Text": 0.18, "Serial": 200}),
+            {**DROPS_MARGINS, **READS_SCHEMA, "Text": 0.2, "Serial": 200}),
     claude("claude-4", "claude-4.5", 313, 315, Serial=0),
     claude("claude-3.5", "claude-4", 294, 261),
     claude("claude-3-haiku", "claude-4", 264, 355),
@@ -164,7 +165,7 @@ PROFILES = [
     Profile("claude-4.7", "claude-4.6",
             {"Request": 8, "Tools": 675, "Forced": 129, "Serial": 0, "Schema": 170,
              "AdaptiveThinking": 0},
-            {"Text": 0.2}),
+            {"Text": 0.22}),
     claude("claude-4.8", "claude-4.7", 288, 408, Request=4, Deferred=80),
     claude("claude-sonnet-5", "claude-4.8", 354, 474),
 

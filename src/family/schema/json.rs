@@ -58,7 +58,7 @@ impl Page<'_> {
 /// The kind of its value tells a keyword from a property of the same name.
 fn only_constrains(member: Value) -> bool {
     matches!(
-        (member.key().word(), member.kind()),
+        (member.keyword(), member.kind()),
         (b"required", Kind::Array)
             | (b"additionalProperties", Kind::False)
             | (b"$schema", Kind::Text)

@@ -40,7 +40,7 @@ pub struct Keywords<'a> {
 
 #[inline(always)]
 fn keyword(member: Value, is_root: bool) -> Keyword {
-    match (member.key().word(), member.kind()) {
+    match (member.keyword(), member.kind()) {
         (b"type", Kind::Text | Kind::Array) => Keyword::Type,
         (b"description", Kind::Text) => Keyword::Description,
         (b"title", Kind::Text) => Keyword::Title,
