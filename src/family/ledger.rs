@@ -47,6 +47,19 @@ fn rounded(parts: i64) -> i64 {
     (parts + TOKEN / 2) & !(TOKEN - 1)
 }
 
+/// Each section hands its fraction on to the next, so that their sum is rounded once.
+#[inline(always)]
+fn round(sections: &mut [i64; 5]) {
+    let mut fraction = 0;
+    for parts in sections {
+        if *parts & (TOKEN - 1) != 0 {
+            let exact = *parts + fraction;
+            *parts = rounded(exact);
+            fraction = exact - *parts;
+        }
+    }
+}
+
 impl<'a> Ledger<'a> {
     #[inline]
     pub fn new(weights: &'a Weights, exact: bool, cautious: bool) -> Self {
@@ -169,17 +182,16 @@ impl<'a> Ledger<'a> {
     /// wherever it stands.
     #[inline(always)]
     pub fn round(&mut self) {
-        for parts in &mut self.sections {
-            *parts = rounded(*parts);
-        }
+        round(&mut self.sections);
     }
 
     #[inline]
     pub fn totals(&self) -> Totals {
-        let breakdown = Breakdown(
-            self.sections
-                .map(|parts| (rounded(parts).max(0) / TOKEN) as u64),
-        );
+        let (mut sections, mut breakdown) = (self.sections, Breakdown::default());
+        round(&mut sections);
+        for (tokens, parts) in breakdown.0.iter_mut().zip(sections) {
+            *tokens = (parts.max(0) / TOKEN) as u64;
+        }
         let margin = self.margin.max(0) as u64;
         let margin = margin + if self.cautious { margin / 2 } else { 0 };
         Totals {

@@ -49,7 +49,7 @@ const O200K: Family = Family {
     vocabulary: Some(Vocabulary::O200k),
     tools: Style::TypeScript,
     output_schema: Style::Terse,
-    envelope: 950,
+    envelope: 1150,
     ..open("o200k", Table::O200k)
 };
 const CL100K: Family = Family {

@@ -24,7 +24,8 @@ SLACKS = (12, 16, 24, 32, 48, 64, 96)
 SHARES = (0.06, 0.08, 0.1, 0.15, 0.2, 0.3)
 #: The margin of these is never scaled, so that an exact count of plain messages stays tight.
 UNSCALED = np.isin(NAMES, ["Text", "Message", "System", "Assistant", "Repeat"])
-MANY_A_MESSAGE = {"Tool", "Property", "Description", "Type", "Entry", "Object", "Argument"}
+#: Families with a real vocabulary, whose framing is a whole number of tokens.
+EXACT = {"gpt-4o", "gpt-oss"}
 NEVER_NEGATIVE = {"Message", "Block", "Document", "Call", "Argument", "Thought", "OldThought"}
 NEVER_NEGATIVE |= {"Load", "Type", "Object", "Deferred"}
 
@@ -67,7 +68,7 @@ def fit_family(root: str, bills: Sequence[Bill]) -> Weights:
     change = solve(
         design.reshape(len(distinct), len(changes)), unexplained, np.array([*map(noise, distinct)])
     )
-    return {name: tidy(priors[name] + effects[name] @ change) for name in profiles}
+    return {name: tidy(priors[name] + effects[name] @ change, root in EXACT) for name in profiles}
 
 
 def noise(bill: Bill) -> float:
@@ -88,14 +89,14 @@ def solve(design: Vector, target: Vector, scale: Vector) -> Vector:
     return change
 
 
-def tidy(weights: Vector) -> Vector:
+def tidy(weights: Vector, whole: bool) -> Vector:
     """Rounds the weights, and leaves nothing that more of would make a request cheaper."""
     found = dict(zip(NAMES, weights.tolist(), strict=True))
-    # Most rounds have one call, so a round takes up what rounding takes from a call.
-    found["Round"] += found["Call"] - round(found["Call"])
+    if whole:
+        # Most rounds have one call, so a round takes up what rounding takes from a call.
+        found["Round"] += found["Call"] - round(found["Call"])
     for name, weight in found.items():
-        # The core rounds each message, so a fraction in every one would add up to a bias.
-        found[name] = round(weight, 2 if name.endswith("Text") else int(name in MANY_A_MESSAGE))
+        found[name] = round(weight, 2 if name.endswith("Text") else 0 if whole else 1)
     for name in NAMES:
         if name.endswith("Text") or name in NEVER_NEGATIVE:
             found[name] = max(found[name], 0)
@@ -106,7 +107,7 @@ def tidy(weights: Vector) -> Vector:
     found["Repeat"] = max(found["Repeat"], -found["Message"] - min(found["Assistant"], 0))
     found["Round"] = max(found["Round"], -found["Call"])
     found["Parallel"] = max(found["Parallel"], -found["Call"])
-    return np.array(list(found.values()), float) + 0.0
+    return np.round(np.array(list(found.values()), float), 2) + 0.0
 
 
 def left_out(bills: Sequence[Bill]) -> dict[str, Weights]:

@@ -51,13 +51,10 @@ def main() -> None:
     for name, belongs in GROUPS.items():
         billed, tokens, upper = np.array([(b.tokens, *rest) for b, *rest in scored if belongs(b)]).T
         median, p95 = np.quantile(abs(tokens - billed) / np.maximum(billed, 100), [0.5, 0.95])
-        covered, width = (
-            np.mean(np.ceil(upper) >= billed),
-            np.median((upper / billed)[billed >= 200]),
-        )
-        print(
-            f"| {name} | {len(billed):,} | {median:.1%} | {p95:.1%} | {covered:.1%} | {width:.2f} |"
-        )
+        covered = np.mean(np.ceil(upper) >= billed)
+        width = np.median((upper / billed)[billed >= 200])
+        shares = " | ".join(f"{share:.1%}" for share in (median, p95, covered))
+        print(f"| {name} | {len(billed):,} | {shares} | {width:.2f} |")
 
 
 if __name__ == "__main__":
