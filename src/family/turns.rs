@@ -21,6 +21,7 @@ pub struct Turns {
     message: Option<Message>,
     /// The calls since the last result or user turn.
     calls: u32,
+    has_media: bool,
 }
 
 /// The message that is being read.
@@ -168,7 +169,11 @@ impl Framed<'_> {
 
     pub(super) fn media(&mut self, item: &media::Item) -> Option<&'static str> {
         self.content();
-        let cost = self.profile.media.cost(item);
+        let cost = if std::mem::replace(&mut self.turns.has_media, true) {
+            self.profile.media.after_first().cost(item)
+        } else {
+            self.profile.media.cost(item)
+        };
         let units = UNIT * self.ledger.allow(Section::Media, cost.tokens, cost.upper);
         if item.kind == media::Kind::Document {
             self.ledger.count(Section::Media, Feature::File, 1);

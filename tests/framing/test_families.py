@@ -1,8 +1,10 @@
 """What each family adds, against figures from published templates and documentation."""
 
+import media_files
 import pytest
 import tokguard
 from framing_requests import PROSE, QUESTION, chat_round, obj, tokens, user, with_tool
+from media_requests import encoded
 
 CITY = obj(city={"type": "string"})
 
@@ -152,3 +154,14 @@ def test_an_unknown_model_has_the_widest_margin():
         return found.upper / found.tokens
 
     assert 1.12 < width("gpt-4o") < 1.2 < 1.4 < width("house-model")
+
+
+def test_gemini_2_crops_only_the_first_picture():
+    picture = {
+        "inlineData": {"mimeType": "image/png", "data": encoded(media_files.png(1024, 1024))}
+    }
+    one, two = (
+        tokguard.estimate({"contents": [picture] * n}, model="gemini-2.0-flash").breakdown["media"]
+        for n in (1, 2)
+    )
+    assert (one, two) == (1_290, 1_290 + 258)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from corpus import Row, arguments, error, spread, visible_rows
 from matplotlib.figure import Figure
-from rivals import COUNTERS, library
+from rivals import COUNTERS, library, with_method
 
 PLOT = Path(__file__).parents[2] / "docs" / "img" / "accuracy.png"
 #: The shapes that every peer reads, and the content that they all count without a download.
@@ -58,6 +58,8 @@ def main() -> None:
     for name, found in curves.items():
         raised = len(rows) - len(found)
         print(f"| {name} | {spread(found)} | {spread(errors(name, gpt))} | {raised} |")
+    exact = [error(row, with_method("exact")(row)) for row in gpt]
+    print(f'| tokguard, `method="exact"` | | | {spread(exact)} | 0 |')
     draw(curves, args.plot)
 
 

@@ -31,7 +31,7 @@ def target(row: Row) -> dict[str, Any]:
 
 def messages(row: Row) -> list[Any]:
     body = row["request"]
-    said = next((body[key] for key in ("messages", "input", "contents") if key in body), [])
+    said: Any = next((body[key] for key in ("messages", "input", "contents") if key in body), [])
     return said if isinstance(said, list) else [{"role": "user", "content": said}]
 
 
@@ -46,4 +46,4 @@ def quantile(values: Sequence[float], share: float) -> float:
 
 def spread(errors: Sequence[float]) -> str:
     """Two cells of a Markdown table: the median and the 95th percentile."""
-    return " | ".join(f"{quantile(errors, share):.1f}%" for share in (0.5, 0.95))
+    return f"{quantile(errors, 0.5):.2f}% | {quantile(errors, 0.95):.1f}%"

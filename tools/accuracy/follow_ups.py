@@ -38,9 +38,9 @@ def main() -> None:
             guard.record(row["request"], tokguard.Usage(row["prompt_tokens"]), **target(row))
     print("| Family | Follow-ups | With the bill: median | p95 | Without: median | p95 |")
     print("| --- " + "| ---: " * 5 + "|")
-    for name, pairs in sorted(errors.items()):
-        recorded, fresh = zip(*pairs, strict=True)
-        print(f"| {name} | {len(pairs)} | {spread(recorded)} | {spread(fresh)} |")
+    for name in ("GPT", "Claude", "Gemini", "Others"):
+        recorded, fresh = zip(*errors[name], strict=True)
+        print(f"| {name} | {len(fresh)} | {spread(recorded)} | {spread(fresh)} |")
 
 
 if __name__ == "__main__":

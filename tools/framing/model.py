@@ -107,7 +107,7 @@ def tidy(weights: Vector, whole: bool) -> Vector:
     found["Repeat"] = max(found["Repeat"], -found["Message"] - min(found["Assistant"], 0))
     found["Round"] = max(found["Round"], -found["Call"])
     found["Parallel"] = max(found["Parallel"], -found["Call"])
-    return np.round(np.array(list(found.values()), float), 2) + 0.0
+    return np.array([round(weight, 2) + 0.0 for weight in found.values()])
 
 
 def left_out(bills: Sequence[Bill]) -> dict[str, Weights]:

@@ -89,7 +89,7 @@ MARGINS = {
     "Text": 0.14,
 }
 
-KEEPS_REASONING = {"OldThought": 5, "OldThoughtText": 1, "OldSealedText": 1}
+KEEPS_REASONING = {"OldThought": 5.0, "OldThoughtText": 1.0, "OldSealedText": 1.0}
 KEEPS_MARGINS = {"OldThoughtText": 0.0, "OldSealedText": 0.3}
 DROPS_MARGINS = {"OldThoughtText": 0.0, "OldSealedText": 0.0}
 #: The table is that of a similar tokenizer.
@@ -101,7 +101,7 @@ WORDS_ALONE = {
     **{"Tools": 0, "Tool": -1, "Property": -1, "Description": -1, "Type": 1, "Entry": -1},
     **{"Object": 0, "Round": 0, "Call": 0, "Result": 0, "Argument": 0, "Thought": 0},
 }
-BARE = {"Request": 0, "Message": 0, **WORDS_ALONE}
+BARE: dict[str, float] = {"Request": 0, "Message": 0, **WORDS_ALONE}
 #: OpenRouter mostly routes to Vertex, and at times to Google's own API.
 EITHER_HOST = {"Tool": 25.0, "Property": 12.0, "Call": 24.0, "Argument": 4.0, "Object": 35.0}
 
