@@ -2,7 +2,7 @@
 
 use super::files::{self, File};
 use super::reader::Reader;
-use super::{Choice, Format, Part, Role, Tool, Unseen, blocks, tools};
+use super::{Choice, Format, Part, Role, Unseen, blocks, tools};
 use crate::error::Result;
 use crate::media::{Clip, Detail};
 use crate::source::{Field, Kind, Number, Text, Value, pick};
@@ -125,17 +125,12 @@ fn tool<'a>(reader: &mut Reader<'a, '_>, tool: Value<'a>) -> Result<()> {
                 b"response",
                 b"responseJsonSchema" | b"response_json_schema",
             );
-            let mut schemas = [parameters, schema, reply, reply_schema]
-                .into_iter()
-                .flat_map(Field::each);
-            let (name, description) = (name.text()?, description.text()?);
-            reader.tools.push(Tool {
-                name,
-                description,
-                schema: schemas.next(),
-                deferred: false,
-            });
-            reader.tools.extend(schemas.map(Tool::of_schema));
+            tools::push(
+                reader,
+                [name, description],
+                &[parameters, schema, reply, reply_schema],
+                false,
+            )?;
         }
     }
     Ok(())

@@ -21,18 +21,6 @@ pub struct Tool<'a> {
     pub deferred: bool,
 }
 
-impl<'a> Tool<'a> {
-    /// A further schema of the tool before, such as that of its result.
-    pub(super) fn of_schema(schema: Value<'a>) -> Self {
-        Tool {
-            name: Text::EMPTY,
-            description: Text::EMPTY,
-            schema: Some(schema),
-            deferred: false,
-        }
-    }
-}
-
 #[derive(Clone, Copy)]
 pub enum Choice<'a> {
     Auto,

@@ -23,6 +23,32 @@ pub fn define<'a>(
     Ok(())
 }
 
+/// Notes a tool. Any schema after its first, such as that of its result, is a tool with no name.
+#[inline]
+pub fn push<'a>(
+    reader: &mut Reader<'a, '_>,
+    [name, description]: [Field<'a>; 2],
+    schemas: &[Field<'a>],
+    deferred: bool,
+) -> Result<()> {
+    let mut schemas = schemas.iter().flat_map(|field| field.each());
+    let (name, description) = (name.text()?, description.text()?);
+    reader.tools.push(Tool {
+        name,
+        description,
+        schema: schemas.next(),
+        deferred,
+    });
+    let (name, description) = (Text::EMPTY, Text::EMPTY);
+    reader.tools.extend(schemas.map(|schema| Tool {
+        name,
+        description,
+        schema: Some(schema),
+        deferred: false,
+    }));
+    Ok(())
+}
+
 /// Gives the sink the tools that were read.
 pub fn flush(reader: &mut Reader, at: Value) -> Result<()> {
     let tools = std::mem::take(&mut reader.tools);
@@ -93,17 +119,12 @@ pub fn typed<'a>(reader: &mut Reader<'a, '_>, tool: Value<'a>) -> Result<()> {
     }
     match kind.tag() {
         b"" | b"function" | b"custom" | b"namespace" if name.is_set() => {
-            let mut schemas = [parameters, input, format]
-                .into_iter()
-                .flat_map(Field::each);
-            let (name, description) = (name.text()?, description.text()?);
-            reader.tools.push(Tool {
-                name,
-                description,
-                schema: schemas.next(),
-                deferred: deferred.is_true(),
-            });
-            reader.tools.extend(schemas.map(Tool::of_schema));
+            push(
+                reader,
+                [name, description],
+                &[parameters, input, format],
+                deferred.is_true(),
+            )?;
             inner
                 .each()
                 .flat_map(Value::children)

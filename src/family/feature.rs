@@ -124,36 +124,52 @@ pub struct Weight {
     pub margin: i32,
 }
 
+#[derive(Clone, Copy)]
 pub struct Weights {
     name: &'static str,
     each: [Weight; COUNT],
 }
 
-static FITTED: &[Weights] = {
+/// A name, the place of an earlier profile to start from, and the features whose tokens or margin
+/// differ from that one's. The first profile starts from nothing.
+type Listed = (&'static str, usize, &'static [(Feature, f64, f64)]);
+
+const LISTED: &[Listed] = {
     use Feature::*;
     &include!("../../data/framing.rs")
 };
 
-impl Weights {
-    /// From each feature's tokens and margin. A feature that is not listed is free.
-    const fn new(name: &'static str, mut listed: &[(Feature, f64, f64)]) -> Self {
-        const fn fixed(tokens: f64) -> i32 {
-            (tokens * ONE as f64).round() as i32
-        }
-        let mut each = [Weight {
+static FITTED: [Weights; LISTED.len()] = {
+    const fn fixed(tokens: f64) -> i32 {
+        (tokens * ONE as f64).round() as i32
+    }
+    let nothing = Weights {
+        name: "",
+        each: [Weight {
             tokens: 0,
             margin: 0,
-        }; COUNT];
-        while let [(feature, tokens, margin), rest @ ..] = listed {
-            each[*feature as usize] = Weight {
+        }; COUNT],
+    };
+    let (mut all, mut place) = ([nothing; LISTED.len()], 0);
+    while place < LISTED.len() {
+        let (name, parent, mut changes) = LISTED[place];
+        all[place] = Weights {
+            name,
+            ..all[parent]
+        };
+        while let [(feature, tokens, margin), rest @ ..] = changes {
+            all[place].each[*feature as usize] = Weight {
                 tokens: fixed(*tokens),
                 margin: fixed(*margin),
             };
-            listed = rest;
+            changes = rest;
         }
-        Weights { name, each }
+        place += 1;
     }
+    all
+};
 
+impl Weights {
     pub fn named(name: &str) -> Option<&'static Weights> {
         FITTED.iter().find(|weights| weights.name == name)
     }

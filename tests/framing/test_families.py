@@ -158,7 +158,7 @@ def test_an_unknown_model_has_the_widest_margin():
 
 def test_gemini_2_crops_only_the_first_picture():
     picture = {
-        "inlineData": {"mimeType": "image/png", "data": encoded(media_files.png(1024, 1024))}
+        "inlineData": {"mimeType": "image/png", "data": encoded(media_files.image(1024, 1024))}
     }
     one, two = (
         tokguard.estimate({"contents": [picture] * n}, model="gemini-2.0-flash").breakdown["media"]

@@ -49,7 +49,10 @@ def main() -> None:
     print("| Requests | Bills | Median error | p95 | `upper` covers | Median `upper` / bill |")
     print("| --- " + "| ---: " * 5 + "|")
     for name, belongs in GROUPS.items():
-        billed, tokens, upper = np.array([(b.tokens, *rest) for b, *rest in scored if belongs(b)]).T
+        group = [(bill.tokens, *found) for bill, *found in scored if belongs(bill)]
+        if not group:
+            continue
+        billed, tokens, upper = np.array(group).T
         median, p95 = np.quantile(abs(tokens - billed) / np.maximum(billed, 100), [0.5, 0.95])
         covered = np.mean(np.ceil(upper) >= billed)
         width = np.median((upper / billed)[billed >= 200])
