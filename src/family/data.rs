@@ -20,6 +20,7 @@ pub enum Notation {
 pub struct Data {
     pub units: u64,
     pub members: i64,
+    pub quoted: i64,
 }
 
 impl Notation {
@@ -84,6 +85,7 @@ impl Data {
         }
         value.children().try_for_each(|child| {
             self.members += 1;
+            self.quoted += i64::from(child.kind() == Kind::Text);
             self.text(child.key(), counter)?;
             self.words(child, counter)
         })

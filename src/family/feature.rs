@@ -93,6 +93,8 @@ features! {
     AnswererText,
     /// A member or an item in a call's arguments or a result, unless they are written as JSON.
     Argument,
+    /// Such a member or item that is a string, where only keys and leaves are written.
+    Quoted,
 
     /// A message with reasoning since the last user turn.
     Thought,

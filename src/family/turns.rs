@@ -165,6 +165,8 @@ impl Framed<'_> {
         self.ledger.text(section, Feature::Text, data.units);
         self.ledger
             .count(Section::Framing, Feature::Argument, data.members);
+        self.ledger
+            .count(Section::Framing, Feature::Quoted, data.quoted);
     }
 
     pub(super) fn media(&mut self, item: &media::Item) -> Option<&'static str> {

@@ -27,7 +27,7 @@ UNSCALED = np.isin(NAMES, ["Text", "Message", "System", "Assistant", "Repeat"])
 #: Families with a real vocabulary, whose framing is a whole number of tokens.
 EXACT = {"gpt-4o", "gpt-oss"}
 NEVER_NEGATIVE = {"Message", "Block", "Document", "Call", "Argument", "Thought", "OldThought"}
-NEVER_NEGATIVE |= {"Load", "Type", "Object", "Deferred"}
+NEVER_NEGATIVE |= {"Load", "Type", "Object", "Deferred", "Quoted"}
 
 
 def belief(profile: str, feature: str) -> tuple[float, list[str]]:

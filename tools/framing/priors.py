@@ -67,6 +67,7 @@ FEATURES: dict[str, tuple[float, float]] = {
     "CalleeText": (1, 0.1),
     "AnswererText": (1, 0),
     "Argument": (5, 2),
+    "Quoted": (0, 0.7),
     "Thought": (3, 4),
     "ThoughtText": (1, 0),
     "SealedText": (1, 0.05),
@@ -99,7 +100,7 @@ READS_SCHEMA = {"SchemaText": 0.0}
 #: Vertex, and Gemini before 2.5, bill the words of a tool or a call without their punctuation.
 WORDS_ALONE = {
     **{"Tools": 0, "Tool": -1, "Property": -1, "Description": -1, "Type": 1, "Entry": -1},
-    **{"Object": 0, "Round": 0, "Call": 0, "Result": 0, "Argument": 0, "Thought": 0},
+    **{"Object": 0, "Round": 0, "Call": 0, "Result": 0, "Argument": 0, "Quoted": 0, "Thought": 0},
 }
 BARE: dict[str, float] = {"Request": 0, "Message": 0, **WORDS_ALONE}
 #: OpenRouter mostly routes to Vertex, and at times to Google's own API.
@@ -183,7 +184,7 @@ PROFILES = [
     Profile("gemini-2", "gemini-2.5", BARE),
     Profile("gemini-3", "gemini-2.5",
             {"Tool": 10, "Description": 5, "Type": 5, "Property": 2, "Entry": 3, "Object": 5,
-             "SealedText": 1.15, "ResultFileText": 1.12},
+             "Argument": 1.5, "Quoted": 2.5, "SealedText": 1.15, "ResultFileText": 1.12},
             {"SealedText": 0.3}),
     Profile("gemini-3@vertex", "gemini-3",
             {**BARE, "SchemaText": 1.1, "SealedText": 0, "OldThoughtText": 0, "ResultFileText": 0},
