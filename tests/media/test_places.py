@@ -156,3 +156,8 @@ def test_an_image_by_url_is_allowed_for_and_not_fetched():
     assert found.breakdown["media"] == 425
     assert found.upper >= 1445
     assert found.unknown[0].path.startswith("messages[0].content[0]")
+
+
+def test_gemini_2_crops_no_picture_but_the_first():
+    found = tokguard.estimate(gemini(*[GEMINI_IMAGE] * 3), model="gemini-2.0-flash")
+    assert found.breakdown["media"] == 1290 + 2 * 258
