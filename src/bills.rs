@@ -5,7 +5,7 @@
 
 use crate::api::{Api, Choice, Part, Tool, Unseen};
 use crate::media::Data;
-use crate::method::{Section, Tally, Totals};
+use crate::method::{Fleeting, Section, Tally, Totals};
 use crate::scratch::Scratch;
 use crate::source::{Text, Value};
 use crate::target::Target;
@@ -31,31 +31,47 @@ impl Bills {
         self.0.put(fingerprint.0, input_tokens);
     }
 
-    /// Replaces the estimate of the longest billed start of the request with its bill. Returns the
-    /// whole request's fingerprint, and that bill or 0.
-    pub fn apply(&self, mut chain: Chain, totals: &mut Totals) -> (Option<Fingerprint>, u64) {
-        let whole = chain.close(*totals);
-        let billed = chain
-            .starts
-            .iter()
-            .rev()
-            .find_map(|&(key, start)| Some((self.0.get(key)?, start)));
-        if let Some((bill, start)) = billed {
-            *totals = extend(bill, start, *totals);
+    /// Replaces the estimate of a billed start of the request with its bill. Returns the whole
+    /// request's fingerprint, and that bill or 0.
+    ///
+    /// The longest such start leaves the least to estimate, unless its bill holds reasoning that
+    /// has since been dropped: then an earlier one may.
+    pub fn apply(&self, chain: Chain, totals: &mut Totals) -> (Option<Fingerprint>, u64) {
+        let Some(whole) = chain.starts.last() else {
+            return (None, 0);
+        };
+        let mut best: Option<(u64, &Start, u64)> = None;
+        for start in chain.starts.iter().rev() {
+            let Some(bill) = self.0.get(start.key) else {
+                continue;
+            };
+            let dropped = if start.fleeting.drops < whole.fleeting.drops {
+                start.fleeting.margin
+            } else {
+                0
+            };
+            // What is taken off the bill is an estimate too, so its margin is added.
+            let margin = (whole.margin() + dropped).abs_diff(start.margin()) + dropped;
+            if best.is_none_or(|(.., least)| margin < least) {
+                best = Some((bill, start, margin));
+            }
+            if dropped == 0 {
+                break;
+            }
+        }
+        if let Some((bill, start, margin)) = best {
+            *totals = extend(bill, start.totals, whole.totals, margin);
         }
         (
-            (!chain.unseen).then_some(Fingerprint(whole)),
-            billed.map_or(0, |found| found.0),
+            (!chain.unseen).then_some(Fingerprint(whole.key)),
+            best.map_or(0, |found| found.0),
         )
     }
 }
 
 /// The totals of a request estimated at `whole`, whose start was estimated at `start` and billed.
-fn extend(bill: u64, start: Totals, whole: Totals) -> Totals {
+fn extend(bill: u64, start: Totals, whole: Totals, margin: u64) -> Totals {
     let tokens = (bill + whole.tokens()).saturating_sub(start.tokens());
-    let margin = |totals: Totals| totals.upper - totals.tokens();
-    // Reasoning that a new turn drops is an estimate too, though it is taken off.
-    let margin = margin(whole).abs_diff(margin(start));
     // The bill has no breakdown, so the estimate's is scaled to it.
     let mut breakdown = whole.breakdown;
     for share in &mut breakdown.0 {
@@ -69,10 +85,23 @@ fn extend(bill: u64, start: Totals, whole: Totals) -> Totals {
     }
 }
 
-/// The fingerprint and the estimate of each start of a request that ends between two messages.
+/// The fingerprint and the estimate of a request cut between two messages.
+struct Start {
+    key: u128,
+    totals: Totals,
+    fleeting: Fleeting,
+}
+
+impl Start {
+    fn margin(&self) -> u64 {
+        self.totals.upper - self.totals.tokens()
+    }
+}
+
+/// Each start of a request, and last the whole of it.
 pub struct Chain {
     digest: Digest,
-    starts: Vec<(u128, Totals)>,
+    starts: Vec<Start>,
     /// The bill will include what the provider adds during the call, which a later one does not.
     unseen: bool,
 }
@@ -89,15 +118,19 @@ impl Chain {
         }
     }
 
-    fn close(&mut self, totals: Totals) -> u128 {
+    /// Notes what has been read as a start; after the last part, as the whole.
+    pub fn close(&mut self, tally: &dyn Tally) {
         let key = self.digest.fold();
-        self.starts.push((key, totals));
-        key
+        self.starts.push(Start {
+            key,
+            totals: tally.totals(),
+            fleeting: tally.fleeting(),
+        });
     }
 
     pub fn take(&mut self, part: &Part, tally: &dyn Tally) {
         match part {
-            Part::Message { .. } => _ = self.close(tally.totals()),
+            Part::Message { .. } => self.close(tally),
             Part::Unseen(why) => self.unseen |= *why != Unseen::Block,
             Part::Media(item) => self.unseen |= matches!(item.data, Data::Remote),
             _ => {}

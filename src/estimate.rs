@@ -89,7 +89,9 @@ impl<'a> Request<'a> {
         let mut chain = self.bills.map(|_| Chain::new(&self.target, self.api));
         let (reading, mut totals) = self.tally(method, |tally| {
             let reading = match &mut chain {
-                Some(chain) => self.watch(tally, |part, tally| chain.take(part, tally)),
+                Some(chain) => self
+                    .watch(tally, |part, tally| chain.take(part, tally))
+                    .inspect(|_| chain.close(tally)),
                 None => self.api.read(self.body, tally),
             };
             Ok((reading?, tally.totals()))

@@ -1,7 +1,7 @@
 //! Amounts of features to tokens and a margin.
 
 use super::feature::{Amounts, Feature, ONE, Weights};
-use crate::method::{Breakdown, Section, Totals};
+use crate::method::{Breakdown, Fleeting, Section, Totals};
 use crate::text::UNIT;
 
 /// An amount in [`UNIT`]s times a weight.
@@ -38,6 +38,7 @@ pub struct Ledger<'a> {
     /// The amounts of [`REASONING`] since the last user turn, and what that turn will change.
     reasoning: [i64; 3],
     ageing: Price,
+    drops: u32,
     /// For the fit: the amount of each feature.
     amounts: Option<&'a mut Amounts>,
 }
@@ -77,6 +78,7 @@ impl<'a> Ledger<'a> {
             allowed: [0; 2],
             reasoning: [0; 3],
             ageing: Price::default(),
+            drops: 0,
             amounts: None,
         }
     }
@@ -168,6 +170,7 @@ impl<'a> Ledger<'a> {
             let ageing = std::mem::take(&mut self.ageing);
             self.sections[Section::Messages as usize] += ageing.tokens;
             self.margin += ageing.margin;
+            self.drops += 1;
             for ((recent, old), units) in REASONING
                 .into_iter()
                 .zip(std::mem::take(&mut self.reasoning))
@@ -192,11 +195,21 @@ impl<'a> Ledger<'a> {
         for (tokens, parts) in breakdown.0.iter_mut().zip(sections) {
             *tokens = (parts.max(0) / TOKEN) as u64;
         }
-        let margin = self.margin.max(0) as u64;
-        let margin = margin + if self.cautious { margin / 2 } else { 0 };
-        Totals {
-            breakdown,
-            upper: breakdown.sum() + margin.div_ceil(TOKEN as u64) + self.allowed[1],
+        let upper = breakdown.sum() + self.whole_margin(self.margin) + self.allowed[1];
+        Totals { breakdown, upper }
+    }
+
+    #[inline]
+    pub fn fleeting(&self) -> Fleeting {
+        Fleeting {
+            margin: self.whole_margin(-self.ageing.margin),
+            drops: self.drops,
         }
+    }
+
+    #[inline]
+    fn whole_margin(&self, parts: i64) -> u64 {
+        let parts = parts.max(0) as u64;
+        (parts + if self.cautious { parts / 2 } else { 0 }).div_ceil(TOKEN as u64)
     }
 }

@@ -6,7 +6,7 @@ use super::turns::Turns;
 use super::{Amounts, Feature, Profile};
 use crate::api::{Api, Part, Role, Sink, Unseen};
 use crate::error::Result;
-use crate::method::{Section, Tally, Totals};
+use crate::method::{Fleeting, Section, Tally, Totals};
 use crate::source::Text;
 use crate::text::Counter;
 
@@ -95,5 +95,9 @@ impl Sink for Framed<'_> {
 impl Tally for Framed<'_> {
     fn totals(&self) -> Totals {
         self.ledger.totals()
+    }
+
+    fn fleeting(&self) -> Fleeting {
+        self.ledger.fleeting()
     }
 }

@@ -97,4 +97,17 @@ pub trait Tally: Sink {
     /// The totals of a request that ended here. Trimming and recorded bills ask before every
     /// message, so this takes constant time.
     fn totals(&self) -> Totals;
+
+    fn fleeting(&self) -> Fleeting {
+        Fleeting::default()
+    }
+}
+
+/// The part of a margin that is on reasoning which a user turn drops.
+#[derive(Clone, Copy, Default)]
+pub struct Fleeting {
+    /// In the totals now, until the next user turn.
+    pub margin: u64,
+    /// How many user turns have dropped some so far.
+    pub drops: u32,
 }

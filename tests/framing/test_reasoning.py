@@ -97,3 +97,22 @@ def test_echoed_reasoning_counts_once_and_cannot_hide_behind_an_empty_list():
     assert once > 900
     assert cost(reasoning=PROSE, reasoning_content=PROSE, reasoning_details=details) == once
     assert cost(reasoning_content=PROSE, reasoning_details=[]) == once
+
+
+def test_dropped_reasoning_is_not_guessed_off_a_bill_when_an_earlier_bill_lacks_it():
+    item = {"type": "reasoning", "summary": [], "encrypted_content": SEALED}
+    first, second, third = {"input": [user()]}, responses([item]), responses([item], REPLY, user())
+    added = tokens(third, "gpt-5") - tokens(first, "gpt-5")
+
+    def after(*bills):
+        guard = tokguard.Guard()
+        for request, bill in bills:
+            guard.record(request, tokguard.Usage(bill), model="gpt-5")
+        return guard.estimate(third, model="gpt-5")
+
+    # The reasoning was 300 tokens more than its length suggests.
+    bill = tokens(second, "gpt-5") + 300
+    both, latest = after((first, 12), (second, bill)), after((second, bill))
+    assert both.tokens == 12 + added
+    assert latest.tokens == tokens(third, "gpt-5") + 300
+    assert both.upper - both.tokens < 30 < 300 < latest.upper - latest.tokens
