@@ -127,6 +127,7 @@ def main() -> None:
         salad,
         list(synthetic.generate(salad, seed=0)),
     ]
+    batches.append(list(synthetic.tripled([doc for batch in batches for doc in batch])))
     with tempfile.TemporaryDirectory() as folder:
         fit([[doc for doc in batch if doc.text] for batch in batches], args, Path(folder))
 

@@ -15,7 +15,11 @@ Ratio = Callable[[str], float]
 
 # Shorter strings gain a caller nothing, and their ratios are mostly rounding.
 CHARACTERS = 240
-CLIMBED = ("lower", "letters", "punctuation", "ascii", "whitespace", "cyrillic", "thai", "kana")
+CLIMBED = [
+    *(ALPHABETS[name] for name in ("lower", "letters", "punctuation", "ascii", "whitespace")),
+    *(ALPHABETS[name] for name in ("cyrillic", "thai", "kana", "emoji")),
+    ALPHABETS["control"] + ALPHABETS["cyrillic"],
+]
 
 
 def repeat(unit: str) -> str:
@@ -41,8 +45,7 @@ def short_units(rng: random.Random, ratio: Ratio, effort: int) -> Iterator[str]:
 
 def climbed(rng: random.Random, ratio: Ratio, effort: int) -> Iterator[str]:
     """What a caller who has the tables can reach: a unit mutated while its ratio mostly grows."""
-    for name in CLIMBED:
-        alphabet = ALPHABETS[name]
+    for alphabet in CLIMBED:
         unit, score = draw(rng, alphabet, 6, 6), 0.0
         for _ in range(effort):
             at = rng.randrange(len(unit))

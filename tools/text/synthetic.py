@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import random
+import re
 import string
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -165,6 +166,12 @@ def runs(rng: random.Random) -> Iterator[str]:
     for unit in [*span(0, 0x7F), *"─━═█░·•…—–　。、！\xa0\ufffd\u200b", "\r\n", " \n", ". ", "- "]:
         for longest in (8, 8, 30, 100, 300):
             yield "".join(unit * rng.randint(2, longest) + rng.choice(" \n") for _ in range(6))
+
+
+def tripled(docs: Sequence[Doc]) -> Iterator[Doc]:
+    """Long runs of each character that `docs` repeat. Three may be one token when sixty are not."""
+    for char in sorted({c for doc in docs for c in re.findall(r"([^\0-\x7f])\1\1", doc.text)}):
+        yield from (Doc("synthetic", "random run", char * length) for length in range(30, 70, 5))
 
 
 def generate(natural: Sequence[Doc], seed: int) -> Iterator[Doc]:

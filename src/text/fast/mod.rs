@@ -119,5 +119,6 @@ fn wide_cost(weights: &Weights, text: &[u8]) -> (i64, i64) {
         joined += sum(WIDE_GRAMS, weight(pair) + weight(triple), 2);
     });
     let alone = SINGLES.step * alone as i64;
-    (alone + joined, alone / WIDE_FLOOR_DIVISOR)
+    // Crafted characters must not pay for the ASCII around them.
+    ((alone + joined).max(0), alone / WIDE_FLOOR_DIVISOR)
 }
