@@ -4,7 +4,7 @@
 use std::arch::x86_64::*;
 
 use super::portable;
-use super::scalar::{self, Unit};
+use super::scalar::{self, Run, Unit};
 
 #[target_feature(enable = "avx2")]
 pub fn extra_len<T: Unit, const JSON: bool, const ENCODED: bool>(units: &[T]) -> u64 {
@@ -76,11 +76,32 @@ fn bits(flags: __m256i) -> u64 {
     u64::from(_mm256_movemask_epi8(flags) as u32)
 }
 
-/// The backslashes that begin an escape, given that the first byte is not the second of one: in
-/// each run of backslashes, every other one from its start.
+/// See [`portable`]'s. This one needs only SSE2, so it is not dispatched and can be inlined.
+#[inline(always)]
+pub fn short_string(bytes: &[u8]) -> Option<usize> {
+    let head = bytes.first_chunk::<16>()?;
+    // SAFETY: every x86-64 has SSE2, and the reference covers the 16 bytes read.
+    let [quotes, others] = unsafe {
+        let head = _mm_loadu_si128(head.as_ptr().cast());
+        let equals = |byte: u8| _mm_cmpeq_epi8(head, _mm_set1_epi8(byte as i8));
+        // As signed numbers, the bytes outside ASCII are below the control bytes.
+        let others = _mm_or_si128(equals(b'\\'), _mm_cmplt_epi8(head, _mm_set1_epi8(0x20)));
+        [_mm_movemask_epi8(equals(b'"')), _mm_movemask_epi8(others)]
+    };
+    (quotes & others.wrapping_sub(1) & !others != 0).then(|| quotes.trailing_zeros() as usize)
+}
+
+/// The backslashes that begin an escape: in each run of them, every other one from its start.
+/// `pending` marks a byte that is known to be the second of an escape.
 #[inline]
-fn escape_starts(backslashes: u64) -> u64 {
+fn escape_starts(backslashes: u64, pending: u64) -> u64 {
     const EVEN: u64 = 0x5555_5555_5555_5555;
+    // A branch, so that the usual block need not wait for the one before.
+    if backslashes & (backslashes << 1 | pending) == 0 {
+        return backslashes;
+    }
+    std::hint::cold_path();
+    let backslashes = backslashes & !pending;
     let run_starts = backslashes & !(backslashes << 1);
     // Adding a run's first bit clears the whole run.
     let even_runs = backslashes & !backslashes.wrapping_add(run_starts & EVEN);
@@ -122,38 +143,39 @@ fn by_slot(table: &[u8; 32], bytes: __m256i) -> __m256i {
 }
 
 #[target_feature(enable = "avx2")]
-pub fn string_run(bytes: &[u8]) -> (usize, bool) {
+pub fn string_run(bytes: &[u8]) -> Run {
     // `pending` is 1 when the first byte of a block is the second of an escape.
-    let (mut at, mut pending, mut seen) = (0, 0, 0);
+    let (mut at, mut pending, mut escapes, mut wide) = (0, 0, 0, _mm256_setzero_si256());
     while let Some(block) = bytes[at..].first_chunk::<64>() {
-        let [mut backslashes, mut ends, mut letters] = [0; 3];
-        for (half, shift) in block.as_chunks().0.iter().zip([0, 32]) {
-            let half = load(half);
-            // Flipping bit 1 moves the quote to 0x20, next to the control bytes.
-            let flipped = _mm256_xor_si256(half, _mm256_set1_epi8(2));
-            ends |= bits(equals(
-                _mm256_max_epu8(flipped, _mm256_set1_epi8(0x20)),
-                0x20,
-            )) << shift;
-            backslashes |= bits(equals(half, b'\\')) << shift;
-            letters |= bits(_mm256_cmpeq_epi8(by_slot(&SLOTS[0], half), half)) << shift;
-        }
-        let starts = escape_starts(backslashes & !pending);
+        let halves = [0, 1].map(|half| load(&block.as_chunks().0[half]));
+        let mask =
+            |test: &dyn Fn(__m256i) -> __m256i| bits(test(halves[0])) | bits(test(halves[1])) << 32;
+        // Flipping bit 1 moves the quote to 0x20, next to the control bytes.
+        let flipped = |half| _mm256_xor_si256(half, _mm256_set1_epi8(2));
+        let ends =
+            mask(&|half| equals(_mm256_max_epu8(flipped(half), _mm256_set1_epi8(0x20)), 0x20));
+        let letters = mask(&|half| _mm256_cmpeq_epi8(by_slot(&SLOTS[0], half), half));
+        let starts = escape_starts(mask(&|half| equals(half, b'\\')), pending);
         let seconds = starts << 1 | pending;
         let stops = (ends & !seconds) | (seconds & !letters);
         if stops != 0 {
-            let stop = stops.trailing_zeros();
-            let escapes = seen | (seconds & ((1 << stop) - 1));
-            return (
-                at + stop as usize - (seconds >> stop & 1) as usize,
-                escapes != 0,
-            );
+            let (stop, before) = (stops.trailing_zeros(), !stops & (stops - 1));
+            return Run {
+                len: at + stop as usize - (seconds >> stop & 1) as usize,
+                escapes: escapes | (seconds & before) != 0,
+                wide: bits(wide) | (mask(&|half| half) & before) != 0,
+            };
         }
-        (at, pending, seen) = (at + 64, starts >> 63, seen | seconds);
+        wide = _mm256_or_si256(wide, _mm256_or_si256(halves[0], halves[1]));
+        (at, pending, escapes) = (at + 64, starts >> 63, escapes | seconds);
     }
     at -= pending as usize;
-    let (len, escapes) = portable::string_run(&bytes[at..]);
-    (at + len, escapes || seen != 0)
+    let run = Run {
+        len: at,
+        escapes: escapes != 0,
+        wide: bits(wide) != 0,
+    };
+    run.then(portable::string_run(&bytes[at..]))
 }
 
 /// For each set of bytes to drop from eight: the shuffle that closes the gaps, and how many stay.
@@ -186,14 +208,14 @@ fn meanings(block: __m256i, seconds: u64) -> __m256i {
 #[target_feature(enable = "avx2")]
 pub fn unescape(bytes: &[u8], take: usize, out: &mut Vec<u8>) -> usize {
     let take = take.min(bytes.len());
-    out.reserve(take + 32);
+    out.reserve(take + 8);
     let spare = out.spare_capacity_mut().as_mut_ptr().cast::<u8>();
     let (mut at, mut written, mut pending) = (0, 0, 0);
-    // Takes the next `len` bytes, which `block` begins with, unless they hold a `\u`.
-    let mut step = |block: &[u8; 32], len: usize| {
-        let block = load(block);
-        let starts = escape_starts(bits(equals(block, b'\\')) & !pending);
-        let seconds = starts << 1 | pending;
+    // Takes a block, but for the bytes at its start that are `done`, unless it holds a `\u`.
+    let mut step = |block: &[u8; 32], done: usize| {
+        let (block, skipped) = (load(block), (1 << done) - 1);
+        let starts = escape_starts(bits(equals(block, b'\\')) & !skipped, pending << done);
+        let seconds = starts << 1 | pending << done;
         if seconds & bits(equals(block, b'u')) != 0 {
             return false;
         }
@@ -206,23 +228,23 @@ pub fn unescape(bytes: &[u8], take: usize, out: &mut Vec<u8>) -> usize {
         for (&word, dropped) in words
             .as_flattened()
             .iter()
-            .zip((starts as u32).to_le_bytes())
+            .zip((starts | skipped).to_le_bytes())
         {
             let squeeze = _mm_cvtsi64_si128(SQUEEZES.0[usize::from(dropped)] as i64);
-            // SAFETY: no more is written than was read, a block of padding included, so these 8
-            // bytes end within what was reserved above.
+            // SAFETY: no more is written than was read, so these 8 bytes end within what was
+            // reserved above.
             unsafe { _mm_storel_epi64(spare.add(written).cast(), _mm_shuffle_epi8(word, squeeze)) };
             written += usize::from(SQUEEZES.1[usize::from(dropped)]);
         }
-        // Padding holds no backslash, so all of it was written.
-        (at, written, pending) = (at + len, written - (32 - len), starts >> (len - 1));
+        (at, pending) = (at + 32 - done, starts >> 31);
         true
     };
     let (blocks, tail) = bytes[..take].as_chunks();
-    if blocks.iter().all(|block| step(block, 32)) && !tail.is_empty() && take == bytes.len() {
-        let mut padded = [0; 32];
-        padded[..tail.len()].copy_from_slice(tail);
-        step(&padded, tail.len());
+    if blocks.iter().all(|block| step(block, 0))
+        && !tail.is_empty()
+        && let Some(last) = bytes[..take].last_chunk()
+    {
+        step(last, 32 - tail.len());
     }
     // SAFETY: the steps initialised `written` bytes of the spare capacity.
     unsafe { out.set_len(out.len() + written) };

@@ -10,8 +10,12 @@ mod scalar;
 #[cfg(test)]
 mod tests;
 
-pub use portable::{plain_len, short_string};
-pub use scalar::Unit;
+#[cfg(target_arch = "x86_64")]
+pub use avx2::short_string;
+pub use portable::plain_len;
+#[cfg(not(target_arch = "x86_64"))]
+pub use portable::short_string;
+pub use scalar::{Run, Unit};
 
 macro_rules! dispatch {
     ($name:ident $(::<$($generic:tt),*>)? ($($argument:expr),*)) => {{
@@ -45,10 +49,10 @@ pub fn escapes_len(utf8: &[u8]) -> u64 {
     }
 }
 
-/// How far a JSON string runs in plain bytes and two-byte escapes, and whether it has any of the
-/// latter. It stops at a quote, a control byte or any other backslash.
+/// How far a JSON string runs in plain bytes and two-byte escapes. It stops at a quote, a control
+/// byte or any other backslash.
 #[inline]
-pub fn string_run(bytes: &[u8]) -> (usize, bool) {
+pub fn string_run(bytes: &[u8]) -> Run {
     dispatch!(string_run(bytes))
 }
 

@@ -1,7 +1,8 @@
 //! For any processor: words of eight bytes, and loops shaped for the compiler to vectorise.
 
-use super::scalar::{self, Unit};
+use super::scalar::{self, Run, Unit};
 
+const TOP_BITS: u64 = u64::MAX / 255 * 0x80;
 const LANES: usize = 32;
 /// A lane gains at most 5 a round, so one byte holds this many rounds.
 const ROUNDS: usize = 48;
@@ -43,16 +44,18 @@ fn specials(word: [u8; 8]) -> u64 {
     // Flipping bit 1 moves the quote to 0x20, next to the control bytes.
     let low = (word ^ (ONES * 2)).wrapping_sub(ONES * 0x21);
     let backslash = (word ^ (ONES * 0x5C)).wrapping_sub(ONES);
-    (low | backslash) & !word & (ONES * 0x80)
+    (low | backslash) & !word & TOP_BITS
 }
 
-/// The length of a JSON string that closes within 16 bytes and has no escape.
+/// The length of a JSON string of plain ASCII that closes within 16 bytes.
+#[cfg(any(test, not(target_arch = "x86_64")))]
 #[inline(always)]
 pub fn short_string(bytes: &[u8]) -> Option<usize> {
-    let (words, _) = bytes.first_chunk::<16>()?.as_chunks::<8>();
-    let flags = u128::from(specials(words[1])) << 64 | u128::from(specials(words[0]));
-    let len = flags.trailing_zeros() as usize / 8;
-    (bytes.get(len) == Some(&b'"')).then_some(len)
+    let head = bytes.first_chunk::<16>()?;
+    let stops = |word: [u8; 8]| u128::from(specials(word) | u64::from_le_bytes(word) & TOP_BITS);
+    let (words, _) = head.as_chunks();
+    let len = (stops(words[1]) << 64 | stops(words[0])).trailing_zeros() as usize / 8;
+    (head.get(len) == Some(&b'"')).then_some(len)
 }
 
 /// True only if the bytes are at most 32 and need no escape.
@@ -105,19 +108,21 @@ pub fn plain_len(bytes: &[u8]) -> usize {
             .count()
 }
 
-pub fn string_run(bytes: &[u8]) -> (usize, bool) {
-    let (mut at, mut escapes) = (0, false);
-    while let Some(&word) = bytes[at..].first_chunk() {
+pub fn string_run(bytes: &[u8]) -> Run {
+    let mut run = Run::default();
+    while let Some(&word) = bytes[run.len..].first_chunk() {
         let flags = specials(word);
-        at += flags.trailing_zeros() as usize / 8;
-        match bytes[at..] {
+        run.len += flags.trailing_zeros() as usize / 8;
+        run.wide |= u64::from_le_bytes(word) & TOP_BITS & !flags & flags.wrapping_sub(1) != 0;
+        match bytes[run.len..] {
             _ if flags == 0 => {}
-            [b'\\', letter, ..] if scalar::unescaped(letter) != 0 => (at, escapes) = (at + 2, true),
-            _ => return (at, escapes),
+            [b'\\', letter, ..] if scalar::unescaped(letter) != 0 => {
+                (run.len, run.escapes) = (run.len + 2, true)
+            }
+            _ => return run,
         }
     }
-    let (len, more) = scalar::string_run(&bytes[at..]);
-    (at + len, escapes | more)
+    run.then(scalar::string_run(&bytes[run.len..]))
 }
 
 pub fn unescape(bytes: &[u8], take: usize, out: &mut Vec<u8>) -> usize {

@@ -54,14 +54,42 @@ pub fn unescaped(letter: u8) -> u8 {
     }
 }
 
-pub fn string_run(bytes: &[u8]) -> (usize, bool) {
-    let (mut at, mut escapes) = (0, false);
-    loop {
-        match bytes[at..] {
-            [b'\\', letter, ..] if unescaped(letter) != 0 => (at, escapes) = (at + 2, true),
-            [] | [b'\\' | b'"' | ..0x20, ..] => return (at, escapes),
-            _ => at += 1,
+/// See [`super::string_run`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Run {
+    pub len: usize,
+    pub escapes: bool,
+    /// Some byte is outside ASCII.
+    pub wide: bool,
+}
+
+impl Run {
+    #[inline(always)]
+    pub fn then(self, next: Run) -> Run {
+        Run {
+            len: self.len + next.len,
+            escapes: self.escapes | next.escapes,
+            wide: self.wide | next.wide,
         }
+    }
+}
+
+pub fn string_run(bytes: &[u8]) -> Run {
+    let mut run = Run::default();
+    loop {
+        run = run.then(match bytes[run.len..] {
+            [b'\\', letter, ..] if unescaped(letter) != 0 => Run {
+                len: 2,
+                escapes: true,
+                wide: false,
+            },
+            [] | [b'\\' | b'"' | ..0x20, ..] => return run,
+            [byte, ..] => Run {
+                len: 1,
+                escapes: false,
+                wide: !byte.is_ascii(),
+            },
+        });
     }
 }
 

@@ -60,23 +60,24 @@ fn lengths() {
 #[test]
 fn string_runs() {
     for bytes in samples() {
-        let (len, escapes) = scalar::string_run(&bytes);
-        assert_eq!(portable::string_run(&bytes), (len, escapes));
-        assert_eq!(super::string_run(&bytes), (len, escapes));
+        let run = scalar::string_run(&bytes);
+        assert_eq!(portable::string_run(&bytes), run);
+        assert_eq!(super::string_run(&bytes), run);
         let plain = bytes
             .iter()
             .take_while(|&&byte| byte >= 0x20 && !b"\"\\".contains(&byte));
         assert_eq!(super::plain_len(&bytes), plain.count());
-        if let Some(short) = super::short_string(&bytes) {
-            assert_eq!((short, false, bytes[short]), (len, escapes, b'"'));
-        }
+        let plain = !(run.escapes || run.wide) && bytes.get(run.len) == Some(&b'"');
+        let short = (plain && run.len < 16 && bytes.len() >= 16).then_some(run.len);
+        assert_eq!(portable::short_string(&bytes), short);
+        assert_eq!(super::short_string(&bytes), short);
     }
 }
 
 #[test]
 fn unescaping() {
     for (round, bytes) in samples().enumerate() {
-        let bytes = &bytes[..scalar::string_run(&bytes).0];
+        let bytes = &bytes[..scalar::string_run(&bytes).len];
         let middle = if round % 3 == 0 { &b"\\u0041"[..] } else { b"" };
         let bytes = [bytes, middle, bytes].concat();
         for take in [round % 100, bytes.len()] {

@@ -3,13 +3,19 @@
 //! Raw JSON can repeat a key, and parsers differ on which value wins. A reader either takes
 //! [`Field::each`] of them, or takes the last and leaves the others to be counted as JSON.
 
-use super::{Kind, Text, Value};
+use super::{Document, Kind, Text, Value};
 use crate::error::Result;
 
 /// `let [role, text] = pick!(message, b"role", b"text" | b"content")`, in one pass.
 macro_rules! pick {
     ($object:expr, $($key:pat),+ $(,)?) => {
-        $object.pick(|key| [$(matches!(key, $key)),+])
+        $object.pick::<{ [$(stringify!($key)),+].len() }>(#[inline(always)] |key| {
+            let mut slot = 0..;
+            $(if let (found, $key) = (slot.next(), key) {
+                return found;
+            })+
+            None
+        })
     };
 }
 pub(crate) use pick;
@@ -17,84 +23,110 @@ pub(crate) use pick;
 /// The members with one name that are not null: usually none or one.
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
-    /// The last of them. Its index is 0, the root's, when there is none.
-    last: Value<'a>,
-    first: usize,
+    document: &'a Document<'a>,
+    /// The indices of the first and the last of them; 0, the root's, when there is none.
+    first: u32,
+    last: u32,
+}
+
+/// See [`Field::each`].
+#[derive(Clone)]
+pub struct Each<'a>(Field<'a>);
+
+impl<'a> Iterator for Each<'a> {
+    type Item = Value<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Value<'a>> {
+        let field = self.0;
+        if !field.is_set() {
+            return None;
+        }
+        self.0.first = if field.first == field.last {
+            0
+        } else {
+            field.second()
+        };
+        Some(field.at(field.first))
+    }
 }
 
 impl<'a> Value<'a> {
     /// See [`pick!`]. Anything but an object has no fields.
     #[inline(always)]
-    pub fn pick<const N: usize>(self, matches: impl Fn(&[u8]) -> [bool; N]) -> [Field<'a>; N] {
-        let mut fields = [Field {
-            last: Value { index: 0, ..self },
-            first: 0,
-        }; N];
+    pub fn pick<const N: usize>(self, slot: impl Fn(&[u8]) -> Option<usize>) -> [Field<'a>; N] {
+        let mut spans = [[0; 2]; N];
         if self.kind() == Kind::Object {
             for member in self.members() {
-                if let Some(slot) = matches(member.keyword()).iter().position(|&found| found) {
-                    let field = &mut fields[slot];
-                    field.last.index = member.index;
-                    field.first = if field.first == 0 {
-                        member.index
-                    } else {
-                        field.first
-                    };
+                if let Some([first, last]) = slot(member.keyword()).map(|slot| &mut spans[slot]) {
+                    *last = member.index as u32;
+                    *first = if *first == 0 { *last } else { *first };
                 }
             }
         }
-        fields
+        let document = self.document;
+        std::array::from_fn(|slot| Field {
+            document,
+            first: spans[slot][0],
+            last: spans[slot][1],
+        })
     }
 
     #[inline]
     pub fn get(self, key: &[u8]) -> Field<'a> {
-        let [field] = self.pick(|found| [found == key]);
+        let [field] = self.pick(|found| (found == key).then_some(0));
         field
     }
 }
 
 impl<'a> Field<'a> {
-    #[inline]
+    #[inline(always)]
+    fn at(self, index: u32) -> Value<'a> {
+        Value {
+            document: self.document,
+            index: index as usize,
+        }
+    }
+
+    #[inline(always)]
     pub fn is_set(self) -> bool {
         self.first != 0
     }
 
     /// Every value. Names that one pattern joins may differ only in case and underscores.
-    #[inline]
-    pub fn each(self) -> impl Iterator<Item = Value<'a>> + Clone {
-        let end = if self.is_set() {
-            self.last.index + 1
-        } else {
-            0
-        };
-        let span = Value {
-            index: self.first,
-            ..self.last
-        }
-        .siblings_before(end);
-        span.filter(move |&value| value.index == self.last.index || self.holds(value))
+    #[inline(always)]
+    pub fn each(self) -> Each<'a> {
+        Each(self)
     }
 
+    /// The index of the value after the first, when there are several.
     #[cold]
-    fn holds(self, value: Value<'a>) -> bool {
+    fn second(self) -> u32 {
         let letters = |value: Value<'a>| {
             value
-                .key()
-                .word()
+                .keyword()
                 .iter()
                 .filter(|&&byte| byte != b'_')
                 .map(u8::to_ascii_lowercase)
         };
-        value.kind() != Kind::Null && letters(value).eq(letters(self.last))
+        let mut between = self
+            .at(self.first)
+            .siblings_before(self.last as usize)
+            .skip(1);
+        let named = |value, index| letters(value).eq(letters(self.at(index)));
+        let found = between.find(|&value| {
+            value.kind() != Kind::Null && (named(value, self.first) || named(value, self.last))
+        });
+        found.map_or(self.last, |value| value.index as u32)
     }
 
     /// The last value.
-    #[inline]
+    #[inline(always)]
     pub fn value(self) -> Option<Value<'a>> {
-        if self.first != self.last.index {
+        if self.first != self.last {
             self.shadow();
         }
-        self.is_set().then_some(self.last)
+        self.is_set().then_some(self.at(self.last))
     }
 
     #[cold]
@@ -102,8 +134,8 @@ impl<'a> Field<'a> {
         let earlier = self
             .each()
             .map(Value::position)
-            .filter(|&index| index != self.last.index);
-        self.last.document.shadowed.borrow_mut().extend(earlier);
+            .filter(|&index| index != self.last as usize);
+        self.document.shadowed.borrow_mut().extend(earlier);
     }
 
     /// The last value's field `key`.
@@ -125,8 +157,8 @@ impl<'a> Field<'a> {
         if !self.is_set() {
             return b"";
         }
-        let word = self.last.word();
-        if self.first == self.last.index && !word.is_empty() {
+        let word = self.at(self.last).word();
+        if self.first == self.last && !word.is_empty() {
             word
         } else {
             b"?"

@@ -11,6 +11,8 @@ const RESPELLED: u64 = 1 << 4;
 /// No keyword is longer than this, even with each letter written as a `\u` escape.
 const LONGEST_KEYWORD: usize = 6 * 64;
 
+const NOT_UTF8: &str = "the text is not UTF-8";
+
 pub struct Json<'a> {
     bytes: &'a [u8],
     /// Short strings that spell ASCII with `\u` escapes, decoded, so that they match keywords.
@@ -78,9 +80,6 @@ impl<'a> Json<'a> {
             respelled: Vec::new(),
             tape: Tape::empty(),
         };
-        if let Err(error) = simdutf8::compat::from_utf8(bytes) {
-            return Err(json.malformed(error.valid_up_to(), "the text is not UTF-8"));
-        }
         let end = json.value(0, 0, 0)?;
         match json.token(end) {
             (end, _) if end == bytes.len() => Ok(json),
@@ -185,10 +184,10 @@ impl<'a> Json<'a> {
     }
 
     fn long_string(&mut self, start: usize) -> Result<(u64, usize)> {
-        let (mut at, mut escaped, mut spells_ascii) = (start, false, false);
+        let (mut at, mut escaped, mut wide, mut spells_ascii) = (start, false, false, false);
         loop {
-            let (len, escapes) = simd::string_run(&self.bytes[at..]);
-            (at, escaped) = (at + len, escaped | escapes);
+            let run = simd::string_run(&self.bytes[at..]);
+            (at, escaped, wide) = (at + run.len, escaped | run.escapes, wide | run.wide);
             if self.bytes.get(at) == Some(&b'"') {
                 break;
             }
@@ -206,6 +205,9 @@ impl<'a> Json<'a> {
                 return Err(self.malformed(at, what));
             }
         }
+        if wide && let Err(error) = simdutf8::compat::from_utf8(&self.bytes[start..at]) {
+            return Err(self.malformed(start + error.valid_up_to(), NOT_UTF8));
+        }
         if spells_ascii && at - start <= LONGEST_KEYWORD {
             let from = self.respelled.len();
             Text::Escaped(&self.bytes[start..at]).append_to(&mut self.respelled);
@@ -216,10 +218,11 @@ impl<'a> Json<'a> {
 
     #[cold]
     fn malformed(&self, at: usize, what: &str) -> Error {
-        let what = if at < self.bytes.len() {
-            what
-        } else {
-            "it ends too soon"
+        let next = self.bytes[at..].iter().take(4).copied().collect::<Vec<_>>();
+        let what = match str::from_utf8(&next) {
+            Ok("") => "it ends too soon",
+            Err(error) if error.valid_up_to() == 0 => NOT_UTF8,
+            _ => what,
         };
         let before = &self.bytes[..at];
         let line = memchr::memchr_iter(b'\n', before).count() + 1;
