@@ -8,6 +8,7 @@ use crate::error::{Fault, Result};
 use crate::family::{Amounts, Framed};
 use crate::guard::Fit;
 use crate::method::{Chars, Method, Tally, Totals, Wire};
+use crate::scratch::Scratch;
 use crate::source::{Text, Value};
 use crate::target::Target;
 use crate::{text, wire};
@@ -228,6 +229,15 @@ struct Watched<'a, F> {
 
 impl<F: FnMut(&Part, &dyn Tally)> Sink for Watched<'_, F> {
     fn take(&mut self, part: &Part) -> Result<Option<&'static str>> {
+        // Both may read a text, so it is decoded once.
+        if let Part::Text(text) = *part
+            && !matches!(text, Text::Utf8(_))
+            && text.storage().0.len() <= Text::BLOCK
+        {
+            let mut utf8 = Scratch::take();
+            text.append_to(&mut utf8);
+            return self.take(&Part::Text(Text::Utf8(&utf8)));
+        }
         (self.before)(part, self.tally);
         self.tally.take(part)
     }

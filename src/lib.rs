@@ -9,6 +9,7 @@ pub mod guard;
 pub mod media;
 pub mod method;
 pub mod models;
+mod once;
 mod scratch;
 mod simd;
 pub mod source;

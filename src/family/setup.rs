@@ -5,7 +5,7 @@ use super::{Feature, Framed, data, hosted};
 use crate::api::{Choice, Format, Setting, Tool};
 use crate::error::Result;
 use crate::method::Section;
-use crate::source::Text;
+use crate::source::{Text, Value};
 
 const TANGLED: &str = "the schemas' references expand too far to be followed to the end";
 
@@ -22,7 +22,8 @@ pub struct Setup {
     has_tools: bool,
     /// A system message is charged to hold the tools or the schema.
     pub has_header: bool,
-    effort: Effort,
+    /// The [`Effort`] spent so far.
+    effort: u64,
 }
 
 impl Setup {
@@ -85,7 +86,11 @@ impl Framed<'_> {
         let style = self.profile.rule.family.output_schema;
         self.header();
         self.ledger.frame(Feature::Schema);
-        self.page(Feature::SchemaText, |page| {
+        let describe = |out: &mut Vec<u8>| {
+            out.extend([0, style as u8]);
+            describe([format.name, format.description], Some(format.schema), out);
+        };
+        self.page(Feature::SchemaText, describe, |page| {
             page.line(format.name);
             page.line(format.description);
             match format.schema.as_text() {
@@ -134,22 +139,52 @@ impl Framed<'_> {
             Feature::DeferredText => self.ledger.count(Section::Tools, Feature::Deferred, 1),
             _ => {}
         }
-        self.page(feature, |page| page.tools(style, tools))
+        let described = tools.clone();
+        let describe = |out: &mut Vec<u8>| {
+            out.extend([1, style as u8]);
+            described.for_each(|tool| describe([tool.name, tool.description], tool.schema, out));
+        };
+        self.page(feature, describe, |page| page.tools(style, tools))
     }
 
-    /// Counts what `write` writes as `feature`.
-    fn page(&mut self, feature: Feature, write: impl FnOnce(&mut Page)) -> Doubt {
-        let mut page = Page::new(&mut self.setup.effort);
-        write(&mut page);
-        self.ledger.text(
-            Section::Tools,
-            feature,
-            self.counter.units(Text::Utf8(&page.text))?,
-        );
-        for (mark, times) in Page::MARKS.into_iter().zip(page.marks) {
-            self.ledger.count(Section::Tools, mark, times);
+    /// Counts what `write` writes as `feature`, unless the memo has the count of what `describe`
+    /// says that it would write.
+    fn page(
+        &mut self,
+        feature: Feature,
+        describe: impl FnOnce(&mut Vec<u8>),
+        write: impl FnOnce(&mut Page),
+    ) -> Doubt {
+        let (counter, before) = (self.counter, self.setup.effort);
+        let describe = |out: &mut Vec<u8>| {
+            out.extend(before.to_le_bytes());
+            describe(out);
+        };
+        let [units, spent, marks @ ..] = counter.remember(describe, || {
+            let mut page = Page::new(Effort::after(before));
+            write(&mut page);
+            let [a, b, c, d, e] = page.marks;
+            Ok([
+                counter.units(Text::Utf8(&page.text))?,
+                page.effort.spent(),
+                a,
+                b,
+                c,
+                d,
+                e,
+            ])
+        })?;
+        self.ledger.text(Section::Tools, feature, units);
+        for (mark, times) in Page::MARKS.into_iter().zip(marks) {
+            self.ledger.count(Section::Tools, mark, times as i64);
         }
-        drop(page);
-        Ok(self.setup.effort.is_spent().then_some(TANGLED))
+        self.setup.effort = spent;
+        Ok(Effort::after(spent).is_spent().then_some(TANGLED))
     }
+}
+
+fn describe(texts: [Text; 2], schema: Option<Value>, out: &mut Vec<u8>) {
+    texts.into_iter().for_each(|text| text.describe(out));
+    out.push(schema.is_some().into());
+    schema.into_iter().for_each(|schema| schema.describe(out));
 }

@@ -13,7 +13,7 @@ use crate::error::{Fault, MAX_BYTES, Result};
 use crate::estimate::Request;
 use crate::method::Method;
 use crate::source::{Document, Json, Kind, Text};
-use crate::wire;
+use crate::{text, wire};
 
 /// Other threads run during work on this many bytes or more, about 100 microseconds' worth. Taking
 /// the interpreter back from a busy thread costs more than shorter work would.
@@ -66,15 +66,14 @@ impl<'a> Options<'a> {
         work: impl Fn(&Request) -> Result<R> + Sync,
     ) -> PyResult<R> {
         let py = request.py();
-        let read = |document: Document| {
-            work(&Request::new(
-                document.root(),
-                self.model,
-                self.api,
-                self.bills,
-            )?)
+        let read = |document: Document, bytes| {
+            let request = Request::new(document.root(), self.model, self.api, self.bills)?;
+            if matches!(self.method, Method::Auto | Method::Fast) {
+                text::prepare(request.target.profile.table, bytes);
+            }
+            work(&request)
         };
-        let raw = |bytes: &[u8]| read(Json::parse(bytes)?.document());
+        let raw = |bytes: &[u8]| read(Json::parse(bytes)?.document(), bytes.len());
         if !request.is_instance_of::<PyDict>() && !request.is_instance_of::<PyList>() {
             if let Ok(bytes) = request.cast::<PyBytes>() {
                 let bytes = bytes.as_bytes();
@@ -112,7 +111,7 @@ impl<'a> Options<'a> {
             if !matches!(objects.document().root().kind(), Kind::Object | Kind::Array) {
                 return Ok(None);
             }
-            detached_if_long(py, bytes, self.method, || read(objects.document())).map(Some)
+            detached_if_long(py, bytes, self.method, || read(objects.document(), bytes)).map(Some)
         });
         read?.ok_or_else(|| {
             wrong_type(

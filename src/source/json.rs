@@ -1,7 +1,7 @@
 //! Raw JSON, checked and laid out on a tape without copying a string.
 
 use super::decode::unit_escape;
-use super::{Document, Kind, Number, Store, Tape, Text};
+use super::{Document, Kind, Number, Store, Tape, Text, tape};
 use crate::error::{Error, Fault, MAX_BYTES, MAX_DEPTH, Result, Step};
 use crate::simd;
 
@@ -25,13 +25,15 @@ fn span(start: usize, end: usize) -> u64 {
     (start as u64) << 34 | ((end - start) as u64) << 5
 }
 
+#[inline(always)]
+fn start(handle: u64) -> usize {
+    (handle >> 34) as usize
+}
+
 impl Store for Json<'_> {
     #[inline]
     fn text(&self, handle: u64) -> Text<'_> {
-        let (start, len) = (
-            (handle >> 34) as usize,
-            (handle >> 5) as usize & ((1 << 29) - 1),
-        );
+        let (start, len) = (start(handle), (handle >> 5) as usize & ((1 << 29) - 1));
         let bytes = if handle & RESPELLED == 0 {
             self.bytes
         } else {
@@ -43,6 +45,20 @@ impl Store for Json<'_> {
         } else {
             Text::Escaped(bytes)
         }
+    }
+
+    /// A container's own text, up to its last value: only closing brackets follow that.
+    fn describe(&self, nodes: &[[u64; 2]], index: usize, out: &mut Vec<u8>) {
+        let &[[_, first], .., [_, last]] = nodes else {
+            return tape::describe_each(self, nodes, index, out);
+        };
+        let end = match Kind::of(last) {
+            Kind::Array | Kind::Object => start(last) + 1,
+            _ if last & RESPELLED == 0 => start(last) + self.bytes(last).len(),
+            _ => return tape::describe_each(self, nodes, index, out),
+        };
+        out.push(u8::MAX);
+        Text::Escaped(&self.bytes[start(first)..end]).describe(out);
     }
 
     fn bytes(&self, handle: u64) -> &[u8] {
@@ -119,7 +135,7 @@ impl<'a> Json<'a> {
     }
 
     fn object(&mut self, mut at: usize, key: u64, depth: usize) -> Result<usize> {
-        let index = self.tape.push(key, Kind::Object, 0)?;
+        let index = self.tape.push(key, Kind::Object, span(at - 1, at - 1))?;
         let mut next = self.token(at);
         if next.1 != b'}' {
             loop {
@@ -146,7 +162,7 @@ impl<'a> Json<'a> {
     }
 
     fn array(&mut self, at: usize, key: u64, depth: usize) -> Result<usize> {
-        let index = self.tape.push(key, Kind::Array, 0)?;
+        let index = self.tape.push(key, Kind::Array, span(at - 1, at - 1))?;
         let mut next = self.token(at);
         if next.1 != b']' {
             for item in 0.. {

@@ -35,10 +35,51 @@ pub trait Store: Sync {
     }
     fn bytes(&self, handle: u64) -> &[u8];
     fn number(&self, handle: u64) -> Number;
+
+    /// Appends bytes that no other value would, for the one whose `nodes` begin at `index`.
+    fn describe(&self, nodes: &[[u64; 2]], index: usize, out: &mut Vec<u8>) {
+        describe_each(self, nodes, index, out);
+    }
+}
+
+pub(super) fn describe_each(
+    store: &(impl Store + ?Sized),
+    nodes: &[[u64; 2]],
+    index: usize,
+    out: &mut Vec<u8>,
+) {
+    for &[key, value] in nodes {
+        let (kind, handle) = (Kind::of(value), value & !7);
+        out.push(kind as u8 | u8::from(key != 0) << 3);
+        if key != 0 {
+            store.text(key).describe(out);
+        }
+        match kind {
+            Kind::Null | Kind::False | Kind::True => {}
+            Kind::Text => store.text(handle).describe(out),
+            Kind::Bytes => Text::Utf8(store.bytes(handle)).describe(out),
+            Kind::Array | Kind::Object => out.extend(((end(value) - index) as u32).to_le_bytes()),
+            Kind::Number => {
+                let (form, bits) = match store.number(handle) {
+                    Number::Int(int) => (0, int),
+                    Number::Float(float) => (1, float.to_bits().into()),
+                    Number::Huge(len) => (2, len as i128),
+                };
+                out.push(form);
+                out.extend(bits.to_le_bytes());
+            }
+        }
+    }
+}
+
+/// The index after a container's last descendant.
+#[inline(always)]
+pub(super) fn end(container: u64) -> usize {
+    container as u32 as usize >> 3
 }
 
 /// Each node is a key's handle (0 for none), then a handle with the kind in its low bits. A
-/// container's handle is the index of the node after its last descendant.
+/// container's handle has [`end`] in its low half, and leaves the high half to the source.
 pub struct Tape(Scratch<[u64; 2]>);
 
 impl Tape {
@@ -65,7 +106,7 @@ impl Tape {
         grown.map_err(|_| Fault::too_large("the request has more values than memory can hold"))
     }
 
-    /// Ends the container at `index`, which was pushed with a handle of 0.
+    /// Ends the container at `index`, whose handle has a low half of 0.
     #[inline(always)]
     pub fn close(&mut self, index: usize) {
         self.0[index][1] |= (self.0.len() as u64) << 3;

@@ -50,6 +50,14 @@ impl<'a> Text<'a> {
         }
     }
 
+    /// Appends bytes that no other text would, without decoding this one.
+    #[inline(always)]
+    pub fn describe(self, out: &mut Vec<u8>) {
+        let (stored, form) = self.storage();
+        out.extend(((stored.len() as u32) << 3 | u32::from(form)).to_le_bytes());
+        out.extend_from_slice(stored);
+    }
+
     #[inline]
     pub fn is_empty(self) -> bool {
         self.storage().0.is_empty()

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use super::{Kind, Number, Store, Tape, Text};
+use super::{Kind, Number, Store, Tape, Text, tape};
 use crate::error::{Error, Fault, Result, Step};
 use crate::scratch::Scratch;
 
@@ -56,7 +56,7 @@ impl<'a> Value<'a> {
     fn end(self) -> usize {
         let [_, value] = self.node();
         if value & 6 == 6 {
-            (value >> 3) as usize
+            tape::end(value)
         } else {
             self.index + 1
         }
@@ -109,6 +109,13 @@ impl<'a> Value<'a> {
         } else {
             b""
         }
+    }
+
+    /// Appends bytes that no other value would, far more quickly than writing it as JSON. The same
+    /// value in another form or key order gives other bytes.
+    pub fn describe(self, out: &mut Vec<u8>) {
+        let nodes = &self.document.nodes[self.index..self.end()];
+        self.document.store.describe(nodes, self.index, out);
     }
 
     /// The items of a list or the members of an object; nothing for other values.

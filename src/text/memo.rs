@@ -7,14 +7,20 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use twox_hash::XxHash3_128;
 
+use crate::error::Result;
+use crate::{once, simd};
+
 const VALUE_BITS: u32 = 40;
-const SHARED_ENTRIES: usize = 16 << 10;
+/// The bits of a key that may choose its line.
+pub const LINE_BITS: u128 = 0xFF_FFFF << 64;
+/// The entries in a line.
+pub const WAYS: usize = 4;
 
 /// Callers choose the text, so the hash is keyed at random in each process.
 #[inline]
 pub fn hash(bytes: &[u8]) -> u128 {
     static SECRET: OnceLock<[u8; 192]> = OnceLock::new();
-    let secret = once(&SECRET, || {
+    let secret = once::made(&SECRET, || {
         let mut secret = [0; 192];
         getrandom::fill(&mut secret).expect("the system gives random bytes");
         secret
@@ -22,39 +28,52 @@ pub fn hash(bytes: &[u8]) -> u128 {
     XxHash3_128::oneshot_with_secret(secret, bytes).expect("the secret is long enough")
 }
 
-/// The process's memo of long strings.
+/// One of a series of keys whose lines lie side by side.
 #[inline]
-pub fn shared() -> &'static Memo {
-    static SHARED: OnceLock<Memo> = OnceLock::new();
-    once(&SHARED, || Memo::new(SHARED_ENTRIES))
+pub fn nth(key: u128, index: usize) -> u128 {
+    key ^ (index as u128) << 64 ^ (index as u128) << 16
 }
 
-/// Threads race to make the value instead of waiting, which a forked child would do for ever.
-#[inline]
-fn once<T>(cell: &OnceLock<T>, make: fn() -> T) -> &T {
-    cell.get().unwrap_or_else(|| {
-        let made = make();
-        cell.get_or_init(|| made)
-    })
-}
-
-/// Four entries, newest first. An entry's first word is 24 bits of the key above the value; its
+/// Entries, newest first. An entry's first word is 24 bits of the key above the value; its
 /// second is the first XOR 64 more bits of the key, so a half-written entry matches no key.
 #[derive(Default)]
 #[repr(align(64))]
-struct Line([[AtomicU64; 2]; 4]);
+struct Line([[AtomicU64; 2]; WAYS]);
 
 pub struct Memo(Box<[Line]>);
 
 impl Memo {
     /// `entries` is a power of two.
     pub fn new(entries: usize) -> Self {
-        Memo((0..entries / 4).map(|_| Line::default()).collect())
+        Memo((0..entries / WAYS).map(|_| Line::default()).collect())
     }
 
     #[inline]
-    fn line(&self, key: u128) -> &[[AtomicU64; 2]; 4] {
+    fn line(&self, key: u128) -> &[[AtomicU64; 2]; WAYS] {
         &self.0[(key >> 64) as usize & (self.0.len() - 1)].0
+    }
+
+    #[inline]
+    pub fn prefetch(&self, key: u128) {
+        simd::prefetch(self.line(key));
+    }
+
+    /// The values under `key` and the keys after it, made and kept if any is missing.
+    #[inline]
+    pub fn get_or_make<const N: usize>(
+        &self,
+        key: u128,
+        make: impl FnOnce() -> Result<[u64; N]>,
+    ) -> Result<[u64; N]> {
+        let found: [_; N] = std::array::from_fn(|index| self.get(nth(key, index)));
+        if found.iter().all(Option::is_some) {
+            return Ok(found.map(Option::unwrap_or_default));
+        }
+        let values = make()?;
+        for (index, value) in values.into_iter().enumerate() {
+            self.put(nth(key, index), value);
+        }
+        Ok(values)
     }
 
     #[inline]

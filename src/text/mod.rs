@@ -3,18 +3,17 @@
 pub mod exact;
 pub mod fast;
 pub mod memo;
+mod recall;
 
 use std::sync::Arc;
 
 use crate::error::{Fault, Result};
+use crate::scratch::Scratch;
 use crate::source::Text;
 use exact::Vocabulary;
 use fast::Table;
 pub use fast::UNIT;
-
-// Below these sizes, in stored bytes, counting is about as quick as a look in the memo.
-const FAST_MEMO_FROM: usize = 1024;
-const EXACT_MEMO_FROM: usize = 64;
+pub use recall::prepare;
 
 /// A vocabulary that the caller supplies.
 pub trait Tokenizer: Send + Sync {
@@ -39,7 +38,7 @@ impl Counter<'_> {
     pub fn units(self, text: Text) -> Result<u64> {
         match (self, text) {
             (_, Text::Utf8([])) => Ok(0),
-            (Counter::Fast(table), Text::Utf8(bytes)) if bytes.len() < FAST_MEMO_FROM => {
+            (Counter::Fast(table), Text::Utf8(bytes)) if bytes.len() < recall::SHORTEST => {
                 Ok(table.cost(bytes))
             }
             _ => self.remembered(text),
@@ -48,17 +47,47 @@ impl Counter<'_> {
 
     fn remembered(self, text: Text) -> Result<u64> {
         let (stored, form) = text.storage();
-        let counter = match self {
-            Counter::Fast(table) if stored.len() >= FAST_MEMO_FROM => table as u8,
-            Counter::Exact(vocabulary) if stored.len() >= EXACT_MEMO_FROM => 128 + vocabulary as u8,
-            _ => return self.counted(text),
+        let key = match self {
+            _ if stored.len() < recall::SHORTEST => None,
+            Counter::Fast(_) => recall::fast_key(stored),
+            Counter::Exact(_) => Some(memo::hash(stored)),
+            Counter::Custom(_) => None,
         };
-        let key = memo::hash(stored) ^ u128::from(u16::from_le_bytes([form, counter]));
-        let memo = memo::shared();
-        memo.get(key).map_or_else(
-            || self.counted(text).inspect(|&units| memo.put(key, units)),
-            Ok,
-        )
+        match key {
+            Some(key) => self
+                .recalled(key, form, || Ok([self.counted(text)?]))
+                .map(|[units]| units),
+            None => self.counted(text),
+        }
+    }
+
+    /// The figures that `count` gives, which depend only on this counter and on what `describe`
+    /// writes.
+    pub fn remember<const N: usize>(
+        self,
+        describe: impl FnOnce(&mut Vec<u8>),
+        count: impl FnOnce() -> Result<[u64; N]>,
+    ) -> Result<[u64; N]> {
+        let mut description = Scratch::take();
+        describe(&mut description);
+        let key = memo::hash(&description);
+        drop(description);
+        self.recalled(key, u8::MAX, count)
+    }
+
+    #[inline]
+    fn recalled<const N: usize>(
+        self,
+        key: u128,
+        form: u8,
+        count: impl FnOnce() -> Result<[u64; N]>,
+    ) -> Result<[u64; N]> {
+        let counter = match self {
+            Counter::Fast(table) => table as u8,
+            Counter::Exact(vocabulary) => 128 + vocabulary as u8,
+            Counter::Custom(_) => return count(),
+        };
+        recall::shared().get_or_make(key ^ u128::from(u16::from_le_bytes([form, counter])), count)
     }
 
     fn counted(self, text: Text) -> Result<u64> {

@@ -5,7 +5,7 @@ use crate::api::Tool;
 use crate::source::{Kind, Value};
 use crate::wire::{self, Output};
 
-impl Page<'_> {
+impl Page {
     pub(super) fn tool_json(&mut self, style: Style, tool: &Tool) {
         self.put("{\"description\": ");
         self.text.string(tool.description);

@@ -38,16 +38,16 @@ pub enum Style {
 }
 
 /// What has been written.
-pub struct Page<'e> {
+pub struct Page {
     pub text: Scratch<u8>,
     /// How often each of [`Page::MARKS`] was met.
-    pub marks: [i64; 5],
+    pub marks: [u64; 5],
     /// The number of comment lines so far.
     comments: usize,
-    effort: &'e mut Effort,
+    pub effort: Effort,
 }
 
-impl<'e> Page<'e> {
+impl Page {
     pub const MARKS: [Feature; 5] = [
         Feature::Property,
         Feature::Description,
@@ -56,7 +56,7 @@ impl<'e> Page<'e> {
         Feature::Object,
     ];
 
-    pub fn new(effort: &'e mut Effort) -> Self {
+    pub fn new(effort: Effort) -> Self {
         Page {
             text: Scratch::take(),
             marks: [0; 5],
@@ -125,11 +125,11 @@ impl<'e> Page<'e> {
         write: fn(&mut Self, &mut Refs<'a>, Value<'a>),
     ) {
         let name = reference.as_text().unwrap_or(Text::EMPTY);
-        let Some(target) = refs.enter(name, self.effort, self.text.len()) else {
+        let Some(target) = refs.enter(name, &mut self.effort, self.text.len()) else {
             return self.json(Style::Terse, reference);
         };
         write(self, refs, target);
-        refs.leave(self.effort, self.text.len());
+        refs.leave(&mut self.effort, self.text.len());
     }
 
     /// Writes the definitions that no reference led to.

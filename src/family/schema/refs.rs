@@ -14,7 +14,6 @@ const STEP: usize = 16;
 const DEEPEST: usize = 64;
 
 /// The work that a request has put into following references.
-#[derive(Default)]
 pub struct Effort {
     spent: usize,
     /// The length of the page when its bytes were last charged, while a reference is open.
@@ -22,6 +21,17 @@ pub struct Effort {
 }
 
 impl Effort {
+    pub fn after(spent: u64) -> Self {
+        Effort {
+            spent: spent as usize,
+            charged: None,
+        }
+    }
+
+    pub fn spent(&self) -> u64 {
+        self.spent as u64
+    }
+
     /// Charges for visiting values, if a reference led to them.
     #[inline]
     pub fn spend(&mut self, values: usize) {

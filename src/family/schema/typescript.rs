@@ -28,7 +28,7 @@ const LONGEST_LINE: usize = 4096;
 /// JSON Schema has this many.
 const TYPES: usize = 7;
 
-impl Page<'_> {
+impl Page {
     pub(super) fn namespace<'a>(&mut self, tools: impl Iterator<Item = &'a Tool<'a>>) {
         self.put("namespace functions {\n\n");
         for tool in tools {

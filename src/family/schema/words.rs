@@ -7,7 +7,7 @@ use super::{Feature, Page, Style};
 use crate::api::Tool;
 use crate::source::{Kind, Text, Value};
 
-impl Page<'_> {
+impl Page {
     pub(super) fn tool_words(&mut self, tool: &Tool) {
         self.line(tool.name);
         self.marked(Feature::Description, tool.description);

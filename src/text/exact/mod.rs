@@ -56,10 +56,6 @@ impl Vocabulary {
             Self::O200k => (&O200K, include_bytes!("../../../data/vocab/o200k.bin")),
             Self::Cl100k => (&CL100K, include_bytes!("../../../data/vocab/cl100k.bin")),
         };
-        // Threads race to build rather than wait: a forked child would wait for ever.
-        cell.get().unwrap_or_else(|| {
-            let tables = Tables::new(merges);
-            cell.get_or_init(|| tables)
-        })
+        crate::once::made(cell, || Tables::new(merges))
     }
 }

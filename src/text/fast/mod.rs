@@ -75,6 +75,16 @@ impl Table {
         (fitted.max(floor) as u64).max(UNIT * words.max(1))
     }
 
+    /// Brings the weights of ASCII text into the cache.
+    pub fn prefetch(self) {
+        self.weights()
+            .grams
+            .0
+            .iter()
+            .step_by(32)
+            .for_each(crate::simd::prefetch);
+    }
+
     #[inline]
     fn weights(self) -> &'static Weights {
         static LOADED: [OnceLock<Weights>; FILES.len()] = [const { OnceLock::new() }; FILES.len()];
