@@ -3,7 +3,7 @@
 use crate::error::Result;
 use crate::scratch::Scratch;
 use crate::source::{Json, Kind, Text, Value};
-use crate::text::Counter;
+use crate::text::{self, Counter, UNIT};
 use crate::wire;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,6 +48,13 @@ impl Notation {
         }?;
         Ok(data)
     }
+}
+
+/// A string that is tokenised alone is a whole number of tokens. A table's figure for a single word
+/// can only err upwards, so its fractions would add up over many keys and names.
+#[inline]
+pub fn whole(units: u64) -> u64 {
+    UNIT * text::tokens(units)
 }
 
 /// Shows `read` the object that `text` spells in JSON, if it spells one.
@@ -102,7 +109,7 @@ impl Data {
     }
 
     fn text(&mut self, text: Text, counter: Counter) -> Result<()> {
-        self.units += counter.units(text)?;
+        self.units += whole(counter.units(text)?);
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! The messages: their headers, content, calls, results and reasoning.
 
-use super::data::Data;
+use super::data::{Data, whole};
 use super::ledger::Ledger;
 use super::{Feature, Framed};
 use crate::api::{Role, Setting};
@@ -206,7 +206,7 @@ impl Framed<'_> {
             _ => {}
         }
         self.ledger.frame(Feature::Call);
-        self.text(Section::Messages, Feature::CalleeText, name)?;
+        self.name(Feature::CalleeText, name)?;
         if let Some(arguments) = arguments {
             let data = self
                 .profile
@@ -227,7 +227,14 @@ impl Framed<'_> {
         }
         self.turns.calls = 0;
         self.ledger.frame(Feature::Result);
-        self.text(Section::Messages, Feature::AnswererText, name)
+        self.name(Feature::AnswererText, name)
+    }
+
+    #[inline]
+    fn name(&mut self, feature: Feature, name: Text) -> Result<()> {
+        self.ledger
+            .text(Section::Messages, feature, whole(self.counter.units(name)?));
+        Ok(())
     }
 
     pub(super) fn thought(&mut self, text: Text) -> Result<()> {
