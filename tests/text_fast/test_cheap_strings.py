@@ -68,7 +68,7 @@ def test_random_text(ratio, name, spaces):
 def test_runs_of_one_character(ratio):
     chars = span(0, 0x31FF) + span(0x4E00, 0xD7A3)[::7] + span(0x1F300, 0x1FAFF)
     worst = max(chars, key=lambda char: ratio(char * 120))
-    assert ratio(worst * 120) <= 4, hex(ord(worst))
+    assert ratio(worst * 120) <= 2.5, hex(ord(worst))
 
 
 def test_every_repeated_ascii_pair(ratio):
