@@ -103,6 +103,7 @@ WORDS_ALONE = {
     **{"Object": 0, "Round": 0, "Call": 0, "Result": 0, "Argument": 0, "Quoted": 0, "Thought": 0},
 }
 BARE: dict[str, float] = {"Request": 0, "Message": 0, **WORDS_ALONE}
+NO_PUNCTUATION = frozenset({"Round", "Parallel", "Call", "Argument", "Quoted"})
 #: OpenRouter mostly routes to Vertex, and at times to Google's own API.
 EITHER_HOST = {"Tool": 25.0, "Property": 12.0, "Call": 24.0, "Argument": 4.0, "Object": 35.0}
 
@@ -179,16 +180,16 @@ PROFILES = [
             pinned=frozenset({"Request", "Header", "Message", "System", "Assistant", "Repeat",
                               "Schema", "Thinking", "NoThinking", "OldThought"})),
     Profile("gemini-2.5@vertex", "gemini-2.5", {**BARE, "SealedText": 1, "OldThoughtText": 0},
-            {"OldThoughtText": 1, "SealedText": 0.5, "OldSealedText": 1}),
+            {"OldThoughtText": 1, "SealedText": 0.5, "OldSealedText": 1}, NO_PUNCTUATION),
     Profile("gemini-2.5@openrouter", "gemini-2.5@vertex", margins=EITHER_HOST),
-    Profile("gemini-2", "gemini-2.5", BARE),
+    Profile("gemini-2", "gemini-2.5", BARE, pinned=NO_PUNCTUATION),
     Profile("gemini-3", "gemini-2.5",
             {"Tool": 10, "Description": 5, "Type": 5, "Property": 2, "Entry": 3, "Object": 5,
              "Argument": 1.5, "Quoted": 2.5, "SealedText": 1.15, "ResultFileText": 1.12},
             {"SealedText": 0.3}),
     Profile("gemini-3@vertex", "gemini-3",
             {**BARE, "SchemaText": 1.1, "SealedText": 0, "OldThoughtText": 0, "ResultFileText": 0},
-            {"OldThoughtText": 1, "Tool": 8, "SealedText": 1.3}),
+            {"OldThoughtText": 1, "Tool": 8, "SealedText": 1.3}, NO_PUNCTUATION),
     Profile("gemini-3@openrouter", "gemini-3@vertex", margins=EITHER_HOST),
     Profile("gemini-3.1", "gemini-3"),
     Profile("gemini-3.1@vertex", "gemini-3@vertex", {"SealedText": 1.15}, {"SealedText": 0.3}),
