@@ -10,15 +10,19 @@ use crate::source::{Kind, Text, Value, pick};
 use crate::wire::{self, Output};
 
 /// A string, a block, or a list of those.
-#[inline]
+#[inline(always)]
 pub fn content(reader: &mut Reader, content: Value) -> Result<()> {
     match content.as_text() {
         Some(text) => reader.emit(content, Part::Text(text)),
-        None if content.kind() == Kind::Array => {
-            content.children().try_for_each(|each| block(reader, each))
-        }
-        None if content.get(b"type").is_set() => block(reader, content),
-        None => Err(content.expected("a string or a list of blocks")),
+        None => blocks(reader, content),
+    }
+}
+
+fn blocks(reader: &mut Reader, content: Value) -> Result<()> {
+    match content.kind() {
+        Kind::Array => content.children().try_for_each(|each| block(reader, each)),
+        _ if content.get(b"type").is_set() => block(reader, content),
+        _ => Err(content.expected("a string or a list of blocks")),
     }
 }
 

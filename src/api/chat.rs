@@ -131,6 +131,7 @@ fn author(reader: &mut Reader, name: Field) -> Result<()> {
         .try_for_each(|name| reader.emit(name, Part::Name(name.text()?)))
 }
 
+#[inline(never)]
 fn call(reader: &mut Reader, call: Value) -> Result<()> {
     let [id, function, custom] = pick!(call, b"id", b"function", b"custom");
     if !function.is_set() && !custom.is_set() {
@@ -155,6 +156,7 @@ fn invocation(reader: &mut Reader, id: Text, function: Value) -> Result<()> {
     )
 }
 
+#[inline(never)]
 fn rare_fields<'a>(reader: &mut Reader<'a, '_>, message: Value<'a>) -> Result<()> {
     let [
         function,

@@ -18,7 +18,7 @@ impl Api {
     pub fn detect(request: Value, usual: Api) -> Result<Api> {
         let signs = match request.kind() {
             Kind::Array => in_messages(request),
-            Kind::Object => in_body(request)?,
+            Kind::Object => in_body(request, usual)?,
             _ => return Err(request.expected("a request or a list of messages")),
         };
         // A mixed body is one that a gateway translates, and those are sent as Chat.
@@ -36,11 +36,11 @@ impl Api {
     }
 }
 
-fn in_body(body: Value) -> Result<Signs> {
-    let (mut lists, mut signs, mut stored) = (0, 0, 0);
+fn in_body(body: Value, usual: Api) -> Result<Signs> {
+    let (mut lists, mut signs, mut stored, mut nested) = (0, 0, 0, false);
     for member in body.members() {
         match member.keyword() {
-            b"messages" => lists |= CHAT,
+            b"messages" => (lists, nested) = (lists | CHAT, nested || member.holds_list()),
             b"input" => lists |= RESPONSES,
             b"contents" | b"generateContentRequest" | b"generate_content_request" => {
                 lists |= GEMINI
@@ -84,11 +84,11 @@ fn in_body(body: Value) -> Result<Signs> {
         }
         0 => Ok(stored),
         RESPONSES | GEMINI => Ok(lists),
-        CHAT if signs == 0 => Ok(body
-            .get(b"messages")
-            .each()
-            .fold(0, |all, list| all | in_messages(list))
-            & !(GEMINI | RESPONSES)),
+        // Messages with no list in them can only be a sign of Chat.
+        CHAT if signs == 0 && (usual != Api::Chat || nested) => {
+            let messages = body.get(b"messages").each();
+            Ok(messages.fold(0, |all, list| all | in_messages(list)) & !(GEMINI | RESPONSES))
+        }
         CHAT => Ok(signs & !RESPONSES),
         _ => Err(body.invalid(
             "more than one of `messages`, `input` and `contents`; pass `api` to say which counts",

@@ -212,7 +212,7 @@ fn clip(metadata: Field) -> Clip {
         match value.as_number() {
             Some(Number::Int(int)) => Some(int as f64),
             Some(Number::Float(float)) => Some(float),
-            _ => str::from_utf8(value.word())
+            _ => str::from_utf8(&value.as_text()?.head(64))
                 .ok()?
                 .trim_end_matches('s')
                 .parse()

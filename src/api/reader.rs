@@ -34,6 +34,7 @@ pub(super) struct Reader<'a, 's> {
 }
 
 impl<'a, 's> Reader<'a, 's> {
+    #[inline(always)]
     pub fn new(request: Value<'a>, sink: &'s mut dyn Sink) -> Result<Self> {
         let mut reader = Reader {
             request,
@@ -51,17 +52,20 @@ impl<'a, 's> Reader<'a, 's> {
         Ok(reader)
     }
 
+    #[inline(always)]
     pub fn finish(mut self) -> Result<Reading> {
         for value in self.request.take_shadowed() {
             self.data(value)?;
         }
-        self.reading.unknown.sort_by_key(|entry| entry.0);
-        self.reading.unknown.dedup_by_key(|entry| entry.0);
+        if self.reading.unknown.len() > 1 {
+            self.reading.unknown.sort_by_key(|entry| entry.0);
+            self.reading.unknown.dedup_by_key(|entry| entry.0);
+        }
         Ok(self.reading)
     }
 
     /// Gives the sink a part that was found at `at`.
-    #[inline]
+    #[inline(always)]
     pub fn emit(&mut self, at: Value, part: Part) -> Result<()> {
         if let Some(reason) = self.sink.take(&part)? {
             self.flag(at, reason);
@@ -78,6 +82,7 @@ impl<'a, 's> Reader<'a, 's> {
         self.emit(at, Part::Unseen(why))
     }
 
+    #[inline(always)]
     pub fn unseen_fields(&mut self, field: Field, why: Unseen) -> Result<()> {
         field
             .each()
@@ -101,6 +106,7 @@ impl<'a, 's> Reader<'a, 's> {
     }
 
     /// The body's lists of messages, or the request itself if it is a bare list.
+    #[inline(always)]
     pub fn lists(
         &self,
         field: Field<'a>,
@@ -113,11 +119,13 @@ impl<'a, 's> Reader<'a, 's> {
         Ok(bare.into_iter().chain(field.each()))
     }
 
+    #[inline(always)]
     pub fn begin(&mut self, whole: Value, role: Role, label: Text) -> Result<()> {
         self.emit(whole, Part::Message { whole, role, label })
     }
 
     /// Begins a message with the role that it names.
+    #[inline(always)]
     pub fn begin_as(&mut self, whole: Value, role: Field) -> Result<Role> {
         let label = role.value().ok_or_else(|| whole.missing("role"))?.text()?;
         let role = match label.word() {
@@ -134,7 +142,7 @@ impl<'a, 's> Reader<'a, 's> {
         Ok(role)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn texts(&mut self, field: Field) -> Result<()> {
         field
             .each()
@@ -175,6 +183,7 @@ impl<'a, 's> Reader<'a, 's> {
         )
     }
 
+    #[inline(always)]
     pub fn result(&mut self, at: Value, id: Field, name: Field) -> Result<()> {
         self.emit(
             at,
@@ -186,12 +195,12 @@ impl<'a, 's> Reader<'a, 's> {
     }
 
     /// Notes an output cap. Of several, the largest holds.
-    #[inline]
+    #[inline(always)]
     pub fn cap(&mut self, field: Field) -> Result<()> {
         largest(field, &mut self.reading.output.cap)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn choices(&mut self, field: Field) -> Result<()> {
         largest(field, &mut self.reading.output.choices)
     }
@@ -208,19 +217,22 @@ fn base64_len(value: Value) -> Result<u64> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn largest(field: Field, so_far: &mut Option<u64>) -> Result<()> {
     for value in field.each() {
-        let count = match value.as_number() {
-            Some(Number::Int(int)) if int >= 0 => int.min(MAX_COUNT.into()) as u64,
-            Some(Number::Float(float)) if float >= 0.0 && float.fract() == 0.0 => {
-                (float as u64).min(MAX_COUNT)
-            }
-            Some(Number::Huge(_)) => MAX_COUNT,
-            Some(_) => return Err(value.invalid("expected a whole number, 0 or more")),
-            None => return Err(value.expected("a whole number")),
-        };
-        *so_far = (*so_far).max(Some(count));
+        *so_far = (*so_far).max(Some(count(value)?));
     }
     Ok(())
+}
+
+fn count(value: Value) -> Result<u64> {
+    Ok(match value.as_number() {
+        Some(Number::Int(int)) if int >= 0 => int.min(MAX_COUNT.into()) as u64,
+        Some(Number::Float(float)) if float >= 0.0 && float.fract() == 0.0 => {
+            (float as u64).min(MAX_COUNT)
+        }
+        Some(Number::Huge(_)) => MAX_COUNT,
+        Some(_) => return Err(value.invalid("expected a whole number, 0 or more")),
+        None => return Err(value.expected("a whole number")),
+    })
 }

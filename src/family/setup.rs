@@ -77,7 +77,7 @@ impl Framed<'_> {
     }
 
     pub(super) fn hosted(&mut self, kind: Text) {
-        let (tokens, upper) = hosted::allowance(self.profile.family, kind.word());
+        let (tokens, upper) = hosted::allowance(self.profile.family, &kind.head(64));
         self.preamble();
         self.ledger.allow(Section::Tools, tokens, upper);
     }

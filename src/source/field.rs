@@ -145,20 +145,20 @@ impl<'a> Field<'a> {
     }
 
     /// The last value, which must be a string; empty when there is none.
-    #[inline]
+    #[inline(always)]
     pub fn text(self) -> Result<Text<'a>> {
         self.value().map_or(Ok(Text::EMPTY), Value::text)
     }
 
-    /// The keyword that says how to read the object. One that is repeated says nothing, and gives
-    /// `?`; one that is missing gives the empty word.
+    /// The keyword that says how to read the object; the empty word if it is missing. One that is
+    /// repeated, or could not be a keyword in every form of the request, gives `?`.
     #[inline]
     pub fn tag(self) -> &'a [u8] {
         if !self.is_set() {
             return b"";
         }
         let word = self.at(self.last).word();
-        if self.first == self.last && !word.is_empty() {
+        if self.first == self.last && Text::is_keyword(word) {
             word
         } else {
             b"?"

@@ -1,15 +1,18 @@
 //! Raw JSON, checked and laid out on a tape without copying a string.
 
+use std::ops::Range;
+
 use super::decode::unit_escape;
 use super::{Document, Kind, Number, Store, Tape, Text, tape};
 use crate::error::{Error, Fault, MAX_BYTES, MAX_DEPTH, Result, Step};
 use crate::simd;
 
-// A handle is a start and a length of 29 bits each, above these flags.
+// A handle is an end and a start of 29 bits each, above these flags. A container's has only the
+// end of its opening bracket.
 const ESCAPED: u64 = 1 << 3;
 const RESPELLED: u64 = 1 << 4;
-/// No keyword is longer than this, even with each letter written as a `\u` escape.
-const LONGEST_KEYWORD: usize = 6 * 64;
+/// With each letter written as a `\u` escape.
+const LONGEST_KEYWORD: usize = 6 * Text::LONGEST_KEYWORD;
 
 const NOT_UTF8: &str = "the text is not UTF-8";
 
@@ -22,24 +25,33 @@ pub struct Json<'a> {
 
 #[inline(always)]
 fn span(start: usize, end: usize) -> u64 {
-    (start as u64) << 34 | ((end - start) as u64) << 5
+    (end as u64) << 34 | (start as u64) << 5
 }
 
 #[inline(always)]
-fn start(handle: u64) -> usize {
-    (handle >> 34) as usize
+fn range(handle: u64) -> Range<usize> {
+    (handle >> 5) as usize & ((1 << 29) - 1)..(handle >> 34) as usize
 }
 
 impl Store for Json<'_> {
-    #[inline]
+    #[inline(always)]
+    fn word(&self, handle: u64) -> &[u8] {
+        let bytes = match handle & (ESCAPED | RESPELLED) {
+            0 => self.bytes,
+            RESPELLED => &self.respelled,
+            _ => return b"",
+        };
+        bytes.get(range(handle)).unwrap_or_default()
+    }
+
+    #[inline(always)]
     fn text(&self, handle: u64) -> Text<'_> {
-        let (start, len) = (start(handle), (handle >> 5) as usize & ((1 << 29) - 1));
         let bytes = if handle & RESPELLED == 0 {
             self.bytes
         } else {
             &self.respelled
         };
-        let bytes = &bytes[start..start + len];
+        let bytes = bytes.get(range(handle)).unwrap_or_default();
         if handle & ESCAPED == 0 {
             Text::Utf8(bytes)
         } else {
@@ -52,13 +64,11 @@ impl Store for Json<'_> {
         let &[[_, first], .., [_, last]] = nodes else {
             return tape::describe_each(self, nodes, index, out);
         };
-        let end = match Kind::of(last) {
-            Kind::Array | Kind::Object => start(last) + 1,
-            _ if last & RESPELLED == 0 => start(last) + self.bytes(last).len(),
-            _ => return tape::describe_each(self, nodes, index, out),
-        };
+        if Kind::of(last) == Kind::Text && last & RESPELLED != 0 {
+            return tape::describe_each(self, nodes, index, out);
+        }
         out.push(u8::MAX);
-        Text::Escaped(&self.bytes[start(first)..end]).describe(out);
+        Text::Escaped(&self.bytes[range(first).end - 1..range(last).end]).describe(out);
     }
 
     fn bytes(&self, handle: u64) -> &[u8] {
@@ -103,8 +113,11 @@ impl<'a> Json<'a> {
         }
     }
 
+    #[inline]
     pub fn document(&self) -> Document<'_> {
-        Document::new(&self.tape, self)
+        let mut document = Document::new(&self.tape, self);
+        document.json = Some(self);
+        document
     }
 
     /// The place and value of the first byte from `at` on that is not white space; 0 at the end.
@@ -135,7 +148,7 @@ impl<'a> Json<'a> {
     }
 
     fn object(&mut self, mut at: usize, key: u64, depth: usize) -> Result<usize> {
-        let index = self.tape.push(key, Kind::Object, span(at - 1, at - 1))?;
+        let index = self.tape.push(key, Kind::Object, span(0, at))?;
         let mut next = self.token(at);
         if next.1 != b'}' {
             loop {
@@ -162,7 +175,7 @@ impl<'a> Json<'a> {
     }
 
     fn array(&mut self, at: usize, key: u64, depth: usize) -> Result<usize> {
-        let index = self.tape.push(key, Kind::Array, span(at - 1, at - 1))?;
+        let index = self.tape.push(key, Kind::Array, span(0, at))?;
         let mut next = self.token(at);
         if next.1 != b']' {
             for item in 0.. {

@@ -72,9 +72,9 @@ fn a_repeated_key_is_read_whole_or_set_aside() {
         (a.each().count(), missing.each().count(), a.tag()),
         (3, 0, &b"?"[..])
     );
-    assert_eq!(document.root().take_shadowed().count(), 0);
+    assert_eq!(document.root().take_shadowed().len(), 0);
     assert_eq!(a.text().unwrap().word(), b"x");
-    assert_eq!(document.root().take_shadowed().count(), 2);
+    assert_eq!(document.root().take_shadowed().len(), 2);
 }
 
 #[test]

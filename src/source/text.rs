@@ -28,7 +28,17 @@ impl<'a> Text<'a> {
     /// Long strings are decoded this many bytes at a time, which bounds memory.
     pub const BLOCK: usize = 64 << 10;
 
-    /// The bytes, for comparing with an ASCII keyword. Empty if the text cannot be one.
+    /// No keyword is longer.
+    pub(super) const LONGEST_KEYWORD: usize = 64;
+
+    #[inline]
+    pub(super) fn is_keyword(word: &[u8]) -> bool {
+        let plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-.:$".contains(byte);
+        (1..=Self::LONGEST_KEYWORD).contains(&word.len()) && word.iter().all(plain)
+    }
+
+    /// The bytes, only for testing whether they equal a keyword: other text may give none, in some
+    /// forms of a request.
     #[inline]
     pub fn word(self) -> &'a [u8] {
         if let Text::Utf8(bytes) = self {
@@ -104,6 +114,11 @@ impl<'a> Text<'a> {
             return;
         }
         let (mut rest, mut buffer) = (self, Scratch::take());
+        // No form takes less than half the bytes of its UTF-8.
+        if (1..=Self::BLOCK / 2).contains(&self.storage().0.len()) {
+            self.append_to(&mut buffer);
+            return visit(&buffer);
+        }
         while !(rest.is_empty() && buffer.is_empty()) {
             rest = decode::some::<true>(rest, Self::BLOCK + 1, &mut buffer);
             let len = block_len(&buffer);

@@ -3,13 +3,15 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use super::{Kind, Number, Store, Tape, Text, tape};
+use super::{Json, Kind, Number, Store, Tape, Text, tape};
 use crate::error::{Error, Fault, Result, Step};
 use crate::scratch::Scratch;
 
 pub struct Document<'a> {
     nodes: &'a [[u64; 2]],
     store: &'a dyn Store,
+    /// The store again if it is raw JSON, so that reading a string can be inlined.
+    pub(super) json: Option<&'a Json<'a>>,
     /// Values that a reader passed over because their key came again.
     pub(super) shadowed: RefCell<BTreeSet<usize>>,
 }
@@ -27,7 +29,24 @@ impl<'a> Document<'a> {
         Document {
             nodes: tape.nodes(),
             store,
+            json: None,
             shadowed: RefCell::default(),
+        }
+    }
+
+    #[inline(always)]
+    fn text(&self, handle: u64) -> Text<'a> {
+        match self.json {
+            Some(json) => json.text(handle),
+            None => self.store.text(handle),
+        }
+    }
+
+    #[inline(always)]
+    fn word(&self, handle: u64) -> &'a [u8] {
+        match self.json {
+            Some(json) => json.word(handle),
+            None => self.store.word(handle),
         }
     }
 
@@ -73,22 +92,27 @@ impl<'a> Value<'a> {
     pub fn key(self) -> Text<'a> {
         match self.node()[0] {
             0 => Text::EMPTY,
-            handle => self.document.store.text(handle),
+            handle => self.document.text(handle),
         }
     }
 
     /// `key().word()`, but quicker.
-    #[inline]
+    #[inline(always)]
     pub fn keyword(self) -> &'a [u8] {
         match self.node()[0] {
             0 => b"",
-            handle => self.document.store.word(handle),
+            handle => self.document.word(handle),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn as_text(self) -> Option<Text<'a>> {
-        (self.kind() == Kind::Text).then(|| self.document.store.text(self.node()[1] & !7))
+        let [_, value] = self.node();
+        if Kind::of(value) == Kind::Text {
+            Some(self.document.text(value & !7))
+        } else {
+            None
+        }
     }
 
     #[inline]
@@ -102,10 +126,10 @@ impl<'a> Value<'a> {
     }
 
     /// See [`Text::word`]. Empty for anything but a string.
-    #[inline]
+    #[inline(always)]
     pub fn word(self) -> &'a [u8] {
         if self.kind() == Kind::Text {
-            self.document.store.word(self.node()[1] & !7)
+            self.document.word(self.node()[1] & !7)
         } else {
             b""
         }
@@ -137,6 +161,13 @@ impl<'a> Value<'a> {
         })
     }
 
+    /// Whether a list is anywhere inside this value.
+    #[inline]
+    pub fn holds_list(self) -> bool {
+        let inside = &self.document.nodes[self.index + 1..self.end()];
+        inside.iter().any(|node| Kind::of(node[1]) == Kind::Array)
+    }
+
     /// The members that are not null, repeated keys included.
     #[inline]
     pub fn members(self) -> impl Iterator<Item = Value<'a>> + Clone {
@@ -165,7 +196,7 @@ impl<'a> Value<'a> {
         (0..order.len()).map(move |rank| at(order[rank][1]))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn text(self) -> Result<Text<'a>> {
         self.as_text().ok_or_else(|| self.expected("a string"))
     }
@@ -213,12 +244,17 @@ impl<'a> Value<'a> {
     }
 
     /// The values of this one's document that were passed over since the last call.
-    pub fn take_shadowed(self) -> impl Iterator<Item = Value<'a>> {
+    #[inline]
+    pub fn take_shadowed(self) -> Vec<Value<'a>> {
+        if self.document.shadowed.borrow().is_empty() {
+            return Vec::new();
+        }
         self.document
             .shadowed
             .take()
             .into_iter()
-            .map(move |index| Value { index, ..self })
+            .map(|index| Value { index, ..self })
+            .collect()
     }
 
     /// The paths of the values at ascending `positions` in this one's document, in one pass.
