@@ -34,7 +34,7 @@ SECRET = "the password is swordfish"
         ({"input": 5}, "input"),
         ({"contents": [{"role": "user", "content": SECRET}]}, "contents[0].parts"),
         ('{"messages": [{"role": "user", "content": "' + SECRET, "messages[0].content"),
-        (b'{"messages": [], "x": "\xff"}', ""),
+        (b'{"messages": [], "x": "\xff"}', "x"),
         ('{"messages": []} {}', ""),
         ('{"messages": [], "x": NaN}', "x"),
         ("", ""),

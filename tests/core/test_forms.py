@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import json
 import random
+import re
 import sys
 from types import MappingProxyType
 
@@ -65,6 +66,23 @@ def test_long_text_gives_one_answer(method, unit):
     found = tokguard.estimate(request, method=method)
     assert tokguard.estimate(json.dumps(request), method=method) == found
     assert tokguard.estimate(json.dumps(request, ensure_ascii=False), method=method) == found
+
+
+@pytest.mark.parametrize("word", ["é", "語", "a\nb", "x" * 65, ""])
+@pytest.mark.parametrize("api", APIS)
+def test_a_word_that_is_no_keyword_gives_one_answer(api, word):
+    def outcome(request):
+        try:
+            return tokguard.estimate(request, model=MODELS[api], api=api)
+        except tokguard.InvalidRequestError as error:
+            return error.path
+
+    text = json.dumps(agent_request(api, data=1))
+    places = list(re.finditer(r'(?<="type": )"\w+"|(?<="role": )"\w+"', text))
+    assert places
+    for place in places:
+        request = json.loads(text[: place.start()] + json.dumps(word) + text[place.end() :])
+        assert {outcome(form) for form in forms(request)} == {outcome(request)}
 
 
 def test_sdk_objects_count_as_what_they_send():

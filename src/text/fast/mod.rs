@@ -9,6 +9,7 @@ mod scalar;
 mod tests;
 mod weights;
 
+use crate::once;
 pub use format::UNIT;
 use format::{GRAMS, RUNS, SINGLES, WIDE_GRAMS};
 use scalar::Sums;
@@ -88,7 +89,9 @@ impl Table {
     #[inline]
     fn weights(self) -> &'static Weights {
         static LOADED: [OnceLock<Weights>; FILES.len()] = [const { OnceLock::new() }; FILES.len()];
-        LOADED[self as usize].get_or_init(|| Weights::new(FILES[self as usize]))
+        once::made(&LOADED[self as usize], || {
+            Weights::new(FILES[self as usize])
+        })
     }
 }
 

@@ -4,6 +4,7 @@ use super::features::Key;
 use super::format::{
     DIGIT_GROUP, GRAMS, LEVELS, MISSES, SLOTS, START, Section, VERSION, WEIGHTS, WIDE_GRAMS,
 };
+use crate::once;
 use std::sync::OnceLock;
 
 pub type File = [u8; 1 + WEIGHTS];
@@ -78,8 +79,7 @@ impl Weights {
 
     #[inline]
     pub fn wide_grams(&self) -> &Slots {
-        self.wide_grams
-            .get_or_init(|| Slots::new(self.file, WIDE_GRAMS))
+        once::made(&self.wide_grams, || Slots::new(self.file, WIDE_GRAMS))
     }
 
     #[inline]
