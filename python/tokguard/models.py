@@ -9,8 +9,6 @@ from . import _core
 
 __all__ = ["Model", "get", "register"]
 
-_MAX_LIMIT = 2**40
-
 
 @dataclass(frozen=True, slots=True)
 class Model:
@@ -52,19 +50,7 @@ def register(
     for `name`, if it has one. `tokenizer` returns the number of tokens in a string, and is what
     `method="exact"` then counts with.
     """
-    _check_limit("context_window", context_window)
-    _check_limit("max_input_tokens", max_input_tokens)
-    _check_limit("max_output_tokens", max_output_tokens)
     if tokenizer is not None and not callable(tokenizer):
         raise TypeError(f"tokenizer must be a str -> int callable, not {type(tokenizer).__name__}")
     limits = (context_window, max_input_tokens, max_output_tokens)
     return Model(*_core.register_model(name, like, *limits, tokenizer))
-
-
-def _check_limit(argument: str, limit: int | None) -> None:
-    if limit is None:
-        return
-    if isinstance(limit, bool) or not isinstance(limit, int):
-        raise TypeError(f"{argument} must be an int or None, not {type(limit).__name__}")
-    if not 0 < limit <= _MAX_LIMIT:
-        raise ValueError(f"{argument} must be from 1 to {_MAX_LIMIT:,}")

@@ -24,6 +24,7 @@ const HOSTS: &[&[&str]] = &[
     &["github-copilot"],
     &["groq"],
     &["huggingface"],
+    &["lm-studio", "lmstudio"],
     &["meta"],
     &["minimax"],
     &["mistral", "mistralai"],
@@ -83,6 +84,11 @@ pub fn named(prefix: &str) -> Option<&'static str> {
     let prefix = prefix.replace('_', "-");
     let names = HOSTS.iter().find(|names| names.contains(&&*prefix))?;
     Some(names[0])
+}
+
+/// Whether a host is the caller's own server, which serves any model under any name and window.
+pub fn self_run(host: &str) -> bool {
+    matches!(host, "lm-studio" | "ollama" | "vllm")
 }
 
 /// The host that makes a model, which is the one that a bare id means.

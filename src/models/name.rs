@@ -27,7 +27,6 @@ const BEDROCK_VENDORS: &[&str] = &[
 /// Endings that pick an alias or a route, not another model.
 const TAGS: &[&str] = &[
     "-latest",
-    ":latest",
     "@latest",
     "@default",
     ":free",
@@ -149,7 +148,7 @@ fn bedrock_model(id: &str) -> Option<&str> {
     BEDROCK_VENDORS.contains(&vendor).then_some(model)
 }
 
-/// Whether an id is `model:size`, as Ollama alone writes it.
+/// Whether an id is `model:size` or `model:latest`, as Ollama alone writes it.
 fn has_ollama_tag(id: &str) -> bool {
     id.contains(':') && shortenings(id).all(|id| id.contains(':'))
 }

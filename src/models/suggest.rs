@@ -1,7 +1,9 @@
 //! What to tell someone whose model has no limit on record.
 
 use super::name::Name;
-use super::{hosts, registry, resolve, table};
+use super::table::{self, Row};
+use super::{hosts, registry, resolve};
+use crate::wire::grouped;
 
 /// Characters of a name that a message repeats, and that are compared with known names.
 const SHOWN: usize = 120;
@@ -17,21 +19,39 @@ pub fn unknown_message(name: &str) -> String {
     if resolve(name).known {
         return format!("model {shown:?} was registered with no window; give one with {register}");
     }
-    let near = near_matches(&shown.trim().to_lowercase());
+    let text = shown.trim().to_lowercase();
+    let parsed = Name::parse(&text);
+    let why = cause(&parsed).unwrap_or_default();
+    let near = near_matches(&parsed);
     let hint = match near.is_empty() {
         true => String::new(),
         false => format!(" (near matches: {})", near.join(", ")),
     };
-    format!("unknown model {shown:?}{hint}; add it with {register} or like=\"a known model\"")
+    format!("unknown model {shown:?}{why}{hint}; add it with {register} or like=\"a known model\"")
 }
 
-fn near_matches(text: &str) -> Vec<String> {
-    let name = Name::parse(text);
+/// Why a name that may be spelt right has no window.
+fn cause(name: &Name) -> Option<String> {
+    if let Some(host) = name.host.filter(|host| hosts::self_run(host)) {
+        return Some(format!(": on {host} the window is your own setting"));
+    }
+    let rows = table::listed(name.id);
+    let windows = rows.iter().filter_map(Row::room);
+    let (least, most) = (windows.clone().min()?, windows.max()?);
+    let (least, most) = (least != most).then(|| (grouped(least), grouped(most)))?;
+    Some(format!(
+        ": its window depends on the host, from {least} to {most}"
+    ))
+}
+
+fn near_matches(name: &Name) -> Vec<String> {
     let wanted = table::key(name.id);
     let mut near: Vec<_> = (registry::names().into_iter())
-        .filter_map(|known| Some((remoteness(text, &known)?, false, known)))
+        .filter_map(|known| Some((remoteness(name.text, &known)?, false, known)))
         .collect();
-    for row in table::rows() {
+    // No published window holds on the caller's own server.
+    let self_run = name.host.is_some_and(hosts::self_run);
+    for row in table::rows().filter(|_| !self_run) {
         let made_here = hosts::maker(row.id) == Some(row.host);
         let same_host = name.host.map_or(made_here, |host| host == row.host);
         // Other hosts' rows are too many to offer, but for the very id that was asked for.
@@ -56,9 +76,13 @@ fn near_matches(text: &str) -> Vec<String> {
     names
 }
 
-/// How far apart two names are, if one is a slip for the other or is part of it.
+/// How far apart two names are, if one is a slip for the other, is part of it or reorders it.
 fn remoteness(wanted: &str, known: &str) -> Option<usize> {
     let gap = wanted.len().abs_diff(known.len());
+    let aliased = matches!(known.strip_prefix(wanted), Some("-latest" | "-preview"));
+    if aliased || (gap == 0 && sorted_words(wanted) == sorted_words(known)) {
+        return Some(0);
+    }
     if wanted.len().min(known.len()) > 3 && (wanted.contains(known) || known.contains(wanted)) {
         return Some(gap.div_ceil(2));
     }
@@ -66,6 +90,12 @@ fn remoteness(wanted: &str, known: &str) -> Option<usize> {
     (gap <= slips)
         .then(|| edit_distance(wanted.as_bytes(), known.as_bytes()))
         .filter(|&distance| distance <= slips)
+}
+
+fn sorted_words(id: &str) -> Vec<&str> {
+    let mut words: Vec<_> = id.split('-').collect();
+    words.sort_unstable();
+    words
 }
 
 fn edit_distance(a: &[u8], b: &[u8]) -> usize {

@@ -36,7 +36,7 @@ impl Row {
         format!("{}/{}", self.host, self.id)
     }
 
-    fn room(&self) -> Option<u64> {
+    pub fn room(&self) -> Option<u64> {
         self.limits.context_window.or(self.limits.max_input_tokens)
     }
 }
@@ -53,11 +53,14 @@ pub fn key(id: &str) -> String {
 
 /// The row for a name. Only whole ids match: a shared prefix says nothing about a window.
 pub fn find(name: &Name) -> Option<Row> {
+    if name.host.is_some_and(hosts::self_run) {
+        return None;
+    }
     let own = listed(name.id);
     let makers_id = name::makers_id(name.id);
     let made_by = |maker: Option<&str>| at(&listed(&makers_id), maker?);
     if name.host.is_none() && !name.path.contains('/') {
-        return made_by(hosts::maker(&makers_id)).or_else(|| agreed(&own));
+        return made_by(hosts::maker(&makers_id)).or_else(|| agreed(&own, &own));
     }
     let whole: Vec<_> = (own.iter().copied())
         .filter(|row| name::shortenings(name.text).any(|text| text == row.id))
@@ -66,7 +69,7 @@ pub fn find(name: &Name) -> Option<Row> {
         .or_else(|| made_by(hosts::sole_maker(&makers_id)))
         // `vendor/model` is itself an id, at OpenRouter and at hosts of open weights.
         .or_else(|| at(&whole, "openrouter"))
-        .or_else(|| agreed(&whole))
+        .or_else(|| agreed(&whole, &own))
 }
 
 /// How a model's maker punctuates its id: `gpt-5.4` for `gpt-5-4`.
@@ -76,7 +79,7 @@ pub fn spelling(basis: &str) -> Option<String> {
 }
 
 /// The rows for an id at every host, those for its very snapshot first.
-fn listed(id: &str) -> Vec<Row> {
+pub fn listed(id: &str) -> Vec<Row> {
     let mut rows = Vec::new();
     for key in name::shortenings(id).map(key) {
         let start = format!("\n{key}\t");
@@ -91,9 +94,13 @@ fn at(rows: &[Row], host: &str) -> Option<Row> {
     rows.iter().find(|row| row.host == host).copied()
 }
 
-/// With no host named, a window holds only if all who list the id give the same one.
-fn agreed(rows: &[Row]) -> Option<Row> {
-    let first = *rows.first()?;
-    let mut peers = rows.iter().filter(|row| row.key == first.key);
-    peers.all(|row| row.room() == first.room()).then_some(first)
+/// With no host named, a window holds only if all who list the model give it, however they write
+/// its vendor. Hosts may differ as 131,072 does from 128,000, and then the least of `rows` is taken.
+fn agreed(rows: &[Row], everywhere: &[Row]) -> Option<Row> {
+    let key = rows.first()?.key;
+    let same_model = |row: &&Row| row.key == key;
+    let windows = everywhere.iter().filter(same_model).filter_map(Row::room);
+    let (least, most) = (windows.clone().min()?, windows.max()?);
+    let row = rows.iter().filter(same_model).min_by_key(|row| row.room());
+    row.copied().filter(|_| most * 128_000 <= least * 131_072)
 }

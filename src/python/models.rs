@@ -6,9 +6,12 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyString};
 
+use super::arguments::{count, exact_count, text};
 use crate::error::{Fault, Result};
+use crate::family::Profile;
 use crate::guard::Limits;
 use crate::models::{self, MAX_NAME, Model};
+use crate::target::Target;
 use crate::text::Tokenizer;
 
 pyo3::import_exception!(tokguard._errors, UnknownModelError);
@@ -54,49 +57,55 @@ impl Tokenizer for Callable {
     }
 }
 
-fn fields(model: &Model) -> Fields {
+fn fields(model: &Model, profile: &Profile) -> Fields {
     (
         model.id.clone(),
         model.host.clone(),
         model.limits.context_window,
         model.limits.max_input_tokens,
         model.limits.max_output_tokens,
-        crate::family::Profile::of(model).family,
+        profile.family,
     )
 }
 
-fn known(name: &Bound<'_, PyString>) -> PyResult<Arc<Model>> {
-    let name = name.to_string_lossy();
-    let model = models::resolve(&name);
-    if !model.known {
-        return Err(UnknownModelError::new_err(models::unknown_message(&name)));
+fn known(name: &Bound<'_, PyString>) -> PyResult<Arc<Target>> {
+    let target = Target::of(text(name));
+    if !target.model.known {
+        let message = models::unknown_message(&target.model.name);
+        return Err(UnknownModelError::new_err(message));
     }
-    Ok(model)
+    Ok(target)
+}
+
+fn limit(argument: &str, given: Option<&Bound<'_, PyAny>>) -> PyResult<Option<u64>> {
+    let checked = |given| count(argument, given, 1).and_then(|_| exact_count(argument, given));
+    given.map(checked).transpose()
 }
 
 #[pyfunction]
 fn get_model(name: &Bound<'_, PyString>) -> PyResult<Fields> {
-    Ok(fields(&*known(name)?))
+    known(name).map(|target| fields(&target.model, &target.profile))
 }
 
 #[pyfunction]
 fn register_model(
     name: &Bound<'_, PyString>,
     like: Option<&Bound<'_, PyString>>,
-    context_window: Option<u64>,
-    max_input_tokens: Option<u64>,
-    max_output_tokens: Option<u64>,
+    context_window: Option<&Bound<'_, PyAny>>,
+    max_input_tokens: Option<&Bound<'_, PyAny>>,
+    max_output_tokens: Option<&Bound<'_, PyAny>>,
     tokenizer: Option<Py<PyAny>>,
 ) -> PyResult<Fields> {
     let like = like.map(known).transpose()?;
+    let like = like.as_ref().map(|target| &*target.model);
     let limits = Limits {
-        context_window,
-        max_input_tokens,
-        max_output_tokens,
+        context_window: limit("context_window", context_window)?,
+        max_input_tokens: limit("max_input_tokens", max_input_tokens)?,
+        max_output_tokens: limit("max_output_tokens", max_output_tokens)?,
     };
     let tokenizer = tokenizer.map(|callable| Arc::new(Callable(callable)) as Arc<dyn Tokenizer>);
-    models::register(&name.to_string_lossy(), like.as_deref(), limits, tokenizer)
-        .map(|model| fields(&model))
+    models::register(&name.to_string_lossy(), like, limits, tokenizer)
+        .map(|model| fields(&model, &Profile::of(&model)))
         .ok_or_else(|| {
             PyValueError::new_err(format!("a model's name must be 1 to {MAX_NAME} bytes"))
         })

@@ -106,6 +106,12 @@ def test_models_that_share_a_prefix_keep_their_own_windows(name, window):
         "llama3.1:8b",
         "gpt-oss:20b",
         "hosted_vllm/openai/gpt-oss-120b",
+        "deepseek-r1:latest",
+        "codestral:latest",
+        "lm_studio/openai/gpt-oss-20b",
+        "meta-llama/Llama-3.1-8B-Instruct",
+        # A server of one's own may answer to any name.
+        "hosted_vllm/gpt-4o",
     ],
 )
 def test_a_window_is_never_guessed(name):
@@ -132,6 +138,27 @@ def test_the_error_names_near_matches_and_the_fix():
     with pytest.raises(LookupError, match=r"near matches: gpt-4o\b.*register\(\"gpt4o\"") as caught:
         models.get("gpt4o")
     assert isinstance(caught.value, TokguardError)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("claude-4.5-sonnet", r"near matches: claude-sonnet-4-5\b"),
+        ("gemini-3-pro", "near matches: gemini-3-pro-preview"),
+        ("Qwen/Qwen3-32B", r"depends on the host, from 8,192 to 131,072 .*groq/qwen/qwen3-32b"),
+        ("deepseek-r1:8b", "on ollama the window is your own setting; add it"),
+        ("hosted_vllm/gpt-4o", "on vllm the window is your own setting; add it"),
+    ],
+)
+def test_the_error_says_why_a_plausible_name_is_unknown(name, words):
+    with pytest.raises(UnknownModelError, match=words):
+        models.get(name)
+
+
+def test_hosts_that_round_one_window_differently_agree_on_the_lesser():
+    name = "Qwen/Qwen2.5-7B-Instruct"
+    assert [limits(f"{host}/{name}")[0] for host in ("deepinfra", "novita")] == [32_768, 32_000]
+    assert limits(name)[0] == 32_000
 
 
 def test_a_huge_name_is_not_repeated_in_full():

@@ -31,6 +31,14 @@ def test_registering_again_starts_afresh():
     assert (model.context_window, model.max_output_tokens) == (2_000, None)
 
 
+def test_registering_replaces_what_was_looked_up_before():
+    with pytest.raises(UnknownModelError):
+        models.get("ollama/test-late:8b")
+    for window in (1_000, 2_000):
+        models.register("test-late:8b", context_window=window)
+        assert models.get("ollama/test-late:8b").context_window == window
+
+
 def test_a_registered_name_lends_nothing_to_a_longer_one():
     models.register("test-short", context_window=1_000)
     with pytest.raises(UnknownModelError, match="near matches: test-short"):
