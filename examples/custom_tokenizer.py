@@ -5,16 +5,20 @@ python examples/custom_tokenizer.py path/to/tokenizer.json
 """
 
 import argparse
+import json
+from pathlib import Path
+from typing import Any
 
 import tokguard
 from tokenizers import Tokenizer
 
 
-def register(name: str, tokenizer_json: str, context_window: int) -> None:
-    tokenizer = Tokenizer.from_file(tokenizer_json)
-    # A tokenizer.json may ask for either, which would give the wrong count for a text.
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
+def register(name: str, tokenizer_json: Path, context_window: int) -> None:
+    # A tokenizer.json may ask for truncation or padding, which would give the wrong count.
+    settings = json.loads(tokenizer_json.read_bytes()) | {"truncation": None, "padding": None}
+    tokenizer: Any = Tokenizer.from_str(json.dumps(settings))
+    if hasattr(tokenizer, "compile"):  # tokenizers 1.0 and later
+        tokenizer = tokenizer.compile()
 
     def count(text: str) -> int:
         # tokguard adds the tokens that frame each message.
@@ -25,7 +29,7 @@ def register(name: str, tokenizer_json: str, context_window: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Count with a tokenizer.json.")
-    parser.add_argument("tokenizer_json")
+    parser.add_argument("tokenizer_json", type=Path)
     register("my-model", parser.parse_args().tokenizer_json, context_window=32_768)
 
     question = "How many tokens is this question?"

@@ -1,13 +1,12 @@
 """Counting with a registered callable."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import tokguard
-from tokenizers import Tokenizer, pre_tokenizers
-from tokenizers.models import WordLevel
 from tokguard import models
 
 EXAMPLE = Path(__file__).parents[2] / "examples/custom_tokenizer.py"
@@ -86,10 +85,13 @@ def test_a_model_with_no_limits_is_known_but_has_no_window_to_check():
 
 
 def test_the_example_counts_with_a_tokenizer_json(tmp_path):
-    tokenizer = Tokenizer(WordLevel({"?": 0}, unk_token="?"))
-    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    tokenizer.enable_truncation(3)
-    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    settings = {
+        "version": "1.0",
+        "model": {"type": "WordLevel", "vocab": {"?": 0}, "unk_token": "?"},
+        "pre_tokenizer": {"type": "Whitespace"},
+        "truncation": {"max_length": 3, "strategy": "LongestFirst", "stride": 0},
+    }
+    (tmp_path / "tokenizer.json").write_text(json.dumps(settings))
     output = subprocess.check_output([sys.executable, EXAMPLE, tmp_path / "tokenizer.json"])
     assert output.startswith(b"7 tokens in the question")
     assert b"32,768" in output
