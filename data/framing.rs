@@ -70,8 +70,8 @@
     ]),
     ("claude-4.5", 0, &[ // bills: 391
         (Text,1.0,0.2), (Request,3.7,12.22), (Header,-1.1,0.07), (Message,3.1,0.5),
-        (System,-3.1,0.0), (Assistant,-1.1,0.0), (Repeat,-2.0,0.0), (Document,38.2,22.29),
-        (CitedFileText,0.4,0.02), (Citations,558.0,33.48), (Thinking,29.3,1.76),
+        (System,-3.1,0.0), (Assistant,-1.1,0.0), (Repeat,-2.0,0.0), (Document,38.1,22.29),
+        (CitedFileText,0.4,0.02), (Citations,558.2,33.49), (Thinking,29.3,1.76),
         (Tools,496.1,29.77), (Forced,91.0,5.46), (Named,5.9,0.35), (Serial,-204.9,212.29),
         (Tool,3.8,0.23), (ToolText,1.01,0.06), (Deferred,2.4,0.14), (DeferredText,0.0,0.0),
         (Load,3.9,0.23), (Schema,112.6,6.76), (SchemaText,1.14,0.07), (Round,8.3,0.5),
@@ -81,7 +81,7 @@
     ]),
     ("claude-4", 13, &[ // bills: 56
         (Request,4.0,12.24), (Header,-1.2,0.07), (Message,2.9,0.5), (System,-2.9,0.0),
-        (Assistant,-1.3,0.0), (Repeat,-1.6,0.0), (Document,37.9,22.27), (Thinking,28.7,1.72),
+        (Assistant,-1.2,0.0), (Repeat,-1.7,0.0), (Document,37.8,22.27), (Thinking,28.7,1.72),
         (Tools,311.6,18.7), (Forced,0.7,0.04), (Named,6.1,0.37), (Serial,0.0,200.0),
         (Tool,3.7,0.22), (Round,8.2,0.49), (Call,32.0,5.92),
     ]),
@@ -89,8 +89,9 @@
         (Request,5.3,12.32), (Document,37.6,22.26), (Tools,287.9,17.27), (Forced,-33.0,1.98),
     ]),
     ("claude-3-haiku", 14, &[ // bills: 37
-        (Request,4.2,12.25), (Header,-1.3,0.08), (Tools,261.1,15.67), (Forced,92.3,5.54),
-        (Named,6.2,0.37), (Tool,3.5,0.21), (Round,8.3,0.5), (Call,32.3,5.94), (CalleeText,1.0,0.06),
+        (Request,4.2,12.25), (Header,-1.3,0.08), (Assistant,-1.3,0.0), (Repeat,-1.6,0.0),
+        (Tools,261.1,15.67), (Forced,92.3,5.54), (Named,6.2,0.37), (Tool,3.5,0.21), (Round,8.3,0.5),
+        (Call,32.3,5.94), (CalleeText,1.0,0.06),
     ]),
     ("claude-3-sonnet", 14, &[ // bills: 3
         (Request,4.9,12.29), (Tools,157.3,9.44), (Forced,76.0,4.56),
@@ -100,19 +101,17 @@
     ]),
     ("claude-4.6", 13, &[ // bills: 323
         (Request,3.8,12.23), (Header,-1.3,0.08), (Message,3.2,0.5), (System,-2.7,0.0),
-        (Assistant,-1.3,0.0), (Repeat,-1.9,0.0), (Document,37.4,22.24), (Citations,556.8,33.41),
-        (Thinking,29.6,1.78), (AdaptiveThinking,5.9,12.35), (Tools,496.4,29.78), (Forced,91.9,5.51),
-        (Tool,4.4,0.26), (Deferred,2.3,0.14), (Load,3.0,0.18), (Schema,112.3,6.74),
-        (SchemaText,1.15,0.07), (Round,7.7,0.46), (Parallel,30.2,1.81), (Call,31.9,5.91),
-        (Thought,4.6,0.28), (OldThought,5.1,0.31), (OldThoughtText,1.0,0.06),
-        (OldSealedText,1.0,0.36),
+        (Assistant,-1.2,0.0), (Document,37.4,22.24), (Citations,557.0,33.42), (Thinking,29.6,1.78),
+        (AdaptiveThinking,5.9,12.35), (Tools,496.4,29.78), (Forced,91.9,5.51), (Tool,4.4,0.26),
+        (Deferred,2.3,0.14), (Load,3.0,0.18), (Schema,112.3,6.74), (SchemaText,1.15,0.07),
+        (Round,7.7,0.46), (Parallel,30.2,1.81), (Call,31.9,5.91), (Thought,4.6,0.28),
+        (OldThought,5.1,0.31), (OldThoughtText,1.0,0.06), (OldSealedText,1.0,0.36),
     ]),
     ("claude-4.7", 19, &[ // bills: 16
         (Text,1.0,0.22), (Request,8.8,12.53), (Message,3.3,0.5), (System,-2.6,0.0),
-        (Assistant,-1.2,0.0), (Repeat,-2.0,0.0), (Document,36.9,22.21),
-        (AdaptiveThinking,-1.5,12.09), (Tools,695.2,41.71), (Forced,127.9,7.67), (Serial,0.0,200.0),
-        (Load,2.5,0.15), (Schema,166.7,10.0), (SchemaText,1.14,0.07), (Round,6.9,0.41),
-        (Call,30.1,5.81), (CalleeText,1.0,0.06),
+        (Document,36.9,22.21), (AdaptiveThinking,-1.5,12.09), (Tools,695.2,41.71),
+        (Forced,127.9,7.67), (Serial,0.0,200.0), (Load,2.5,0.15), (Schema,166.7,10.0),
+        (SchemaText,1.14,0.07), (Round,6.9,0.41), (Call,30.0,5.8), (CalleeText,1.0,0.06),
     ]),
     ("claude-4.8", 20, &[ // bills: 23
         (Request,4.4,12.26), (Message,3.4,0.5), (System,-2.5,0.0), (Document,36.4,22.18),
@@ -150,10 +149,10 @@
         (Argument,0.0,1.0),
     ]),
     ("gemini-3", 23, &[ // bills: 141
-        (ResultFileText,1.12,0.07), (Tools,-3.5,0.21), (Forced,-0.1,0.01), (Tool,10.1,0.61),
+        (ResultFileText,1.12,0.07), (Tools,-3.6,0.22), (Forced,-0.2,0.01), (Tool,10.1,0.61),
         (Property,1.9,0.11), (Description,4.6,0.28), (Type,5.2,0.31), (Entry,3.0,0.18),
-        (Object,7.2,15.43), (Round,-0.1,0.01), (Parallel,-1.3,0.08), (CalleeText,1.0,0.06),
-        (Argument,0.0,1.0), (Quoted,2.7,0.16), (SealedText,1.15,0.37),
+        (Object,7.3,15.44), (Round,-0.1,0.01), (Parallel,-1.3,0.08), (Call,10.2,4.61),
+        (CalleeText,1.0,0.06), (Argument,0.0,1.0), (Quoted,2.7,0.16), (SealedText,1.15,0.37),
     ]),
     ("gemini-3@vertex", 27, &[ // bills: 71
         (Message,0.0,0.5), (ResultFileText,0.0,0.0), (Tools,-0.5,0.03), (Tool,-1.0,8.06),
@@ -167,8 +166,8 @@
         (Argument,0.0,4.0),
     ]),
     ("gemini-3.1", 27, &[ // bills: 5
-        (Tools,-8.1,0.49), (Tool,10.2,0.61), (Property,2.1,0.13), (Description,4.7,0.28),
-        (Type,5.3,0.32), (Object,7.6,15.46), (Round,0.4,0.02), (Call,11.4,4.68),
+        (Tools,-8.2,0.49), (Tool,10.2,0.61), (Property,2.1,0.13), (Description,4.7,0.28),
+        (Type,5.3,0.32), (Object,7.6,15.46), (Round,0.4,0.02), (Call,11.3,4.68),
     ]),
     ("gemini-3.1@vertex", 28, &[ // bills: 3
         (Tools,7.3,0.44), (Property,-0.8,0.05), (Type,1.2,0.07), (Thought,0.7,0.04),
@@ -179,9 +178,9 @@
         (Argument,0.0,4.0),
     ]),
     ("gemini-3.5", 30, &[ // bills: 15
-        (Tools,-4.5,0.27), (Tool,10.3,0.62), (ToolText,1.02,0.06), (Property,2.2,0.13),
+        (Tools,-4.6,0.28), (Tool,10.3,0.62), (ToolText,1.02,0.06), (Property,2.3,0.14),
         (Description,4.8,0.29), (Type,5.6,0.34), (Entry,3.1,0.19), (Object,8.0,15.48),
-        (Round,1.0,0.06), (Call,12.8,4.77), (Argument,0.3,1.02), (Quoted,2.8,0.17),
+        (Round,1.0,0.06), (Call,12.7,4.76), (Argument,0.3,1.02), (Quoted,2.8,0.17),
         (SealedText,1.16,0.37), (OldSealedText,1.15,0.37),
     ]),
     ("gemini-3.5@vertex", 31, &[ // bills: 0
@@ -217,7 +216,7 @@
     ]),
     ("nova", 0, &[ // bills: 44
         (Request,-1.3,12.08), (Header,1.0,0.06), (Message,1.1,0.5), (System,-1.1,0.0),
-        (Assistant,0.2,0.0), (Tools,338.6,20.32), (Forced,0.7,0.04), (Named,0.7,0.04),
+        (Assistant,0.2,0.0), (Tools,338.5,20.31), (Forced,0.7,0.04), (Named,0.7,0.04),
         (Tool,8.4,0.5), (ToolText,0.96,0.06), (Schema,0.0,0.0), (Round,2.5,0.15),
         (Parallel,-1.4,0.08), (Call,27.7,5.66), (CalleeText,1.01,0.06),
     ]),

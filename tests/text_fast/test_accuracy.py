@@ -64,6 +64,11 @@ def test_long_numbers_follow_the_familys_grouping(model, digits_per_token):
     assert found == pytest.approx(3000 / digits_per_token, rel=0.05)
 
 
+@pytest.mark.parametrize("word", ["assistant", "description", "properties", "parameters"])
+def test_a_long_common_word_is_one_token(word):
+    assert tokguard.count(word, "gpt-4o", method="fast") == 1
+
+
 def test_claudes_newer_tokenizer_costs_more_on_english():
     gpt, older, newer = (
         tokguard.count(STORY["en"] * 20, model, method="fast")

@@ -68,8 +68,10 @@ impl Table {
         let digits = weights.digit_group * sums.digit_groups as i64;
         let fitted = weights.start + sum(GRAMS, sums.weights, utf8.len()) + digits + wide;
         let mut floor = BYTE_FLOOR * utf8.len() as i64 + wide_floor;
-        if fitted < floor + CHANGE_FLOOR * utf8.len() as i64 {
-            floor += CHANGE_FLOOR * ascii_changes(utf8);
+        // One long word can be a single token, so a string's first few changes are free.
+        let change_floor = |changes: i64| (CHANGE_FLOOR * changes - UNIT as i64).max(0);
+        if fitted < floor + change_floor(utf8.len() as i64) {
+            floor += change_floor(ascii_changes(utf8));
         }
         // No vocabulary joins two words, bar the odd contraction.
         let words = sums.words + u64::from(utf8.last().is_some_and(u8::is_ascii_alphabetic));
