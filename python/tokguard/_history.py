@@ -11,6 +11,8 @@ from ._usage import Usage
 
 # These report reasoning apart from other output, so there a zero means that there was none.
 _REPORTS_REASONING = ("gemini", "openai-responses")
+# Reasoning that a model does not read may still cost this many tokens of framing.
+_REASONING_FRAME = 2
 
 
 class Node(NamedTuple):
@@ -114,9 +116,10 @@ def _after_reply(before: Size, bill: Usage, reply: Message, cost: Cost, api: str
     thought = min(bill.reasoning_tokens, bill.output_tokens)
     size = Size(bill.total_tokens, not bill.estimated, before.passing, before.passing_exact)
     # Of Gemini's models only some read a signature's thoughts again, and the core knows which.
-    if not reply.reasons or (api == "gemini" and not (cost.kept or cost.passing)):
+    unread = api == "gemini" and max(cost.kept, cost.passing) <= _REASONING_FRAME
+    if unread or not reply.reasons:
         return size._replace(tokens=size.tokens - thought)
-    if api == "gemini" and cost.kept:  # it reads the summary that it gave, not what was billed
+    if api == "gemini" and cost.kept > _REASONING_FRAME:  # its summary, not all that was billed
         return size._replace(tokens=size.tokens - thought).plus(cost._replace(bare=0))
     if cost.kept > cost.passing:
         return size

@@ -112,8 +112,11 @@ def test_reasoning_stays_during_a_tool_loop_and_goes_with_the_turn(shape, one_by
     assert history(chat) == (typed, False)
 
 
-def test_gemini_2_5_does_not_read_a_signatures_thoughts_again():
-    assert history(after(GEMINI, GEMINI.call, THOUGHT_400, "gemini-2.5-flash")) == (1030, True)
+@pytest.mark.parametrize("model", ["gemini-2.5-flash", "vertex/gemini-3-flash-preview"])
+def test_some_gemini_models_do_not_read_a_signatures_thoughts_again(model):
+    call = {"functionCall": {"name": "list_files", "args": {}}, "thoughtSignature": "c2ln" * 500}
+    reply = {"role": "model", "parts": [call]}
+    assert history(after(GEMINI, reply, THOUGHT_400, model)) == (1030, True)
 
 
 def test_gemini_reads_the_summary_of_its_thoughts_and_not_all_that_was_billed():
