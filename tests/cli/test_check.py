@@ -102,6 +102,7 @@ ANTHROPIC = {"custom_id": "job-1", "params": SMALL}
         ({"requests": [ANTHROPIC]}, "job-1"),
         ([OPENAI], "job-1"),
         ({"key": "job-1", "request": SMALL}, "job-1"),
+        ({"recordId": "job-1", "modelInput": SMALL}, "job-1"),
         ([SMALL], "[0]"),
     ],
 )

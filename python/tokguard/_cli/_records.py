@@ -10,8 +10,9 @@ from typing import Any
 
 from ._files import InputError, Reader, opened, place
 
-# The field that holds the request in an entry of a batch: OpenAI's, Anthropic's and Gemini's.
-_ENVELOPES = ("body", "params", "request")
+# The field that holds the request in an entry of a batch: OpenAI, Anthropic, Gemini, Bedrock.
+_ENVELOPES = ("body", "params", "request", "modelInput")
+_LABELS = ("custom_id", "key", "recordId")
 _REQUEST_FIELDS = frozenset({"messages", "input", "contents"})
 _API_OF_URL = {"/chat/completions": "openai-chat", "/responses": "openai-responses"}
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
@@ -135,7 +136,7 @@ def _unwrap(record: Record) -> Record:
     if isinstance(entry, dict) and not _REQUEST_FIELDS & entry.keys():
         for field in _ENVELOPES:
             if field in entry:
-                label = entry.get("custom_id", entry.get("key", record.id))
+                label = next((entry[name] for name in _LABELS if name in entry), record.id)
                 label = None if label is None else str(label)
                 record = replace(
                     record, request=entry[field], text=None, id=label, entry=(entry, field)
