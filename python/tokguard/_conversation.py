@@ -9,8 +9,9 @@ from types import EllipsisType
 
 from ._errors import InvalidRequestError
 from ._history import History, Mark, Node, Size
-from ._message import Message, snapshot
+from ._message import Message
 from ._meter import Meter
+from ._objects import snapshot
 from ._preamble import Preamble
 from ._ruler import Ruler
 from ._usage import Usage, read_usage

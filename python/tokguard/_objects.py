@@ -12,6 +12,12 @@ from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
 
+from ._errors import RequestTooLargeError
+
+Json = dict[str, Any]
+
+_MAX_DEPTH = 200
+_SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
 _BUILT_IN = (dict, list, tuple, str, bytes, int, float, type(None))
 # What the SDKs pass for an argument that was left out.
 _ABSENT = ("NotGiven", "Omit", "Unset")
@@ -26,6 +32,26 @@ def plain(value: Any) -> Any:
     if isinstance(converted, dict) and type(converted) is not dict:
         return dict(converted.items())
     return converted if isinstance(converted, _BUILT_IN) else value
+
+
+def fields(value: object) -> Json:
+    """The fields of a dict or an SDK object; any other value has none."""
+    found = value if isinstance(value, dict) else plain(value)
+    return found if isinstance(found, dict) else {}
+
+
+def snapshot(value: object, depth: int = 0) -> Any:
+    """A copy as plain dicts and lists, which later changes to `value` do not reach."""
+    if type(value) in _SCALARS:
+        return value
+    if depth > _MAX_DEPTH:
+        raise RequestTooLargeError(f"the request is over {_MAX_DEPTH} levels deep, or has a cycle")
+    value = plain(value)
+    if isinstance(value, dict):
+        return {name: snapshot(item, depth + 1) for name, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [snapshot(item, depth + 1) for item in value]
+    return value
 
 
 def key(value: object) -> str | None:

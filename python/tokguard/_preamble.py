@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ._message import Json, snapshot
+from ._objects import Json, snapshot
 
 # The first of these keys that a tool has tells its API.
 _API_OF_KEY = {

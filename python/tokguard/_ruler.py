@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ._core import estimate, running_totals
-from ._message import Json, Message
+from ._message import Message
+from ._objects import Json
 from ._preamble import Preamble, text_message
 
 _STAND_IN = "x"

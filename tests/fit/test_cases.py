@@ -133,6 +133,36 @@ def test_a_history_of_user_messages_alone():
     assert fitted == [messages[0], *messages[1 - len(fitted) :]]
 
 
+@pytest.mark.parametrize("api", ["openai-chat", "openai-responses", "anthropic-messages"])
+@pytest.mark.parametrize("ending", [[], [say("user", "And now?")]])
+def test_an_agent_that_adds_reply_after_reply(api, ending):
+    steps = [say("assistant", f"Observation {number}: {'word ' * 50}") for number in range(100)]
+    messages = [say("user", "Fix it."), *steps, *ending]
+    fitted = fit_list(messages, MODELS[api], api=api)
+    assert len(fitted) > 5
+    assert fitted == [messages[0], *messages[1 - len(fitted) :]]
+
+
+def gemini_says(role, part):
+    return {"role": role, "parts": [part]}
+
+
+def test_the_chunks_of_a_streamed_gemini_reply_go_together():
+    asked, again = (gemini_says("user", {"text": text}) for text in "ab")
+    chunks = [gemini_says("model", {"text": "word " * 50})] * 100
+    assert fit_list([asked, *chunks, again], MODELS["gemini"]) == [asked, again]
+
+
+@pytest.mark.parametrize("role", ["user", "function", "tool", "model"])
+def test_a_gemini_result_may_have_any_role(role):
+    contents = [gemini_says("user", {"text": "a"})]
+    for text in (LONG, "done"):
+        result = {"functionResponse": {"name": "read", "response": {"out": text}}}
+        contents += [gemini_says("model", {"functionCall": {"name": "read"}})]
+        contents += [gemini_says(role, result)]
+    assert fit_list(contents, MODELS["gemini"]) == [contents[0], *contents[-2:]]
+
+
 def test_a_greeting_may_go_but_not_the_first_user_message():
     messages = [say("system", "s"), say("assistant", LONG), say("user", "a")]
     assert fit_list(messages) == [messages[0], messages[2]]
@@ -198,7 +228,7 @@ def test_a_server_tool_stays_with_a_result_in_a_later_message():
             "tools",
         ),
         ({"input": LONG}, "the messages"),
-        ({"contents": [LONG, "What does it say?"]}, "the messages"),
+        ({"contents": [LONG, "What does it say?"]}, r"contents\[0\]"),
     ],
 )
 def test_the_error_names_the_largest_part_and_the_figures(body, part):
@@ -206,6 +236,15 @@ def test_the_error_names_the_largest_part_and_the_figures(body, part):
         tokguard.fit(body, model="gpt-4o", **ROOM)
     assert caught.value.verdict.projected > caught.value.verdict.window == 1_500
     assert "many words" not in str(caught.value)
+
+
+def test_the_error_blames_the_reserve_only_where_it_takes_from_the_input():
+    messages = [say("user", "a"), say("assistant", "b"), say("user", "c " * 200)]
+    with pytest.raises(tokguard.ContextExceeded, match="largest part is the reserve"):
+        tokguard.fit({"model": "gpt-4", "messages": messages, "max_tokens": 8_100})
+    tokguard.models.register("test-fit-capped", max_input_tokens=100)
+    with pytest.raises(tokguard.ContextExceeded, match=r"largest part is .*messages\[2\]"):
+        tokguard.fit({"model": "test-fit-capped", "messages": messages, "max_tokens": 8_100})
 
 
 def test_a_single_prompt_that_fits_comes_back_equal():

@@ -129,7 +129,7 @@ def prefix_changes(api, growing, window):
 
 @pytest.mark.parametrize(
     ("api", "turns_held", "least_fullness"),
-    [*((api, 10, 0.6) for api in MODELS), ("openai-chat", 8, 0.55), ("openai-chat", 40, 0.8)],
+    [*((api, 10, 0.6) for api in MODELS), ("openai-chat", 7, 0.6), ("openai-chat", 40, 0.8)],
 )
 def test_the_prefix_lasts_in_a_conversation_of_200_turns(api, turns_held, least_fullness):
     writer = Writer()

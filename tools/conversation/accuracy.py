@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import tokguard
-from tokguard._message import Json, Message
+from tokguard._message import Message
+from tokguard._objects import Json
 
 MESSAGE_KEYS = ("messages", "input", "contents")
 

@@ -8,8 +8,9 @@ from typing import Any, overload
 
 from .. import _core
 from .._errors import ContextExceeded
+from .._objects import fields
+from .._roles import classify
 from ._body import Body, Request
-from ._items import Kind, classify
 from ._plans import History, Plan
 from ._seams import join
 
@@ -67,13 +68,14 @@ def fit(
 
     totals = _core.running_totals(body.request, model=model, api=shape, method=method)
     items = [classify(message) for message in body.messages]
-    history = History(items, [upper for _, upper in totals], verdict.projected + verdict.headroom)
+    limit = verdict.projected + verdict.headroom
+    history = History(shape, items, [upper for _, upper in totals], limit)
 
     def trimmed(plan: Plan) -> Request:
         return body.having(join(shape, body.messages, items, history.kept(plan)))
 
     least = Plan(0)
-    for plans in history.stages(old_calls_need_reasoning=shape == "openai-responses"):
+    for plans in history.stages():
         # Each probe that fails is half the size of the one before, so the search is linear.
         first = bisect_left(plans, True, key=lambda plan: check(trimmed(plan)).fits)
         if first < len(plans):
@@ -84,7 +86,7 @@ def fit(
     sizes = {
         f"the message at {body.field}[{index}]": totals[index + 1][0] - totals[index][0]
         for index in history.kept(least)
-        if items[index].kind is not Kind.PINNED
+        if fields(body.messages[index]).get("role") not in ("system", "developer")
     }
     raise ContextExceeded(verdict, _largest_part(verdict, sizes))
 
@@ -96,5 +98,8 @@ def _largest_part(verdict: _core.Verdict, messages: dict[str, int]) -> str:
         "the system prompt": breakdown["system"],
         "the tools": breakdown["tools"],
     }
+    takes_from_input = verdict.projected + verdict.headroom + verdict.reserve == verdict.window
+    if takes_from_input and verdict.reserve > verdict.projected:
+        return "nothing more can be dropped, and the largest part is the reserve for the reply"
     name = max(sizes, key=sizes.__getitem__)
     return f"nothing more can be dropped, and the largest part is {name}, ~{sizes[name]:,} tok"

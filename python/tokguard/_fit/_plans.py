@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from ._items import Item, Kind
+from .._roles import Item, Kind
 
-# A step drops this share of the room for messages, and more, up to the second share, until it
-# spans so many turns. The kept prefix then lasts for about as many.
+# A step drops this share of the room for messages, and more until it spans so many turns. The kept
+# prefix then lasts for about as many. It stops short of that to leave room for one turn like those
+# that it drops, or, where turns are few and long, for the same share.
 _LEAST_STEP = 1 / 4
-_GREATEST_STEP = 3 / 4
 _TURNS_A_STEP = 6
 
 
@@ -35,8 +35,8 @@ class _Cut(NamedTuple):
 class History:
     """A conversation as its messages' parts, and the running total of tokens before each."""
 
-    def __init__(self, items: list[Item], totals: list[int], limit: int) -> None:
-        self._items, self._totals, self._limit = items, totals, limit
+    def __init__(self, api: str, items: list[Item], totals: list[int], limit: int) -> None:
+        self._api, self._items, self._totals, self._limit = api, items, totals, limit
         self._free = _free_of_calls(items)
         users = [i for i, item in enumerate(items) if item.kind is Kind.USER]
         self._latest = max((i for i in users if self._free[i]), default=-1)
@@ -48,18 +48,16 @@ class History:
         pinned = self._pinned[: bisect_left(self._pinned, plan.cut)]
         return [*sorted({*pinned, *plan.also}), *range(plan.cut, len(self._items))]
 
-    def stages(self, *, old_calls_need_reasoning: bool) -> Iterator[list[Plan]]:
+    def stages(self) -> Iterator[list[Plan]]:
         """Runs of ever smaller plans. Each run is for when none of the one before fits."""
         cuts = list(self._cuts())
         opening = self._opening()
         room = self._limit - self._totals[self._head]
 
         # What is kept resumes with a reply, so that roles still alternate after the first message.
-        older = [
-            cut
-            for cut in cuts
-            if cut.at < opening and not (old_calls_need_reasoning and cut.leans and cut.calls)
-        ]
+        older = [cut for cut in cuts if cut.at < opening]
+        if self._api == "openai-responses":  # it wants the reasoning of old calls too
+            older = [cut for cut in older if not (cut.leans and cut.calls)]
         yield [Plan(index) for index in self._steps(older, room)]
 
         asked = [_Cut(index, index) for index in range(opening, self._latest + 1)]
@@ -97,7 +95,8 @@ class History:
         for cut, following in pairwise(cuts[1:]):
             enough = self._cost(last.at, cut.at) >= room * _LEAST_STEP
             lasting = cut.turn - last.turn >= _TURNS_A_STEP
-            full = self._cost(last.at, following.at) > room * _GREATEST_STEP
+            left = min(_LEAST_STEP, 1 / (following.turn - last.turn + 1))
+            full = self._cost(last.at, following.at) > room * (1 - left)
             if (enough and lasting) or full:
                 last = cut
                 yield cut.at
@@ -126,7 +125,12 @@ class History:
         for start, end in pairwise([*starts, len(self._items)]):
             kinds = [item.kind for item in self._items[start:end]]
             reasons = any(item.reasons for item in self._items[start:end])
-            yield _Cut(start, turn, leans=reasoned and not reasons, calls=Kind.RESULT in kinds)
+            cut = _Cut(start, turn, leans=reasoned and not reasons, calls=Kind.RESULT in kinds)
+            yield cut
+            # A text-only agent adds reply after reply. Gemini's SDK keeps one reply's chunks so.
+            if not (reasons or cut.calls or self._api == "gemini"):
+                replies = (i for i in range(start + 1, end) if self._items[i].kind is Kind.REPLY)
+                yield from (cut._replace(at=index) for index in replies if self._free[index])
             turn += kinds.count(Kind.USER)
             reasoned = (reasoned or reasons) and Kind.USER not in kinds
 

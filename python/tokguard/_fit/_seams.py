@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-from ._items import Item, Kind, fields
+from .._objects import fields
+from .._roles import Item, Kind
 
 
 def join(api: str, messages: Sequence[Any], items: list[Item], kept: list[int]) -> list[Any]:
