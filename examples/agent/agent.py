@@ -12,6 +12,12 @@ MODEL = "gpt-4o"
 WINDOW = 6_000  # small, to see trimming soon; leave it out to use the model's own
 
 
+def trim(request: dict[str, Any], verdict: tokguard.Verdict) -> dict[str, Any]:
+    """`fit` knows no bills, so it is given less room where they run above its own estimate."""
+    room = min(verdict.projected, tokguard.estimate(request).upper) + verdict.headroom
+    return tokguard.fit(request, window=max(room, 1), reserve=0)
+
+
 def main() -> None:
     guard = tokguard.Guard()
     request: dict[str, Any] = {
@@ -30,7 +36,7 @@ def main() -> None:
         verdict = guard.check(request, window=WINDOW)
         if not verdict:
             print(f"trimming: {verdict}")
-            request = tokguard.fit(request, window=WINDOW)
+            request = trim(request, verdict)
             verdict = guard.check(request, window=WINDOW)
 
         response = complete(request)
