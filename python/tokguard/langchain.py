@@ -29,6 +29,8 @@ def token_counter(
     """A function from messages to their estimate's `upper`, the figure that `check` goes by."""
 
     def count(messages: Iterable[MessageLikeRepresentation]) -> int:
+        if isinstance(messages, (str, BaseMessage)):  # either would be iterated in pieces
+            messages = [messages]
         chat = [_message(message) for message in convert_to_messages(messages)]
         return estimate(chat, model=model, api="openai-chat", method=method).upper if chat else 0
 
@@ -54,6 +56,8 @@ def _message(message: BaseMessage) -> dict[str, Any]:
         ids = {call["id"] for call in calls} - {None}
         rest = [block for block in blocks if block.get("call_id", block.get("id")) not in ids]
         fields |= {"role": "assistant", "content": rest, "tool_calls": calls}
+        if not calls:  # some integrations repeat a tool call in the older field
+            fields["function_call"] = message.additional_kwargs.get("function_call")
     return fields
 
 

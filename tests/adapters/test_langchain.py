@@ -123,6 +123,17 @@ def test_a_tool_call_that_is_also_in_the_content_counts_once(provider, block):
     assert count([message]) == count([AIMessage("", tool_calls=[CALL])])
 
 
+def test_a_legacy_function_call_counts_once():
+    legacy = {"function_call": {"name": "timetable", "arguments": "Turin " * 50}}
+    assert count([AIMessage("", additional_kwargs=legacy)]) > count([AIMessage("")]) + 50
+    both = AIMessage("", additional_kwargs=legacy, tool_calls=[CALL])
+    assert count([both]) == count([AIMessage("", tool_calls=[CALL])])
+
+
+def test_a_string_or_a_message_alone_is_one_message():
+    assert count("Hello") == count(HumanMessage("Hello")) == count([HumanMessage("Hello")])
+
+
 def test_encrypted_reasoning_is_not_counted_as_prose():
     block = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": PNG[:8000]}
     message = AIMessage([block], response_metadata={"model_provider": "openai"})
