@@ -72,7 +72,7 @@ def test_count_goes_on_past_a_bad_file(run, write):
 def test_count_with_no_vocabulary(run, write):
     result = run("count", write("a.txt", b"hi"), "-m", "claude-sonnet-4-5", "--method=exact")
     assert (result.status, result.out) == (2, "")
-    assert "claude-sonnet-4-5" in result.err
+    assert result.err.endswith('"claude-sonnet-4-5"; leave out --method\n')
 
 
 def test_models_shows_one(run):

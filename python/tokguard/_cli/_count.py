@@ -7,7 +7,7 @@ from argparse import Namespace
 from .._core import count
 from .._errors import TokguardError
 from ._files import InputError, opened, place
-from ._output import BAD_INPUT, OK, complain, paint, print_json, printable
+from ._output import BAD_INPUT, OK, complain, explain, paint, print_json, printable
 
 
 def run(args: Namespace) -> int:
@@ -21,7 +21,7 @@ def run(args: Namespace) -> int:
             status = BAD_INPUT
             continue
         except TokguardError as error:
-            complain(str(error))
+            complain(explain(error))
             return BAD_INPUT
         total += tokens
         if args.json:

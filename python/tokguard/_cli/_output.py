@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import Literal
 
-from .._errors import TokguardError, UnknownModelError
+from .._errors import NoTokenizerError, TokguardError, UnknownModelError
 
 OK, TOO_LARGE, BAD_INPUT = 0, 1, 2
 
@@ -54,6 +54,8 @@ def explain(error: TokguardError) -> str:
     """An error's message, with the command line's remedy in place of the library's."""
     if isinstance(error, UnknownModelError):
         return f"{str(error).rsplit('; ', 1)[0]}; pass --model or --window"
+    if isinstance(error, NoTokenizerError):
+        return f"{str(error).rsplit('; ', 1)[0]}; leave out --method"
     return str(error)
 
 
