@@ -14,8 +14,8 @@ WINDOW = 6_000  # small, to see trimming soon; leave it out to use the model's o
 
 def trim(request: dict[str, Any], verdict: tokguard.Verdict) -> dict[str, Any]:
     """`fit` knows no bills, so it is given less room where they run above its own estimate."""
-    room = min(verdict.projected, tokguard.estimate(request).upper) + verdict.headroom
-    return tokguard.fit(request, window=max(room, 1), reserve=0)
+    room = min(verdict.projected, tokguard.estimate(request).tokens) + verdict.headroom
+    return tokguard.fit(request, method="fast", window=max(room, 1), reserve=0)
 
 
 def main() -> None:
