@@ -131,12 +131,28 @@ impl Chain {
     pub fn take(&mut self, part: &Part, tally: &dyn Tally) {
         match part {
             Part::Message { .. } => self.close(tally),
-            Part::Unseen(why) => self.unseen |= *why != Unseen::Block,
+            Part::Unseen(Unseen::Block | Unseen::ServerTool) => {}
+            Part::Unseen(_) => self.unseen = true,
+            Part::Hosted(kind) => self.unseen |= !is_run_by_caller(&kind.head(32)),
             Part::Media(item) => self.unseen |= matches!(item.data, Data::Remote),
             _ => {}
         }
         self.digest.part(part);
     }
+}
+
+/// Whether a tool that the provider defines adds only its definition, the same on every call.
+fn is_run_by_caller(kind: &[u8]) -> bool {
+    [
+        "apply_patch",
+        "bash_",
+        "computer",
+        "local_shell",
+        "memory_",
+        "text_editor_",
+    ]
+    .iter()
+    .any(|start| kind.starts_with(start.as_bytes()))
 }
 
 /// What has been read since the last fold, after that fold's hash. Long strings enter as hashes.

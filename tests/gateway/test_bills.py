@@ -5,7 +5,7 @@ import json
 
 import pytest
 import tokguard
-from provider_replies import APIS, CHAT, MESSAGES, MODELS, Answer, dumps, request
+from provider_replies import APIS, CHAT, MESSAGES, MODELS, RESPONSES, Answer, dumps, request
 from tokguard import Budget, ContextExceeded, Guard, Usage
 
 FIRST = ["The quarterly report is attached. " * 400, "I have read it.", "Sum it up."]
@@ -115,6 +115,24 @@ def test_only_a_bill_for_this_very_request_is_remembered(usage):
     assert guard.estimate(body) == tokguard.estimate(body)
     guard.record(body, Answer(MESSAGES, input=BILL).body())
     assert guard.estimate(body).tokens == BILL
+
+
+@pytest.mark.parametrize(
+    ("api", "extra", "remembered"),
+    [
+        (MESSAGES, {"tools": [{"type": "bash_20250124", "name": "bash"}]}, True),
+        (MESSAGES, {"tools": [{"type": "text_editor_20250728", "name": "edit"}]}, True),
+        (RESPONSES, {"tools": [{"type": "apply_patch"}]}, True),
+        (MESSAGES, {"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, False),
+        (MESSAGES, {"mcp_servers": [{"type": "url", "url": "https://mcp.example"}]}, False),
+        (RESPONSES, {"tools": [{"type": "apply_patch"}, {"type": "code_interpreter"}]}, False),
+        (RESPONSES, {"previous_response_id": "resp_1"}, False),
+    ],
+)
+def test_a_bill_is_not_remembered_if_the_provider_may_add_to_the_call(api, extra, remembered):
+    guard, _ = billed(request(api, *FIRST) | extra)
+    found = surplus(guard, request(api, *FIRST, *MORE) | extra)
+    assert found == pytest.approx(SURPLUS if remembered else 0, abs=2)
 
 
 def test_a_server_side_loop_is_still_charged():
