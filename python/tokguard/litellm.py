@@ -90,7 +90,7 @@ class GuardHook(CustomLogger):
 
     async def async_post_call_streaming_iterator_hook(
         self, user_api_key_dict: UserAPIKeyAuth, response: Any, request_data: dict[str, Any]
-    ) -> AsyncGenerator[object, None]:
+    ) -> AsyncGenerator[Any, None]:
         flight = self._flights.pop(self._ticket(request_data), None)
         if flight is None:
             async for chunk in response:
@@ -162,4 +162,6 @@ def _proxy_error(error: TokguardError) -> ProxyException:
     status, headers, body = refuse(error, "openai")
     fields = json.loads(body)["error"]
     kept = {name.decode(): value.decode() for name, value in headers if b"content-" not in name}
-    return ProxyException(fields["message"], fields["code"], None, status, kept)
+    refusal = ProxyException(fields["message"], fields["code"], None, status, kept)
+    vars(refusal)["status_code"] = status  # older proxies answer 500 without it
+    return refusal

@@ -9,6 +9,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from http.client import HTTPConnection
+from importlib.metadata import version
 from unittest import mock
 
 import httpx2
@@ -87,6 +88,9 @@ def settings(upstream):
 
 @pytest.fixture(scope="module")
 def proxy(tmp_path_factory):
+    # To get the newest `tokenizers`, pip will go back to a proxy that has no hooks on some routes.
+    release = tuple(map(int, version("litellm").split(".")[:2]))
+    assert release >= (1, 108), "these tests need: pip install 'litellm[proxy]>=1.108'"
     folder, provider, port = tmp_path_factory.mktemp("litellm"), Provider(), free_port()
     answers = mock.patch("provider_server.Answer", FullAnswer)
     with answers, RedisServer() as redis, serving(provider) as upstream:
