@@ -77,6 +77,8 @@ class UsageReader:
                 self.feed(piece)
         elif (event := _fields(chunk)) is not None:
             self._scanner.feed_event(_event_json(event))
+        elif isinstance(body := getattr(chunk, "content", None), bytes):  # an HTTP response
+            self._scanner.feed(body)
         else:
             raise TypeError(
                 "a response must be bytes, a str, a dict or an SDK's response or event, "
@@ -90,14 +92,10 @@ class UsageReader:
         if counts is None:
             return None
         usage = object.__new__(Usage)  # the scanner's counts need none of the constructor's checks
-        vars(usage).update(
-            input_tokens=counts[0],
-            output_tokens=counts[1],
-            cached_tokens=counts[2],
-            reasoning_tokens=counts[3],
-            estimated=False,
-            _server_loop=self._scanner.server_loop,
-        )
+        fields = usage.__dict__
+        fields["input_tokens"], fields["output_tokens"], cached, reasoning = counts
+        fields["cached_tokens"], fields["reasoning_tokens"] = cached, reasoning
+        fields["estimated"], fields["_server_loop"] = False, self._scanner.server_loop
         return usage
 
 
@@ -105,7 +103,7 @@ def read_usage(response: object) -> Usage | None:
     """The usage that a response reports, or `None` when it reports none.
 
     `response` is a JSON body, a whole stream or a count-tokens reply, as bytes, a str, a dict, an
-    SDK object or a list of a stream's events.
+    SDK object, an HTTP response or a list of a stream's events.
     """
     if isinstance(response, Usage):
         return response

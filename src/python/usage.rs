@@ -53,6 +53,11 @@ impl UsageScanner {
     }
 
     #[getter]
+    fn background(&self) -> bool {
+        self.lock().background()
+    }
+
+    #[getter]
     fn error(&self) -> bool {
         self.lock().error()
     }

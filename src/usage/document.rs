@@ -55,6 +55,8 @@ struct Position {
     pending: Figures,
     /// Whether the current event has reported its output.
     billed: bool,
+    /// Whether it opens a Messages stream, whose output figure is only a placeholder.
+    opening: bool,
 }
 
 struct Container {
@@ -120,9 +122,10 @@ impl Visitor for Walk<'_> {
             at.billed |= at.pending.has_output();
             self.findings.figures.update(&take(&mut at.pending));
         }
-        // An event's usage covers its own text, whichever of the two comes first.
-        if closed == Some(Place::Event) && take(&mut at.billed) {
-            self.findings.unbilled = false;
+        if closed == Some(Place::Event) {
+            let (billed, opening) = (take(&mut at.billed), take(&mut at.opening));
+            // An event's usage covers its own text, whichever of the two comes first.
+            self.findings.unbilled = opening || (self.findings.unbilled && !billed);
         }
     }
 
@@ -165,6 +168,8 @@ impl Visitor for Walk<'_> {
             (Some(Place::ServerTools), _) => {
                 findings.server_loop |= quoted || number().is_some_and(|uses| uses > 0.0);
             }
+            (Some(Place::EventType), _) => at.opening = word == b"messagestart",
+            (Some(Place::Background), _) => findings.background |= word == b"true",
             (Some(Place::BlockType), _) => findings.server_loop |= is_server_tool(word),
             // Bedrock's errors are a bare `message`.
             (Some(Place::Error | Place::Snapshot), _) => findings.error |= quoted,

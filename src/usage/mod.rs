@@ -86,6 +86,11 @@ impl Scanner {
         self.findings.started
     }
 
+    /// Whether the model goes on working after the response has ended.
+    pub fn background(&self) -> bool {
+        self.findings.background
+    }
+
     /// Whether the response held an error.
     pub fn error(&self) -> bool {
         self.findings.error
@@ -98,10 +103,11 @@ struct Findings {
     /// Generated text that is not in `cost` yet.
     text: Vec<u8>,
     cost: u64,
-    /// Whether text was generated since output was last reported.
+    /// Whether output has begun, or text was generated, since output was last reported.
     unbilled: bool,
     server_loop: bool,
     started: bool,
+    background: bool,
     error: bool,
 }
 

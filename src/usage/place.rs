@@ -10,6 +10,7 @@ use super::figures::Field;
 pub enum Place {
     /// A whole response, or one event of a stream.
     Event,
+    EventType,
     /// The response so far, as an event repeats it.
     Snapshot,
     Usage,
@@ -26,6 +27,8 @@ pub enum Place {
     /// How often the provider ran a tool of its own.
     ServerTools,
     Error,
+    /// Whether the model goes on working after the response has ended.
+    Background,
     /// An event in base64, as Bedrock wraps those of a hosted model.
     Encoded,
     Elsewhere,
@@ -38,6 +41,8 @@ impl Place {
         match (self, key) {
             (Event | Snapshot, b"usage" | b"usagemetadata") => Usage,
             (Event | Snapshot, b"error") => Error,
+            (Event | Snapshot, b"background") => Background,
+            (Event, b"type") => EventType,
             (Event, b"message" | b"response" | b"xgroq") => Snapshot,
             (Event, b"choices" | b"candidates" | b"content" | b"output" | b"delta") => Output,
             (Event, b"item" | b"contentblock") | (Snapshot, b"output" | b"content") => Block,
@@ -82,25 +87,28 @@ fn in_output(key: &[u8]) -> Place {
     match key {
         b"delta" | b"message" | b"content" | b"parts" | b"text" | b"refusal" | b"thinking"
         | b"reasoning" | b"reasoningcontent" | b"reasoningtext" | b"summary" | b"toolcalls"
-        | b"tooluse" | b"function" | b"functioncall" | b"name" | b"partialjson" => Place::Output,
+        | b"tooluse" | b"function" | b"functioncall" | b"name" | b"partialjson" | b"custom"
+        | b"audio" | b"transcript" | b"executablecode" | b"code" => Place::Output,
         b"arguments" | b"args" | b"input" => Place::Arguments,
         b"executedtools" => Place::ServerTools,
         _ => Place::Elsewhere,
     }
 }
 
-/// Whether a block of this type is a call that the provider answered itself.
+/// Whether a block of this type is a call that the provider answered itself, or that answer.
 pub fn is_server_tool(block_type: &[u8]) -> bool {
-    matches!(
-        block_type,
-        b"servertooluse"
-            | b"mcptooluse"
-            | b"mcpcall"
-            | b"websearchcall"
-            | b"xsearchcall"
-            | b"filesearchcall"
-            | b"toolsearchcall"
-            | b"codeinterpretercall"
-            | b"imagegenerationcall"
-    )
+    block_type.ends_with(b"calloutput")
+        || matches!(
+            block_type,
+            b"servertooluse"
+                | b"programoutput"
+                | b"mcptooluse"
+                | b"mcpcall"
+                | b"websearchcall"
+                | b"xsearchcall"
+                | b"filesearchcall"
+                | b"toolsearchcall"
+                | b"codeinterpretercall"
+                | b"imagegenerationcall"
+        )
 }

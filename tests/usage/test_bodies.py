@@ -5,6 +5,7 @@ import json
 import pickle
 from types import SimpleNamespace
 
+import httpx2
 import pytest
 from provider_replies import APIS, CHAT, CONVERSE, MESSAGES, RESPONSES, Answer, dumps
 from tokguard import Usage, read_usage
@@ -124,12 +125,20 @@ def test_generated_content_fools_nothing():
         ({"usage": {"input_tokens": 9, "server_tool_use": {"web_search_requests": 0}}}, False),
         (Answer(RESPONSES).body() | {"output": [{"type": "web_search_call"}]}, True),
         (Answer(RESPONSES).body() | {"output": [{"type": "function_call"}]}, False),
+        (Answer(RESPONSES).body() | {"output": [{"type": "shell_call"}]}, False),
+        (Answer(RESPONSES).body() | {"output": [{"type": "shell_call_output"}]}, True),
+        (Answer(RESPONSES).body() | {"output": [{"type": "program_output"}]}, True),
         ({"usageMetadata": {"promptTokenCount": 9, "toolUsePromptTokenCount": 400}}, True),
         (Answer(CHAT, pieces=("server_tool_use",)).body(), False),
     ],
 )
 def test_a_server_side_loop_is_noticed_and_survives_pickle(body, looped):
     assert pickle.loads(pickle.dumps(read_usage(body)))._server_loop is looped
+
+
+def test_an_http_response_is_read_by_its_body():
+    assert read_usage(httpx2.Response(200, json=Answer().body())) == Usage(12, 30)
+    assert read_usage(httpx2.Response(200, content=b"".join(Answer().chunks()))) == Usage(12, 30)
 
 
 @pytest.mark.parametrize("response", [None, 7, object(), iter([b"{}"]), Usage])
