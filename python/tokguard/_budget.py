@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import Callable
 from datetime import timedelta
 
-from ._errors import BudgetExceeded
 from ._memory import IN_PROCESS, Ledger
-from ._store import Hold, Limits, Store, longest_wait, seconds, token_count
-
-__all__ = ["Budget", "Hold", "areserve_all", "reserve_all"]
+from ._store import Hold, Store, seconds, token_count
 
 
 class Budget:
@@ -82,82 +78,3 @@ def _default_name(limit: int | Callable[[str], int]) -> str:
     if isinstance(limit, int):
         return str(limit)
     return getattr(limit, "__name__", type(limit).__name__)
-
-
-def reserve_all(budgets: Sequence[Budget], holder: str, tokens: int, optional: int = 0) -> Hold:
-    """Hold `tokens`, plus as much of `optional` as is left, on every budget or on none."""
-    tokens, optional = token_count(tokens), token_count(optional)
-    stores = _by_store(budgets, holder)
-    if len(stores) == 1:
-        return stores[0][0]._reserve(stores[0][1], holder, tokens, optional)
-    holds: list[Hold] = []
-    refusals = []
-    try:
-        for store, limits in stores:
-            try:
-                holds.append(store._reserve(limits, holder, tokens, optional))
-                optional = holds[-1].tokens - tokens
-            except BudgetExceeded as refusal:
-                refusals.append(refusal)  # a later store may ask for a longer wait
-        if refusals:
-            raise longest_wait(refusals)
-    except BaseException:
-        _JointHold(holds, tokens).release()
-        raise
-    return _JointHold(holds, tokens + optional)
-
-
-async def areserve_all(
-    budgets: Sequence[Budget], holder: str, tokens: int, optional: int = 0
-) -> Hold:
-    """`reserve_all`, without blocking the event loop."""
-    tokens, optional = token_count(tokens), token_count(optional)
-    stores = _by_store(budgets, holder)
-    if len(stores) == 1:
-        return await stores[0][0]._areserve(stores[0][1], holder, tokens, optional)
-    holds: list[Hold] = []
-    refusals = []
-    try:
-        for store, limits in stores:
-            try:
-                holds.append(await store._areserve(limits, holder, tokens, optional))
-                optional = holds[-1].tokens - tokens
-            except BudgetExceeded as refusal:
-                refusals.append(refusal)
-        if refusals:
-            raise longest_wait(refusals)
-    except BaseException:
-        await _JointHold(holds, tokens).arelease()
-        raise
-    return _JointHold(holds, tokens + optional)
-
-
-def _by_store(budgets: Iterable[Budget], holder: str) -> list[tuple[Store, Limits]]:
-    stores: dict[Store, list[tuple[Budget, int]]] = {}
-    for budget in dict.fromkeys(budgets):
-        stores.setdefault(budget._store, []).append((budget, budget._limit_for(holder)))
-    return list(stores.items())
-
-
-class _JointHold(Hold):
-    """Holds in several stores."""
-
-    __slots__ = ("_holds",)
-
-    def __init__(self, holds: list[Hold], tokens: int) -> None:
-        self._holds = holds
-        self.tokens = tokens
-        self._limit = self._remaining = self._reset = None
-        answered = [hold for hold in holds if hold._remaining is not None]
-        if answered:
-            least = min(answered, key=lambda hold: (hold._remaining or 0) + hold.tokens)
-            self._limit, self._remaining, self._reset = least._limit, least._remaining, least._reset
-
-    def settle(self, tokens: int) -> None:
-        for hold in self._holds:
-            hold.settle(tokens)
-
-    async def asettle(self, tokens: int) -> None:
-        async with AsyncExitStack() as each:  # so that a cancellation skips none of them
-            for hold in self._holds:
-                each.push_async_callback(hold.asettle, tokens)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Coroutine, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from ._budget import Budget, Hold, areserve_all, reserve_all
+from ._budget import Budget
+from ._budget_group import BudgetGroup
 from ._core import Bills
 from ._errors import ContextExceeded
-from ._memory import IN_PROCESS
-from ._store import token_count
+from ._store import Hold, token_count
 from ._usage import Usage, UsageReader, read_usage
 
 if TYPE_CHECKING:
@@ -36,8 +36,8 @@ class Guard:
     ) -> None:
         if budget is None:
             budget = ()
-        self._budgets = tuple(budget) if isinstance(budget, Iterable) else (budget,)
-        for each in self._budgets:
+        budgets = tuple(budget) if isinstance(budget, Iterable) else (budget,)
+        for each in budgets:
             if not isinstance(each, Budget):
                 raise TypeError(f"budget must be one Budget or several, not {type(each).__name__}")
         if not isinstance(method, str):
@@ -47,7 +47,7 @@ class Guard:
         self._method = method
         self._check_window = bool(check_window)
         self._default_output = token_count(default_output, "default_output")
-        self._remote = any(each._store is not IN_PROCESS for each in self._budgets)
+        self._budgets = BudgetGroup(budgets) if budgets else None
         self._bills = Bills()
 
     def admit(
@@ -145,15 +145,14 @@ class Call:
 
     def __enter__(self) -> Call:
         needed, optional = self._start()
-        if self._guard._budgets:
-            self._hold = reserve_all(self._guard._budgets, self._holder, needed, optional)
+        if (budgets := self._guard._budgets) is not None:
+            self._hold = budgets.reserve(self._holder, needed, optional)
         return self
 
     async def __aenter__(self) -> Call:
-        if not self._guard._remote:
+        if (budgets := self._guard._budgets) is None or not budgets.remote:
             return self.__enter__()
-        needed, optional = self._start()
-        self._hold = await areserve_all(self._guard._budgets, self._holder, needed, optional)
+        self._hold = await budgets.areserve(self._holder, *self._start())
         return self
 
     # Cancellation, Ctrl-C and a closed generator are not `Exception`s. They are the caller hanging
@@ -178,7 +177,7 @@ class Call:
     def _output_allowance(self) -> int:
         cap = self._admission.output_cap
         each = self._guard._default_output if cap is None else cap
-        return each * max(self._admission.choices, 1)
+        return each * self._admission.choices
 
     def _finish(self, *, failed: bool) -> None:
         if self._ended:
@@ -188,29 +187,31 @@ class Call:
             self._hold.settle(spent)
 
     async def _afinish(self, *, failed: bool) -> None:
-        if self._ended or self._hold is None or not self._guard._remote:
-            self._finish(failed=failed)
-        else:
-            await _outlive_cancellation(self._hold.asettle(self._close(failed)))
+        if self._ended:
+            return
+        spent = self._close(failed)
+        if self._hold is not None:
+            await self._hold.asettle(spent)
 
     def _close(self, failed: bool) -> int:
         """Decide the charge, and remember the bill."""
-        reported = self.usage
-        if reported is not None and _bills_the_request(reported):
-            self._guard._bills.settle(self._admission, reported.input_tokens)
         self._ended = True
-        self._usage = self._usage or self._charge(reported, failed)
-        return 0 if self._usage is None else self._usage.total_tokens
+        usage = self._usage or self._reader.usage
+        if usage is not None and _bills_the_request(usage):
+            self._guard._bills.settle(self._admission, usage.input_tokens)
+        usage = self._usage = self._usage or self._charge(usage, failed)
+        return 0 if usage is None else usage.input_tokens + usage.output_tokens
 
     def _charge(self, reported: Usage | None, failed: bool) -> Usage | None:
         scanner = self._reader._scanner
         unbilled = scanner.unbilled_output
-        if self._unreadable:  # such output must not be free, so it is taken to fill its cap
+        # Output that cannot be seen must not be free, so it is taken to fill its cap.
+        if self._unreadable or (scanner.background and not (reported and reported.output_tokens)):
             unbilled = max(unbilled or 0, self._output_allowance())
         if reported is not None and reported.input_tokens and unbilled is None:
             return reported
         reported = reported or Usage(0)
-        idle = unbilled is None and not reported.total_tokens
+        idle = not (self._unreadable or scanner.unbilled_output or reported.total_tokens)
         if idle and (scanner.error or (failed and not scanner.started)):
             return None
         return replace(
@@ -224,16 +225,3 @@ class Call:
 def _bills_the_request(usage: Usage) -> bool:
     # No request is free: a zero is a server that does not count.
     return usage.input_tokens > 0 and not (usage.estimated or usage._server_loop)
-
-
-_running: set[object] = set()  # the event loop refers to its tasks only weakly
-
-
-async def _outlive_cancellation(work: Coroutine[Any, Any, None]) -> None:
-    """Run `work` to its end, even in a task that is cancelled at every `await`, as anyio's are."""
-    import asyncio  # slow to import, and sync callers never need it
-
-    task = asyncio.ensure_future(work)
-    _running.add(task)
-    task.add_done_callback(_running.discard)
-    await asyncio.shield(task)

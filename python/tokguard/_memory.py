@@ -83,7 +83,8 @@ class Ledger:
             self._turns = now + self._per
         window = self._recent.get(holder)
         if window is None:
-            window = self._recent[holder] = self._older.pop(holder, None) or _Window(self._per)
+            window = self._older.pop(holder, None)
+            window = self._recent[holder] = window or _Window(self._per)
         buckets = window.buckets
         while buckets and buckets[0].leaves <= now:
             window.used -= buckets.pop(0).tokens

@@ -24,6 +24,7 @@ _Receive = Callable[[], Awaitable[_Message]]
 _Send = Callable[[_Message], Awaitable[None]]
 
 _CLIENT_CLOSED_REQUEST = 499
+_BODY_HEADERS = frozenset([b"content-length", b"content-encoding", b"accept-encoding"])
 
 
 class GuardMiddleware:
@@ -141,9 +142,10 @@ class _Exchange(_Replay):
         self._send = send
 
     async def send(self, message: _Message) -> None:
-        if message["type"] == "http.response.start":
+        kind = message["type"]
+        if kind == "http.response.start":
             message = self._start(message)
-        elif message["type"] == "http.response.body" and self._reply is not None:
+        elif kind == "http.response.body" and self._reply is not None:
             self._reply.feed(chunk := message.get("body", b""))
             self._unsent -= len(chunk)
             if self._unsent <= 0 or not message.get("more_body"):
@@ -179,12 +181,13 @@ def _body_headers(headers: Iterable[tuple[bytes, bytes]]) -> tuple[float, str, s
     """Content-Length or 0, Content-Encoding and Accept-Encoding, in one pass."""
     length, coding, accepted = 0.0, "", ""
     for name, value in headers:
-        name = name.lower()
-        if name == b"content-length" and value.isdigit():
-            length = float(value)  # `int` refuses very long numbers
+        if (name := name.lower()) not in _BODY_HEADERS:
+            continue
+        if name == b"content-length":
+            length = float(value) if value.isdigit() else 0  # `int` refuses very long numbers
         elif name == b"content-encoding":
             coding += ("," if coding else "") + value.decode("latin-1")
-        elif name == b"accept-encoding":
+        else:
             accepted += ("," if accepted else "") + value.decode("latin-1")
     return length, coding, accepted
 

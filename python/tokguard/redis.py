@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+import asyncio
 import itertools
 import logging
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ._errors import BudgetExceeded, StoreUnavailableError
-from ._redis.backlog import Backlog, Owed
+from ._redis.backlog import Owed
 from ._redis.scripts import Call, Reservation, holder_tag, used_call
 from ._store import Hold, Limits, Store, seconds, token_count
 
 try:
     from ._redis.link import Link
+    from ._redis.session import Session
     from ._redis.settings import Client, Settings
 except ModuleNotFoundError as error:
     raise ImportError("tokguard.redis needs redis-py: pip install 'tokguard[redis]'") from error
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 __all__ = ["RedisStore"]
 
+_TIMEOUT = 2.0
 _log = logging.getLogger("tokguard")
 
 
@@ -36,34 +37,43 @@ class RedisStore(Store):
     `client_or_url` is a URL or any redis-py client, from which the store takes the address and
     the credentials for connections of its own. When the server is down, or silent for `timeout`
     seconds, reserving raises `StoreUnavailableError`; with `fail_open` it succeeds instead.
+    `timeout` defaults to 2 seconds, or to the client's `socket_timeout` if that is less.
     """
 
     def __init__(
         self,
         client_or_url: Client | str,
         *,
-        timeout: float | timedelta = 2.0,
+        timeout: float | timedelta | None = None,
         fail_open: bool = False,
     ) -> None:
         if not isinstance(fail_open, bool):
             raise TypeError(f"fail_open must be a bool, not {type(fail_open).__name__}")
         self._settings = Settings(client_or_url)
+        if timeout is None:
+            timeout = min(self._settings.socket_timeout or _TIMEOUT, _TIMEOUT)
         self._timeout = seconds(timeout, "timeout")
         self._fail_open = fail_open
-        self._sessions: dict[int, _Session] = {}
+        self._sessions: dict[int, Session] = {}
 
     def _reserve(self, limits: Limits, holder: str, tokens: int, optional: int) -> Hold:
         hold = _RedisHold(self, limits, holder, tokens)
         call = hold._reservation.reserve_call(tokens, optional)
-        with hold._reserving():
+        try:
             hold._accept(self._session().send(hold._reservation.tag, call))
+        except BaseException as error:
+            if not hold._survives_reserving(error):
+                raise
         return hold
 
     async def _areserve(self, limits: Limits, holder: str, tokens: int, optional: int) -> Hold:
         hold = _RedisHold(self, limits, holder, tokens)
         call = hold._reservation.reserve_call(tokens, optional)
-        with hold._reserving():
+        try:
             hold._accept(await self._session().asend(hold._reservation.tag, call))
+        except BaseException as error:
+            if not hold._survives_reserving(error):
+                raise
         return hold
 
     def _used(self, budget: Budget, holder: str) -> int:
@@ -74,46 +84,12 @@ class RedisStore(Store):
         tag = holder_tag(holder)
         return int(await self._session().asend(tag, used_call(tag, budget)))
 
-    def _session(self) -> _Session:
+    def _session(self) -> Session:
         # A child leaves its parent's session alone: closing those sockets would harm the parent.
         pid = os.getpid()
         return self._sessions.get(pid) or self._sessions.setdefault(
-            pid, _Session(Link(self._settings, self._timeout))
+            pid, Session(Link(self._settings, self._timeout))
         )
-
-
-class _Session:
-    """What one process has of a store."""
-
-    def __init__(self, link: Link) -> None:
-        self._link = link
-        self._steps = itertools.count(2, 2)
-        self.free_lanes: list[bytes] = []
-        self.backlog = Backlog()
-
-    def take_lane(self) -> tuple[bytes, int]:
-        """A lane, and a step beyond any that was taken on it."""
-        try:
-            lane = self.free_lanes.pop()
-        except IndexError:
-            lane = os.urandom(8).hex().encode()
-        return lane, next(self._steps)
-
-    def send(self, tag: bytes, call: Call) -> Any:
-        backlog = self.backlog.take(tag)
-        try:
-            return self._link.send(tag, [*(owed.call for owed in backlog), call])
-        except BaseException:
-            self.backlog.add(tag, backlog)
-            raise
-
-    async def asend(self, tag: bytes, call: Call) -> Any:
-        backlog = self.backlog.take(tag)
-        try:
-            return await self._link.asend(tag, [*(owed.call for owed in backlog), call])
-        except BaseException:
-            self.backlog.add(tag, backlog)
-            raise
 
 
 class _RedisHold(Hold):
@@ -129,31 +105,24 @@ class _RedisHold(Hold):
         self._limit = self._remaining = self._reset = None
 
     def settle(self, tokens: int) -> None:
-        call = self._reservation.settle_call(token_count(tokens))
+        call, started = self._reservation.settle_call(token_count(tokens)), time.monotonic()
         if next(self._turns) == 0:
-            with self._settling(call):
+            try:
                 self._store._session().send(self._reservation.tag, call)
+                self._free_lanes.append(self._reservation.lane)
+            except BaseException as error:
+                if not self._survives_settling(error, call, started):
+                    raise
 
     async def asettle(self, tokens: int) -> None:
-        call = self._reservation.settle_call(token_count(tokens))
+        call, started = self._reservation.settle_call(token_count(tokens)), time.monotonic()
         if next(self._turns) == 0:
-            with self._settling(call):
+            try:
                 await self._store._session().asend(self._reservation.tag, call)
-
-    @contextmanager
-    def _reserving(self) -> Iterator[None]:
-        try:
-            yield
-        except BudgetExceeded:
-            self._free_lanes.append(self._reservation.lane)
-            raise
-        except BaseException as error:
-            if self._store._fail_open and isinstance(error, StoreUnavailableError):
-                _log.warning("%d tokens were let through unchecked: %s", self.tokens, error)
-                return
-            # The server may have taken the hold, or may yet, and nobody will settle it.
-            self._owe(self._reservation.settle_call(0), time.monotonic())
-            raise
+                self._free_lanes.append(self._reservation.lane)
+            except BaseException as error:
+                if not self._survives_settling(error, call, started):
+                    raise
 
     def _accept(self, reply: list[int]) -> None:
         if reply[0] < 0:
@@ -161,19 +130,24 @@ class _RedisHold(Hold):
         self.tokens = reply[0]
         self._remaining, self._limit, self._reset = self._reservation.least_left(reply)
 
-    @contextmanager
-    def _settling(self, call: Call) -> Iterator[None]:
-        started = time.monotonic()
-        try:
-            yield
-        except BaseException as error:
-            self._owe(call, started)
-            if not isinstance(error, StoreUnavailableError):
-                raise
-            _log.warning("a hold of %d tokens is not settled yet: %s", self.tokens, error)
-        else:
+    def _survives_reserving(self, error: BaseException) -> bool:
+        if self._store._fail_open and isinstance(error, StoreUnavailableError):
+            _log.warning("%d tokens were let through unchecked: %s", self.tokens, error)
+            return True
+        if isinstance(error, BudgetExceeded):
             self._free_lanes.append(self._reservation.lane)
+        else:  # the server may have taken the hold, or may yet, and nobody will settle it
+            self._owe(self._reservation.settle_call(0), time.monotonic(), error)
+        return False
 
-    def _owe(self, call: Call, since: float) -> None:
-        owed = Owed(call, since + self._reservation.resend_for)
-        self._store._session().backlog.add(self._reservation.tag, [owed])
+    def _survives_settling(self, error: BaseException, call: Call, started: float) -> bool:
+        self._owe(call, started, error)
+        if unavailable := isinstance(error, StoreUnavailableError):
+            _log.warning("a hold of %d tokens is not settled yet: %s", self.tokens, error)
+        return unavailable
+
+    def _owe(self, call: Call, since: float, cause: BaseException) -> None:
+        session, tag = self._store._session(), self._reservation.tag
+        session.backlog.add(tag, [Owed(call, since + self._reservation.resend_for)])
+        if isinstance(cause, asyncio.CancelledError):  # which says nothing against the server
+            session.send_soon(tag, call)

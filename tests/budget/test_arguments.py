@@ -31,7 +31,7 @@ URL = "unix:///nowhere/redis.sock"  # a store connects on first use, and these n
         (lambda: Budget({}.get).reserve("ada", 1), TypeError, "limit function's result"),
         (lambda: RedisStore(None), TypeError, "Redis URL or client"),
         (lambda: RedisStore("cache:6379"), ValueError, "redis://"),
-        (lambda: RedisStore(URL, timeout=None), TypeError, "timeout must be seconds"),
+        (lambda: RedisStore(URL, timeout="2s"), TypeError, "timeout must be seconds"),
         (lambda: RedisStore(URL, timeout=0), ValueError, "timeout must be between"),
         (lambda: RedisStore(URL, fail_open="false"), TypeError, "fail_open must be a bool"),
     ],

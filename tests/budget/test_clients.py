@@ -104,7 +104,7 @@ def test_tls_is_verified(tls, kind):
         asyncio.run(stranger.areserve("ada", 1))
 
 
-def test_a_sentinel_client_serves_its_own_kind_of_call(server, tmp_path):
+def test_a_sentinel_client_finds_the_primary(server, tmp_path):
     settings = Path(tmp_path, "sentinel.conf")
     settings.write_text(f"sentinel monitor main {HOST} {server.port} 1\n")
     with RedisServer(settings, "--sentinel") as sentinel:
@@ -115,8 +115,7 @@ def test_a_sentinel_client_serves_its_own_kind_of_call(server, tmp_path):
         )
         blocking.reserve("ada", 300)
         assert asyncio.run(awaitable.aremaining("ada")) == 700
-        with pytest.raises(TypeError, match=r"redis\.asyncio twin"):
-            asyncio.run(blocking.aremaining("ada"))
+        assert asyncio.run(blocking.aremaining("ada")) == 700
         with pytest.raises(TypeError, match="blocking call"):
             awaitable.remaining("ada")
 

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 from redis_server import wait_until
 from tokguard import Budget, BudgetExceeded, _memory
-from tokguard._budget import areserve_all, reserve_all
+from tokguard._budget_group import BudgetGroup
 from tokguard.redis import RedisStore
 
 HOUR = 3600
@@ -30,7 +30,8 @@ class Rig:
         return self._call(budget.reserve, budget.areserve, holder, tokens)
 
     def reserve_all(self, budgets, tokens, optional=0):
-        return self._call(reserve_all, areserve_all, budgets, "ada", tokens, optional)
+        group = BudgetGroup(budgets)
+        return self._call(group.reserve, group.areserve, "ada", tokens, optional)
 
     def remaining(self, budget, holder="ada"):
         return self._call(budget.remaining, budget.aremaining, holder)

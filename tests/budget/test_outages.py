@@ -9,8 +9,9 @@ from contextlib import contextmanager, suppress
 import pytest
 import redis
 import redis.asyncio
+from provider_replies import request
 from redis_server import HOST, wait_until
-from tokguard import Budget, StoreUnavailableError
+from tokguard import Budget, Guard, StoreUnavailableError, Usage
 from tokguard._redis.backlog import Backlog, Owed
 from tokguard.redis import RedisStore
 
@@ -75,6 +76,13 @@ def test_a_reservation_that_timed_out_is_taken_back(server, call):
     assert call(budget, "reserve", "ada", 1000).tokens == 1000
 
 
+def test_a_clients_shorter_timeout_is_the_default(server, call):
+    for hasty in (server.client(socket_timeout=0.2), f"{server.url}?socket_timeout=0.2"):
+        budget = Budget(1000, store=RedisStore(hasty))
+        with server.stalled(), pytest.raises(StoreUnavailableError, match=r"within 0\.2 s"):
+            call(budget, "reserve", "ada", 10)
+
+
 def test_a_failed_settlement_is_logged_and_goes_again(server, call, caplog):
     budget = budget_on(server.url)
     hold = budget.reserve("sk-secret", 300)
@@ -106,7 +114,16 @@ def test_a_full_server_is_unavailable(server):
     assert budget.remaining("ada") == 1000
 
 
-@pytest.mark.parametrize("kind", [redis.Redis, redis.asyncio.Redis])
+class OwnConnection(redis.Connection):
+    """A kind with no asyncio twin."""
+
+
+def with_own_connections(**address):
+    pool = redis.ConnectionPool(connection_class=OwnConnection, **address)
+    return redis.Redis(connection_pool=pool)
+
+
+@pytest.mark.parametrize("kind", [redis.Redis, redis.asyncio.Redis, with_own_connections])
 def test_a_stall_blocks_no_loop_and_cancelled_calls_are_made_good(server, kind):
     budget = Budget(1000, per=3600, store=RedisStore(kind(host=HOST, port=server.port), timeout=60))
 
@@ -123,6 +140,31 @@ def test_a_stall_blocks_no_loop_and_cancelled_calls_are_made_good(server, kind):
         return await budget.aremaining("ada")
 
     assert asyncio.run(scenario()) == 970
+
+
+def test_other_processes_see_the_right_charge_wherever_a_call_is_cancelled(server):
+    budget, observer = (Budget(1000, store=RedisStore(server.url, timeout=60)) for _ in "ab")
+    calls = [Guard(budget=budget).admit(request(), holder=str(turns)) for turns in range(40)]
+
+    async def use(call):
+        async with call:
+            call.feed(Usage(42))
+
+    def settled():
+        left = [1000 if call.usage is None else 958 for call in calls]
+        return [observer.remaining(str(turns)) for turns in range(len(calls))] == left
+
+    async def scenario():
+        for turns, call in enumerate(calls):
+            await asyncio.gather(*(budget.aremaining("connect") for _ in range(2)))
+            task = asyncio.create_task(use(call))
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            task.cancel()
+            await asyncio.wait([task])
+        await asyncio.to_thread(wait_until, settled, "every call is settled")
+
+    asyncio.run(scenario())
 
 
 class Relay(socketserver.ThreadingTCPServer):
@@ -174,7 +216,7 @@ def test_calls_that_arrive_late_do_nothing(server):
     budget.reserve("ada", 50)
     reservation = hold._reservation
     for late in (reservation.reserve_call(300, 0), reservation.settle_call(100)):
-        server.client().execute_command(*late.command(with_source=True))
+        budget._store._session().send(reservation.tag, late)
     assert budget.remaining("ada") == 850
 
 

@@ -8,7 +8,18 @@ from contextlib import ExitStack, nullcontext
 import anyio
 import pytest
 import tokguard
-from provider_replies import APIS, CHAT, GEMINI, MESSAGES, MODELS, Answer, dumps, request, sse
+from provider_replies import (
+    APIS,
+    CHAT,
+    GEMINI,
+    MESSAGES,
+    MODELS,
+    RESPONSES,
+    Answer,
+    dumps,
+    request,
+    sse,
+)
 from redis_server import RedisServer, wait_until
 from tokguard import Budget, BudgetExceeded, ContextExceeded, Guard, InvalidRequestError, Usage
 from tokguard.redis import RedisStore
@@ -101,7 +112,8 @@ def test_tokens_cannot_be_hidden_from_the_budget(guard, body):
 
 
 ROLE, *_, LAST = Answer().chunks()
-TEXT = sse({"choices": [{"delta": {"content": "The train leaves at nine. " * 50}}]})
+WORDS = "The train leaves at nine. " * 50
+TEXT = sse({"choices": [{"delta": {"content": WORDS}}]})
 ERROR = {"error": {"message": "overloaded"}}
 RELEASED, INPUT, INPUT_AND_TEXT, BILL = "released", "input", "input and text", "bill"
 ENDINGS = {
@@ -161,6 +173,43 @@ def test_the_output_of_any_cut_stream_is_counted(guard, api):
     assert call.usage.estimated
     assert call.usage.output_tokens == pytest.approx(18_000, rel=0.3)
     assert call.usage.input_tokens == (12 if api == MESSAGES else call.estimate.tokens)
+
+
+OUTPUTS = {
+    "custom tool": {"choices": [{"delta": {"tool_calls": [{"custom": {"input": WORDS}}]}}]},
+    "speech": {"choices": [{"delta": {"audio": {"transcript": WORDS, "data": "QUJD" * 9000}}}]},
+    "code": {"candidates": [{"content": {"parts": [{"executableCode": {"code": WORDS}}]}}]},
+}
+
+
+@pytest.mark.parametrize("event", OUTPUTS.values(), ids=OUTPUTS)
+def test_each_kind_of_output_is_counted(guard, event):
+    with guard.admit(request()) as call:
+        call.feed(event)
+    assert call.usage.output_tokens == pytest.approx(300, rel=0.3)
+
+
+def test_the_opening_figure_of_a_messages_stream_is_not_its_bill(guard):
+    with guard.admit(request(MESSAGES)) as call:
+        call.feed(Answer(MESSAGES).chunks()[0])
+    assert call.usage == Usage(12, 1, estimated=True)
+
+
+QUEUED = {"object": "response", "background": True, "output": [], "usage": None, "error": None}
+BACKGROUND = {
+    "queued": ([QUEUED], "the cap"),
+    "a stream that was cut": ([sse({"type": "response.created", "response": QUEUED})], "the cap"),
+    "polled to its end": ([QUEUED, QUEUED | Answer(RESPONSES).body()], Usage(12, 30)),
+    "failed": ([QUEUED | ERROR], None),
+}
+
+
+@pytest.mark.parametrize(("replies", "charge"), BACKGROUND.values(), ids=BACKGROUND)
+def test_a_background_response_with_no_bill_is_charged_its_cap(guard, replies, charge):
+    with guard.admit(request(RESPONSES) | {"background": True}) as call:
+        call.feed(replies)
+    capped = Usage(call.estimate.tokens, 100, estimated=True)
+    assert call.usage == (capped if charge == "the cap" else charge)
 
 
 def test_a_bill_over_the_hold_is_a_debt(guard):

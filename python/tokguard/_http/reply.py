@@ -27,9 +27,9 @@ class Reply:
         if not self.ok or call._unreadable or call._ended:
             return
         if inflater is None:
-            return call.feed(chunk)
+            return call._reader.feed(chunk)
         try:
             for piece in inflater.feed(chunk):
-                call.feed(piece)
+                call._reader.feed(piece)
         except InvalidRequestError:
             call._unreadable = True

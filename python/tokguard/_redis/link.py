@@ -52,12 +52,7 @@ class Link:
 
     def send(self, tag: bytes, calls: Sequence[Call]) -> Any:
         """Run one holder's calls in one round trip, and return the last reply."""
-        trip = Trip(self._routes, tag, calls, self._timeout)
-        while True:
-            try:
-                return trip.result(self._exchange(trip))
-            except _FAILURES as error:
-                time.sleep(trip.recover(error))
+        return self._block_on(Trip(self._routes, tag, calls, self._timeout))
 
     async def asend(self, tag: bytes, calls: Sequence[Call]) -> Any:
         trip = Trip(self._routes, tag, calls, self._timeout)
@@ -71,6 +66,8 @@ class Link:
             raise trip.timed_out() from None
 
     async def _persist(self, trip: Trip) -> Any:
+        if not self._settings.awaitable:
+            return await asyncio.to_thread(self._block_on, trip)
         pools = await self._pools()
         while True:
             try:
@@ -79,12 +76,21 @@ class Link:
             except _FAILURES as error:
                 await asyncio.sleep(trip.recover(error))
 
+    def _block_on(self, trip: Trip) -> Any:
+        while True:
+            try:
+                return trip.result(self._exchange(trip))
+            except _FAILURES as error:
+                time.sleep(trip.recover(error))
+
     def _exchange(self, trip: Trip) -> list[Any]:
         idle, commands = self._idle[trip.node], trip.commands()
-        connection = _reuse(idle, trip) or self._settings.connection(trip.node, self._timeout)
+        reused = _reuse(idle, trip)
+        connection = reused or self._settings.connection(trip.node, self._timeout)
         try:
-            connection.connect()  # sending would connect too, but without asking a Sentinel where
-            connection.send_packed_command(connection.pack_commands(commands))
+            if not reused:  # sending would connect too, but without asking a Sentinel where
+                connection.connect()
+            connection.send_packed_command([b"".join(commands)], check_health=False)
             replies = [connection.read_response() for _ in commands]
         except BaseException:
             connection.disconnect()
@@ -98,7 +104,7 @@ class Link:
         try:
             if not connection.is_connected:
                 await connection.connect()
-            await connection.send_packed_command(connection.pack_commands(commands))
+            await connection.send_packed_command(b"".join(commands), check_health=False)
             replies = [await connection.read_response() for _ in commands]
         except BaseException:
             await connection.disconnect(nowait=True)

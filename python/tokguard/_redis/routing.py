@@ -10,10 +10,8 @@ from redis import exceptions
 from redis.crc import key_slot
 
 from .._errors import StoreUnavailableError
-from .scripts import Call
+from .scripts import Call, encoded
 from .settings import Address, Settings
-
-Command = tuple[bytes | int, ...]
 
 _RESHARDING_PAUSE = 0.02
 # redis-py 5 leaves these as plain errors on a connection that is not a cluster client's.
@@ -65,9 +63,9 @@ class Trip:
         self.node = routes.node(tag)
         self.reconnect = False
 
-    def commands(self) -> list[Command]:
+    def commands(self) -> list[bytes]:
         commands = [call.command(with_source=self._with_source) for call in self._calls]
-        return [(b"CLUSTER", b"SLOTS"), *commands] if self._redirects else commands
+        return [encoded(b"CLUSTER", b"SLOTS"), *commands] if self._redirects else commands
 
     def result(self, replies: list[Any]) -> Any:
         """The reply to the last call."""

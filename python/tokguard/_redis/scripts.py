@@ -30,10 +30,17 @@ class Call(NamedTuple):
     keys: Sequence[bytes]
     arguments: Sequence[float]
 
-    def command(self, *, with_source: bool) -> tuple[bytes | int, ...]:
-        run = (b"EVAL", self.script.source) if with_source else (b"EVALSHA", self.script.sha)
-        packed = struct.pack(f">{len(self.arguments)}d", *self.arguments)
-        return (*run, len(self.keys), *self.keys, packed)
+    def command(self, *, with_source: bool) -> bytes:
+        script, keys, arguments = self
+        run = (b"EVAL", script.source) if with_source else (b"EVALSHA", script.sha)
+        return encoded(
+            *run, b"%d" % len(keys), *keys, struct.pack(f">{len(arguments)}d", *arguments)
+        )
+
+
+def encoded(*words: bytes) -> bytes:
+    """A command as it is sent. redis-py's own encoder takes half as long as a round trip."""
+    return b"*%d\r\n%b" % (len(words), b"".join([b"$%d\r\n%b\r\n" % (len(w), w) for w in words]))
 
 
 _RESERVE, _SETTLE, _USED = Script("reserve"), Script("settle"), Script("used")

@@ -41,7 +41,7 @@ class Settings:
             kind: Any = client.connection_pool.connection_class
             self.host: str = options.get("host", "localhost")
         elif isinstance(client, (redis.RedisCluster, redis.asyncio.RedisCluster)):
-            manager = client.nodes_manager
+            manager: Any = client.nodes_manager
             options = manager.connection_kwargs
             default = redis.SSLConnection if options.get("ssl") else redis.Connection
             kind = options.get("connection_class", default)
@@ -51,7 +51,11 @@ class Settings:
         else:
             raise TypeError(f"expected a Redis URL or client, not {type(client).__name__}")
         own = (None, kind) if inspect.iscoroutinefunction(kind.connect) else (kind, None)
-        self._blocking, self._async = next((pair for pair in _PAIRS if kind in pair), own)
+        kinds: tuple[Any, Any] = next((pair for pair in _PAIRS if kind in pair), own)
+        self._blocking, self._async = kinds
+        # False for a blocking kind of connection with no asyncio twin, such as a Sentinel's.
+        self.awaitable = self._async is not None
+        self.socket_timeout: float | None = options.get("socket_timeout")
         tls = issubclass(kind, (redis.SSLConnection, redis.asyncio.SSLConnection))
         self._options = {name: value for name, value in options.items() if name in _KEPT}
         self._tls = {name: v for name, v in options.items() if tls and name.startswith("ssl_")}
@@ -64,8 +68,6 @@ class Settings:
 
     def async_connection(self, address: Address) -> redis.asyncio.Connection:
         """A connection with no timeout of its own, since the caller's covers the whole call."""
-        if self._async is None:
-            raise TypeError("this client cannot serve an async call; pass its redis.asyncio twin")
         connection: redis.asyncio.Connection = self._make(self._async, address, None)
         return connection
 
