@@ -27,6 +27,7 @@ GZIP = {"content-encoding": "gzip"}
 VERTEX = "/v1/projects/p/locations/l/publishers"
 PROFILE = "arn:aws:bedrock:us-east-1:1:application-inference-profile/x7"
 CLAUDE = "us.anthropic.claude-haiku-4-5-20251001-v1:0"
+HOSTED = request(MESSAGES) | {"anthropic_version": "vertex-2023-10-16"}
 
 
 def refused(body, **options):
@@ -88,6 +89,7 @@ def test_the_model_is_read_from_the_path(api, path, model):
         ("OPTIONS", "/v1/messages", b""),
         ("POST", "/v1/embeddings", b"not JSON"),
         ("POST", "/v1/messages/count_tokens", dumps(request(MESSAGES, TOO_MUCH))),
+        ("POST", f"{VERTEX}/anthropic/models/count-tokens:rawPredict", dumps(HOSTED)),
         ("POST", "/v1/responses/r1/cancel", b""),
         ("POST", "/v1beta/models/gemini-2.5-flash:countTokens", b"{}"),
         ("POST", "/surveys/7/responses", b'{"input": "yes"}'),

@@ -80,7 +80,8 @@ def _match(path: str) -> Route | None:
     model = _model_in(f"{head}/{name}") or name
     if verb.lower() in ("generatecontent", "streamgeneratecontent") and name:
         return Route("gemini", "google", model)
-    if verb.lower() in ("rawpredict", "streamrawpredict") and name:
+    # Vertex's route for counting tokens is that of a model named for it.
+    if verb.lower() in ("rawpredict", "streamrawpredict") and name not in ("", "count-tokens"):
         return _hosted_claude("anthropic", model)
     return None
 
