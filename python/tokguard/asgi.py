@@ -85,11 +85,13 @@ class GuardMiddleware:
             exchange.hung_up |= not isinstance(error, Exception)
             raise
         finally:
-            if not call._ended:
-                await call._afinish(failed=exchange.failed(crashed))
-            if self._on_decision is not None:
-                outcome = exchange.status, call.estimate, call.usage
-                await areport(self._on_decision, Decision(call._holder, route.api, *outcome))
+            try:
+                if not call._ended:
+                    await call._afinish(failed=exchange.failed(crashed))
+            finally:  # a cancelled task may be cancelled again while it waits for the store
+                if self._on_decision is not None:
+                    outcome = exchange.status, call.estimate, call.usage
+                    await areport(self._on_decision, Decision(call._holder, route.api, *outcome))
 
     async def _holder_of(self, scope: _Message) -> str:
         holder = self._holder(scope) if callable(self._holder) else self._holder

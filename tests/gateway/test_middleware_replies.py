@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import zlib
 
+import anyio
 import pytest
 import tokguard
 from asgi_driver import LIMIT, Gateway, replying
@@ -12,8 +13,10 @@ from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.testclient import TestClient
 from provider_replies import APIS, CHAT, PATHS, Answer, dumps, request
 from provider_server import api_key
+from redis_server import RedisServer
 from tokguard import Budget, BudgetExceeded, Guard, Usage
 from tokguard.asgi import GuardMiddleware
+from tokguard.redis import RedisStore
 
 REPLY = dumps(Answer().body())
 
@@ -151,6 +154,25 @@ def test_a_server_that_cancels_the_application_charges_the_input():
 
 async def looked_up(scope):
     return api_key(scope)
+
+
+def test_a_request_that_is_cancelled_at_every_await_is_still_reported():
+    async def app(scope, receive, send):
+        cancellation.cancel()
+        await anyio.sleep_forever()
+
+    async def cancelling(scope, receive, send):
+        nonlocal cancellation
+        with anyio.CancelScope() as cancellation:
+            await guarded(scope, receive, send)
+
+    with RedisServer() as redis:
+        budget = Budget(LIMIT, store=RedisStore(redis.url, timeout=60))
+        gateway, cancellation = Gateway(app, guard=Guard(budget=budget)), None
+        guarded, gateway.middleware = gateway.middleware, cancelling
+        gateway.post()
+        assert [decision.usage for decision in gateway.decisions] == [input_only()]
+        assert budget.remaining("default") == LIMIT - input_only().total_tokens
 
 
 @pytest.mark.parametrize("holder", [api_key, looked_up])
