@@ -11,7 +11,7 @@ from ._budget_group import BudgetGroup
 from ._core import Bills
 from ._errors import ContextExceeded
 from ._store import Hold, token_count
-from ._usage import Usage, UsageReader, read_usage
+from ._usage import Usage, read_usage, reported_usage, scan
 
 if TYPE_CHECKING:
     from ._core import Admission, Estimate, Verdict
@@ -124,7 +124,7 @@ class Call:
         self._admission = admission
         self._holder = holder
         self._hold: Hold | None = None
-        self._reader = UsageReader()
+        self._scanner = admission.scanner()
         self._usage: Usage | None = None
         self._entered = self._ended = False
         self._unreadable = False  # whether part of the response could not be fed
@@ -136,12 +136,12 @@ class Call:
         if isinstance(response, Usage):
             self._usage = response
         else:
-            self._reader.feed(response)
+            scan(self._scanner, response)
 
     @property
     def usage(self) -> Usage | None:
         """What was reported so far; after the block, what was charged, or `None` if nothing."""
-        return self._usage if self._ended else (self._usage or self._reader.usage)
+        return self._usage if self._ended else (self._usage or reported_usage(self._scanner))
 
     def __enter__(self) -> Call:
         needed, optional = self._start()
@@ -196,14 +196,14 @@ class Call:
     def _close(self, failed: bool) -> int:
         """Decide the charge, and remember the bill."""
         self._ended = True
-        usage = self._usage or self._reader.usage
+        usage = self._usage or reported_usage(self._scanner)
         if usage is not None and _bills_the_request(usage):
             self._guard._bills.settle(self._admission, usage.input_tokens)
         usage = self._usage = self._usage or self._charge(usage, failed)
         return 0 if usage is None else usage.input_tokens + usage.output_tokens
 
     def _charge(self, reported: Usage | None, failed: bool) -> Usage | None:
-        scanner = self._reader._scanner
+        scanner = self._scanner
         unbilled = scanner.unbilled_output
         # Output that cannot be seen must not be free, so it is taken to fill its cap.
         if self._unreadable or (scanner.background and not (reported and reported.output_tokens)):

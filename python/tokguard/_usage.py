@@ -66,37 +66,12 @@ class UsageReader:
 
     def feed(self, chunk: object) -> None:
         """Take the next piece: bytes or text split anywhere, or one event as a dict or object."""
-        if isinstance(chunk, bytes):
-            self._scanner.feed(chunk)
-        elif isinstance(chunk, (bytearray, memoryview)):
-            self._scanner.feed(bytes(chunk))
-        elif isinstance(chunk, str):
-            self._scanner.feed(chunk.encode(errors="replace"))
-        elif isinstance(chunk, (list, tuple)):
-            for piece in chunk:
-                self.feed(piece)
-        elif (event := _fields(chunk)) is not None:
-            self._scanner.feed_event(_event_json(event))
-        elif isinstance(body := getattr(chunk, "content", None), bytes):  # an HTTP response
-            self._scanner.feed(body)
-        else:
-            raise TypeError(
-                "a response must be bytes, a str, a dict or an SDK's response or event, "
-                f"not {type(chunk).__name__}"
-            )
+        scan(self._scanner, chunk)
 
     @property
     def usage(self) -> Usage | None:
         """The latest figures reported, or `None` when there were none."""
-        counts = self._scanner.usage
-        if counts is None:
-            return None
-        usage = object.__new__(Usage)  # the scanner's counts need none of the constructor's checks
-        fields = usage.__dict__
-        fields["input_tokens"], fields["output_tokens"], cached, reasoning = counts
-        fields["cached_tokens"], fields["reasoning_tokens"] = cached, reasoning
-        fields["estimated"], fields["_server_loop"] = False, self._scanner.server_loop
-        return usage
+        return reported_usage(self._scanner)
 
 
 def read_usage(response: object) -> Usage | None:
@@ -110,6 +85,38 @@ def read_usage(response: object) -> Usage | None:
     reader = UsageReader()
     reader.feed(response)
     return reader.usage
+
+
+def scan(scanner: UsageScanner, chunk: object) -> None:
+    if isinstance(chunk, bytes):
+        scanner.feed(chunk)
+    elif isinstance(chunk, (bytearray, memoryview)):
+        scanner.feed(bytes(chunk))
+    elif isinstance(chunk, str):
+        scanner.feed(chunk.encode(errors="replace"))
+    elif isinstance(chunk, (list, tuple)):
+        for piece in chunk:
+            scan(scanner, piece)
+    elif (event := _fields(chunk)) is not None:
+        scanner.feed_event(_event_json(event))
+    elif isinstance(body := getattr(getattr(chunk, "http_response", chunk), "content", 0), bytes):
+        scanner.feed(body)  # of an HTTP response, or of what `with_raw_response` wraps one in
+    else:
+        raise TypeError(
+            "a response must be bytes, a str, a dict or an SDK's response or event, "
+            f"not {type(chunk).__name__}"
+        )
+
+
+def reported_usage(scanner: UsageScanner) -> Usage | None:
+    if (counts := scanner.usage) is None:
+        return None
+    usage = object.__new__(Usage)  # the scanner's counts need none of the constructor's checks
+    fields = usage.__dict__
+    fields["input_tokens"], fields["output_tokens"], cached, reasoning = counts
+    fields["cached_tokens"], fields["reasoning_tokens"] = cached, reasoning
+    fields["estimated"], fields["_server_loop"] = False, scanner.server_loop
+    return usage
 
 
 def _fields(value: Any) -> dict[str, Any] | None:

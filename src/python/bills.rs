@@ -5,9 +5,12 @@ use pyo3::prelude::*;
 use super::arguments::{self, Name};
 use super::request::Options;
 use super::results::{Estimate, Verdict};
+use super::usage::UsageScanner;
 use crate::api::Api;
 use crate::bills::{self, Fingerprint};
 use crate::method::Method;
+use crate::text::fast::Table;
+use crate::usage::Scanner;
 
 #[pyclass(frozen, module = "tokguard._core")]
 struct Bills(bills::Bills);
@@ -24,6 +27,15 @@ struct Admission {
     #[pyo3(get)]
     choices: u64,
     fingerprint: Option<Fingerprint>,
+    table: Table,
+}
+
+#[pymethods]
+impl Admission {
+    /// A scanner for the response, which counts its text as the request's model does.
+    fn scanner(&self) -> UsageScanner {
+        Scanner::counting_with(self.table).into()
+    }
 }
 
 impl Bills {
@@ -104,13 +116,13 @@ impl Bills {
         method: Method,
         check_window: bool,
     ) -> PyResult<Admission> {
-        let (survey, fit) = self.options(model, api, method).open(request, |request| {
+        let (survey, fit, table) = self.options(model, api, method).open(request, |request| {
+            let table = request.target.profile.table;
             if check_window && request.target.model.limits.window().is_some() {
-                request
-                    .check(method, None, None)
-                    .map(|(survey, fit)| (survey, Some(fit)))
+                let (survey, fit) = request.check(method, None, None)?;
+                Ok((survey, Some(fit), table))
             } else {
-                request.survey(method).map(|survey| (survey, None))
+                Ok((request.survey(method)?, None, table))
             }
         })?;
         let verdict =
@@ -121,6 +133,7 @@ impl Bills {
             output_cap: survey.output.cap,
             choices: survey.output.choices.unwrap_or(1).max(1),
             fingerprint: survey.fingerprint,
+            table,
         })
     }
 

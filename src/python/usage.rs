@@ -8,7 +8,7 @@ use crate::usage::{self, Scanner};
 
 #[pyclass(frozen, module = "tokguard._core")]
 #[derive(Default)]
-struct UsageScanner(Mutex<Scanner>);
+pub struct UsageScanner(Mutex<Scanner>);
 
 #[pymethods]
 impl UsageScanner {
@@ -60,6 +60,12 @@ impl UsageScanner {
     #[getter]
     fn error(&self) -> bool {
         self.lock().error()
+    }
+}
+
+impl From<Scanner> for UsageScanner {
+    fn from(scanner: Scanner) -> Self {
+        UsageScanner(Mutex::new(scanner))
     }
 }
 

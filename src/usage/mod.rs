@@ -39,6 +39,13 @@ enum Framing {
 }
 
 impl Scanner {
+    /// A scanner that counts generated text as the family of `table` does.
+    pub fn counting_with(table: Table) -> Self {
+        let mut scanner = Scanner::default();
+        scanner.findings.table = Some(table);
+        scanner
+    }
+
     /// Reads the next bytes of the response's body.
     pub fn feed(&mut self, mut bytes: &[u8]) {
         if self.framing.is_none() {
@@ -72,8 +79,7 @@ impl Scanner {
     /// An estimate of all the output so far, unless the reported usage already covers it.
     pub fn unbilled_output(&self) -> Option<u64> {
         let found = &self.findings;
-        let cost = || found.cost.saturating_add(Table::Generic.cost(&found.text));
-        found.unbilled.then(|| cost().div_ceil(UNIT))
+        found.unbilled.then(|| found.whole_cost().div_ceil(UNIT))
     }
 
     /// Whether the provider ran tools itself, so that its figures add up several model calls.
@@ -100,6 +106,7 @@ impl Scanner {
 #[derive(Default)]
 struct Findings {
     figures: Figures,
+    table: Option<Table>,
     /// Generated text that is not in `cost` yet.
     text: Vec<u8>,
     cost: u64,
@@ -112,11 +119,16 @@ struct Findings {
 }
 
 impl Findings {
+    fn whole_cost(&self) -> u64 {
+        let table = self.table.unwrap_or(Table::Generic);
+        self.cost.saturating_add(table.cost(&self.text))
+    }
+
     fn generated(&mut self, mut text: &[u8]) {
         while !text.is_empty() {
             self.unbilled = true;
             if self.text.len() == BLOCK {
-                self.cost = self.cost.saturating_add(Table::Generic.cost(&self.text));
+                self.cost = self.whole_cost();
                 self.text.clear();
             }
             let (head, tail) = text.split_at(text.len().min(BLOCK - self.text.len()));

@@ -182,6 +182,18 @@ def test_a_request_that_can_never_fit_does_not_reach_the_provider(caller, api):
     assert (caller.provider.seen, caller.spent()) == ([], 0)
 
 
+@pytest.mark.parametrize("api", ALIASES)
+def test_the_output_cap_is_held(caller, api):
+    reply = caller.send(api, cap=LIMIT)
+    assert (reply.status_code, caller.provider.seen) == (429, [])
+
+
+def test_a_gemini_config_as_the_sdk_writes_it_is_counted(caller):
+    for config in ({"maxOutputTokens": LIMIT}, {"systemInstruction": "word " * 30_000}):
+        reply = caller.send(GEMINI, cap=None, config=config)
+        assert (reply.status_code, caller.provider.seen) == (429, [])
+
+
 def test_tools_and_an_extra_body_are_counted(caller):
     tool = {"type": "function", "function": {"name": "f", "description": "word " * 30_000}}
     for extra in ({"tools": [tool]}, {"extra_body": {"tools": [tool]}}):

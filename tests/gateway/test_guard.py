@@ -175,6 +175,15 @@ def test_the_output_of_any_cut_stream_is_counted(guard, api):
     assert call.usage.input_tokens == (12 if api == MESSAGES else call.estimate.tokens)
 
 
+@pytest.mark.parametrize("api", [CHAT, MESSAGES, GEMINI])
+def test_output_with_no_bill_is_counted_as_its_model_counts(guard, api):
+    answer = Answer(api, pieces=("ट्रेन कल सुबह ", "दूसरे प्लेटफ़ॉर्म से रवाना होगी। ") * 1000)
+    with guard.admit(request(api), model=MODELS[api]) as call:
+        call.feed(answer.chunks()[:-1])
+    counted = tokguard.count(answer.text, MODELS[api])
+    assert call.usage.output_tokens == pytest.approx(counted, rel=0.01)
+
+
 OUTPUTS = {
     "custom tool": {"choices": [{"delta": {"tool_calls": [{"custom": {"input": WORDS}}]}}]},
     "speech": {"choices": [{"delta": {"audio": {"transcript": WORDS, "data": "QUJD" * 9000}}}]},

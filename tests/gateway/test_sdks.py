@@ -183,6 +183,13 @@ def test_the_events_of_the_stream_helpers_are_read_and_their_text_counted_once(p
     assert helped._scanner.unbilled_output == reader._scanner.unbilled_output > 0
 
 
+@pytest.mark.parametrize("api", [CHAT, MESSAGES])
+def test_a_raw_response_is_read(provider, api):
+    client = Setup(provider.url).client(api).with_raw_response
+    routes = client.chat.completions if api == CHAT else client.messages
+    assert read_usage(routes.create(**request(api))) == BILL
+
+
 def test_boto3_is_charged_and_then_throttled(provider, monkeypatch):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     setup, body = Setup(provider.url), request(CONVERSE) | {"modelId": MODELS[CONVERSE]}

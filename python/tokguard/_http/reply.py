@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from .._errors import InvalidRequestError
 from .._guard import Call
+from .._usage import scan
 from .coding import Inflater, UnreadableCoding, is_identity
 
 
@@ -27,9 +28,9 @@ class Reply:
         if not self.ok or call._unreadable or call._ended:
             return
         if inflater is None:
-            return call._reader.feed(chunk)
+            return scan(call._scanner, chunk)
         try:
             for piece in inflater.feed(chunk):
-                call._reader.feed(piece)
+                scan(call._scanner, piece)
         except InvalidRequestError:
             call._unreadable = True
