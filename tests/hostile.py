@@ -50,6 +50,16 @@ def _referring(count, width, target):
     }
 
 
+def _repeating(body, members):
+    return '{"model":"gpt-4o",' + body.replace("@", ",".join([members] * 200_000)) + "}"
+
+
+def _nested(value, wrap):
+    for _ in range(95):
+        value = wrap(value)
+    return value
+
+
 REFUSED = {
     "257 MiB of JSON": lambda: bytes(257 << 20),
     "257 MiB in a string": lambda: chat("a" * (257 << 20)),
@@ -70,4 +80,25 @@ BOUNDED = {
         "$ref chain": (20_000, 1, lambda index: index + 1),
     }.items()
     for model in ("gpt-4o", "claude-sonnet-4-5", "gemini-2.5-flash")
+}
+# A few megabytes each, which one careless look-up in a loop would make quadratic.
+LINEAR = {
+    "repeated call ids": lambda: _repeating(
+        '"messages":[{"role":"assistant","tool_calls":[{@}]}]', '"id":"a","function":{}'
+    ),
+    "repeated thought marks": lambda: _repeating(
+        '"contents":[{"parts":[{@}]}]', '"thought":true,"text":"a"'
+    ),
+    "repeated video settings": lambda: _repeating(
+        '"contents":[{"parts":[{@}]}]', '"videoMetadata":{},"mediaResolution":{},"fileData":{}'
+    ),
+    "nested output formats": lambda: chat(
+        "hi",
+        response_format=_nested(
+            {"enum": ["ab"] * 5_000_000}, lambda inner: {"properties": {}, "json_schema": inner}
+        ),
+    ),
+    "many unknown blocks, deep down": lambda: chat(
+        _nested([{"type": "z"}] * 1_000_000, lambda inner: [{"type": "file", "content": inner}])
+    ),
 }

@@ -87,10 +87,13 @@ fn block(reader: &mut Reader, block: Value) -> Result<()> {
         }
         b"tool_search_tool_result" => {
             reader.result(block, block.get(b"tool_use_id"), name)?;
-            let found = inner.get(b"tool_references");
-            (if found.is_set() { found } else { inner })
-                .each()
-                .try_for_each(|each| result_content(reader, each))
+            inner.each().try_for_each(|outcome| {
+                let found = outcome.get(b"tool_references");
+                found
+                    .each()
+                    .chain((!found.is_set()).then_some(outcome))
+                    .try_for_each(|each| result_content(reader, each))
+            })
         }
         b"web_search_result" => {
             let [title, url, page] = pick!(block, b"title", b"url", b"encrypted_content");

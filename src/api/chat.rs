@@ -137,10 +137,11 @@ fn call(reader: &mut Reader, call: Value) -> Result<()> {
     if !function.is_set() && !custom.is_set() {
         return blocks::unknown(reader, call);
     }
+    let id = id.text()?;
     function
         .each()
         .chain(custom.each())
-        .try_for_each(|each| invocation(reader, id.text()?, each))
+        .try_for_each(|each| invocation(reader, id, each))
 }
 
 fn invocation(reader: &mut Reader, id: Text, function: Value) -> Result<()> {

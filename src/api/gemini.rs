@@ -62,14 +62,7 @@ fn output(reader: &mut Reader, settings: Value) -> Result<Option<Detail>> {
     reader.cap(cap)?;
     reader.choices(choices)?;
     for schema in schema.each().chain(json_schema.each()) {
-        reader.emit(
-            schema,
-            Part::Format(Format {
-                name: Text::EMPTY,
-                description: Text::EMPTY,
-                schema,
-            }),
-        )?;
+        reader.emit(schema, Part::Format(Format::of(schema)))?;
     }
     Ok(resolution.is_set().then(|| files::detail(resolution)))
 }
@@ -159,9 +152,15 @@ fn part(reader: &mut Reader, part: Value, detail: Detail) -> Result<()> {
         b"mediaResolution" | b"media_resolution",
         b"videoMetadata" | b"video_metadata",
     );
+    let (thought, level, clip) = (thought.is_true(), resolution.get(b"level"), clip(video));
+    let detail_here = if level.is_set() {
+        files::detail(level)
+    } else {
+        detail
+    };
     for member in part.sorted().filter(|member| member.kind() != Kind::Null) {
         match member.keyword() {
-            b"text" if thought.is_true() => reader.emit(member, Part::Reasoning(member.text()?))?,
+            b"text" if thought => reader.emit(member, Part::Reasoning(member.text()?))?,
             b"text" => reader.emit(member, Part::Text(member.text()?))?,
             b"functionCall" | b"function_call" => {
                 let [id, name, arguments] = pick!(member.object()?, b"id", b"name", b"args");
@@ -179,15 +178,9 @@ fn part(reader: &mut Reader, part: Value, detail: Detail) -> Result<()> {
             }
             b"inlineData" | b"inline_data" | b"fileData" | b"file_data" => {
                 let [mime, data] = pick!(member.object()?, b"mimeType" | b"mime_type", b"data");
-                let level = resolution.get(b"level");
-                let detail = if level.is_set() {
-                    files::detail(level)
-                } else {
-                    detail
-                };
                 let file = File {
-                    detail,
-                    clip: clip(video),
+                    detail: detail_here,
+                    clip,
                     ..File::of_type(mime.text()?)
                 };
                 file.inline_or_remote(reader, member, data)?;

@@ -54,6 +54,16 @@ pub struct Format<'a> {
     pub schema: Value<'a>,
 }
 
+impl<'a> Format<'a> {
+    pub(super) fn of(schema: Value<'a>) -> Self {
+        Format {
+            name: Text::EMPTY,
+            description: Text::EMPTY,
+            schema,
+        }
+    }
+}
+
 /// Why the body does not show all that will be billed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unseen {

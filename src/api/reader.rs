@@ -8,6 +8,9 @@ use crate::guard::MAX_COUNT;
 use crate::source::{Field, Kind, Number, Text, Value};
 
 const LONGEST_ROLE: u64 = 16;
+/// A path can be hundreds of times the size of the value that it names.
+const MOST_UNKNOWN: usize = 1000;
+const MORE_UNKNOWN: &str = "from here on, content that is out of sight is counted but not listed";
 
 /// What the request asks of the reply.
 #[derive(Clone, Copy, Debug, Default)]
@@ -58,8 +61,13 @@ impl<'a, 's> Reader<'a, 's> {
             self.data(value)?;
         }
         if self.reading.unknown.len() > 1 {
-            self.reading.unknown.sort_by_key(|entry| entry.0);
-            self.reading.unknown.dedup_by_key(|entry| entry.0);
+            let unknown = &mut self.reading.unknown;
+            unknown.sort_by_key(|entry| entry.0);
+            unknown.dedup_by_key(|entry| entry.0);
+            if unknown.len() > MOST_UNKNOWN {
+                unknown.truncate(MOST_UNKNOWN);
+                unknown[MOST_UNKNOWN - 1].1 = MORE_UNKNOWN;
+            }
         }
         Ok(self.reading)
     }

@@ -49,31 +49,33 @@ pub fn parallel(reader: &mut Reader, field: Field) -> Result<()> {
 /// The format of the reply.
 pub fn format(reader: &mut Reader, field: Field) -> Result<()> {
     field.each().try_for_each(|value| {
-        let [kind, nested, name, description, schema, properties] = pick!(
+        let [kind, nested, name, description, schema, keyword] = pick!(
             value,
             b"type",
             b"json_schema",
             b"name",
             b"description",
             b"schema",
-            b"properties"
+            b"properties" | b"items" | b"anyOf" | b"oneOf" | b"allOf" | b"enum" | b"$ref"
         );
         if kind.tag() == b"json_object" {
             reader.emit(value, Part::Setting(Setting::JsonMode))?;
         }
-        format(reader, nested)?;
-        // An SDK's `parse` takes a model class, which arrives here as its bare schema.
-        let Some(schema) = schema.value().or(properties.is_set().then_some(value)) else {
-            return Ok(());
-        };
-        reader.emit(
-            value,
-            Part::Format(Format {
-                name: name.text()?,
-                description: description.text()?,
+        let (name, description) = (name.text()?, description.text()?);
+        let found = match schema.value() {
+            Some(schema) => Format {
+                name,
+                description,
                 schema,
-            }),
-        )
+            },
+            // An SDK's `parse` takes a model class, which arrives here as its bare schema.
+            None if keyword.is_set() || !name.is_empty() || !description.is_empty() => {
+                return reader.emit(value, Part::Format(Format::of(value)));
+            }
+            None => return format(reader, nested),
+        };
+        format(reader, nested)?;
+        reader.emit(value, Part::Format(found))
     })
 }
 

@@ -1,5 +1,5 @@
 """Hostile sizes. Each case runs in a process with a cap on memory and on processor time, far
-above what it needs and far below what an unbounded walk would; `benches/test_limits.py` times them.
+above what it needs and far below what an unbounded walk would; `benches/test_scale.py` times them.
 """
 
 import json
@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import tokguard
 from core_shapes import chat
-from hostile import BOUNDED, REFUSED
+from hostile import BOUNDED, LINEAR, REFUSED
 
 CAPPED = """
 import resource, sys
@@ -50,6 +50,19 @@ def test_an_expanding_schema_is_bounded(case):
         "Verdict",
         "RequestTooLargeError",
     )
+
+
+@pytest.mark.parametrize("case", LINEAR)
+def test_below_the_limits_the_work_is_linear(case):
+    assert capped(f"print(hostile.outcome(hostile.LINEAR[{case!r}]()))") == "Verdict"
+
+
+def test_a_thousand_unknowns_are_listed_and_the_rest_are_counted():
+    thousand, more = (tokguard.estimate(chat([{"type": "z"}] * n)) for n in (1000, 2000))
+    assert thousand.unknown[:-1] == more.unknown[:-1]
+    assert ["not listed" in each.unknown[999].reason for each in (thousand, more)] == [False, True]
+    assert len(more.unknown) == 1000
+    assert more.tokens > 1.9 * thousand.tokens
 
 
 @pytest.mark.parametrize("case", ["cycle", "doubling lists", "one long string many times"])
