@@ -1,7 +1,7 @@
 //! Anthropic's Messages, also as Bedrock and Vertex host it.
 
 use super::reader::Reader;
-use super::{Unseen, chat, settings, tools};
+use super::{Unseen, messages, settings, tools, unknown};
 use crate::error::Result;
 use crate::source::{Value, pick};
 
@@ -18,6 +18,9 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         servers,
         container,
         context,
+        thread,
+        resumption,
+        compaction,
     ] = pick!(
         body,
         b"messages",
@@ -31,10 +34,19 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         b"mcp_servers",
         b"container",
         b"context_management",
+        b"thread",
+        b"resumption",
+        b"compaction",
     );
     let lists = reader.lists(messages, "messages")?;
     reader.cap(cap)?;
-    reader.unseen_fields(container, Unseen::ServerState)?;
+    for stored in [
+        container,
+        thread.get(b"previous_message_id"),
+        resumption.get(b"token"),
+    ] {
+        reader.unseen_fields(stored, Unseen::ServerState)?;
+    }
     settings::context(reader, context)?;
     settings::thinking(reader, thinking)?;
     settings::choice(reader, choice)?;
@@ -44,5 +56,10 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     tools::define(reader, listed.each(), tools::typed)?;
     settings::format(reader, format)?;
     settings::format(reader, config.get(b"format"))?;
-    chat::conversation(reader, system, lists)
+    for request in compaction.each() {
+        reader.unseen(request, Unseen::Compaction)?;
+        reader.texts(request.get(b"instructions"))?;
+    }
+    unknown::foreign(reader, body, &[b"system", b"tools"])?;
+    messages::read(reader, system, lists)
 }

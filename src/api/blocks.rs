@@ -2,12 +2,10 @@
 
 use super::files::{self, File};
 use super::reader::Reader;
-use super::{Part, Unseen, settings, tools};
+use super::{Part, Unseen, settings, tools, unknown};
 use crate::error::Result;
 use crate::media::Kind::{Audio, Document, Image, Video};
-use crate::scratch::Scratch;
-use crate::source::{Kind, Text, Value, pick};
-use crate::wire::{self, Output};
+use crate::source::{Kind, Value, pick};
 
 /// A string, a block, or a list of those.
 #[inline(always)]
@@ -41,22 +39,27 @@ fn block(reader: &mut Reader, block: Value) -> Result<()> {
     if block.kind() == Kind::Text {
         return reader.data(block);
     }
-    let [kind, text, id, name, input, inner] = pick!(
+    let [kind, text, id, name, input, inner, scope] = pick!(
         block.object()?,
         b"type",
         b"text",
         b"id",
         b"name",
         b"input",
-        b"content"
+        b"content",
+        b"toolset_name" | b"server_name"
     );
     match kind.tag() {
         b"text" | b"input_text" | b"output_text" if text.is_set() => reader.texts(text),
         b"text" | b"input_text" | b"output_text" => Err(block.missing("text")),
         b"refusal" => reader.texts(block.get(b"refusal")),
-        b"tool_use" | b"server_tool_use" | b"mcp_tool_use" => reader.call(block, id, name, input),
+        b"tool_use" | b"server_tool_use" | b"mcp_tool_use" => {
+            reader.call(block, id, name, input)?;
+            reader.labels(scope)
+        }
         b"tool_result" | b"mcp_tool_result" | b"web_search_tool_result" => {
             reader.result(block, block.get(b"tool_use_id"), name)?;
+            reader.labels(scope)?;
             inner
                 .each()
                 .try_for_each(|each| result_content(reader, each))
@@ -82,7 +85,7 @@ fn block(reader: &mut Reader, block: Value) -> Result<()> {
             if name.is_set() && block.get(b"tool").get(b"type").tag() == b"tool_reference" {
                 tools::reference(reader, block, name.text()?)
             } else {
-                unknown(reader, block)
+                unknown::block(reader, block)
             }
         }
         b"tool_search_tool_result" => {
@@ -100,9 +103,21 @@ fn block(reader: &mut Reader, block: Value) -> Result<()> {
             reader.flag(block, "the page is encrypted, so its size is a guess");
             reader.texts(title)?;
             reader.texts(url)?;
+            reader.labels(block.get(b"page_age"))?;
             reader.encrypted(page)
         }
-        b"search_result" | b"compaction" => {
+        b"compaction" => {
+            let [sealed, changes] = pick!(block, b"encrypted_content", b"tool_changes");
+            if !inner.is_set() {
+                reader.encrypted(sealed)?;
+                reader.unseen_fields(sealed, Unseen::ServerState)?;
+            }
+            inner
+                .each()
+                .chain(changes.each())
+                .try_for_each(|each| content(reader, each))
+        }
+        b"search_result" => {
             settings::citations(reader, block.get(b"citations"))?;
             reader.texts(block.get(b"title"))?;
             reader.texts(block.get(b"source"))?;
@@ -117,7 +132,7 @@ fn block(reader: &mut Reader, block: Value) -> Result<()> {
         b"document" | b"file" | b"input_file" | b"document_url" | b"file_url" => {
             file(reader, block, File::of(Document))
         }
-        _ => unknown(reader, block),
+        _ => unknown::block(reader, block),
     }
 }
 
@@ -132,14 +147,15 @@ fn file(reader: &mut Reader, block: Value, file: File) -> Result<()> {
 
 /// Looks through the many spellings of a file block, and says whether it held any content.
 fn found_file(reader: &mut Reader, block: Value, holder: Value, mut file: File) -> Result<bool> {
-    let [kind, mime, detail, title, context, inner] = pick!(
+    let [kind, mime, detail, title, context, inner, name] = pick!(
         holder,
         b"type",
         b"media_type",
         b"detail",
         b"title",
         b"context",
-        b"content"
+        b"content",
+        b"filename"
     );
     if mime.is_set() {
         file = File {
@@ -152,6 +168,7 @@ fn found_file(reader: &mut Reader, block: Value, holder: Value, mut file: File) 
     }
     reader.texts(title)?;
     reader.texts(context)?;
+    reader.labels(name)?;
     inner.each().try_for_each(|each| content(reader, each))?;
     let mut found = inner.is_set();
     for member in holder.sorted().filter(|member| member.kind() != Kind::Null) {
@@ -172,42 +189,4 @@ fn found_file(reader: &mut Reader, block: Value, holder: Value, mut file: File) 
         };
     }
     Ok(found)
-}
-
-/// Counts a value that no reader knows as its JSON, but for the files in it.
-pub fn unknown(reader: &mut Reader, value: Value) -> Result<()> {
-    reader.unseen(value, Unseen::Block)?;
-    let mut json = WithoutFiles(Scratch::take());
-    wire::write_sorted(value, &mut json);
-    reader.emit(value, Part::Text(Text::Utf8(&json.0)))?;
-    embedded_files(reader, value, value)
-}
-
-fn embedded_files(reader: &mut Reader, block: Value, value: Value) -> Result<()> {
-    if value.kind() == Kind::Bytes || value.as_text().is_some_and(files::is_encoded) {
-        return File::of(Image).given(reader, block, value, false);
-    }
-    value
-        .children()
-        .try_for_each(|child| embedded_files(reader, block, child))
-}
-
-struct WithoutFiles(Scratch<u8>);
-
-impl Output for WithoutFiles {
-    fn raw(&mut self, bytes: &[u8]) {
-        self.0.raw(bytes);
-    }
-
-    fn string(&mut self, text: Text) {
-        self.0.string(if files::is_encoded(text) {
-            Text::EMPTY
-        } else {
-            text
-        });
-    }
-
-    fn bytes(&mut self, _: &[u8]) {
-        self.0.string(Text::EMPTY);
-    }
 }

@@ -1,9 +1,9 @@
 //! OpenAI's Chat Completions, and the many hosts that copy it.
 
 use super::reader::Reader;
-use super::{Part, Role, Unseen, blocks, settings, tools};
+use super::{Unseen, messages, settings, tools, unknown};
 use crate::error::Result;
-use crate::source::{Field, Text, Value, pick};
+use crate::source::{Value, pick};
 
 pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     let [
@@ -22,6 +22,7 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         reasoning,
         effort,
         preset,
+        foreign,
     ] = pick!(
         body,
         b"messages",
@@ -39,6 +40,12 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         b"reasoning",
         b"reasoning_effort",
         b"preset",
+        b"instructions"
+            | b"systemInstruction"
+            | b"system_instruction"
+            | b"toolConfig"
+            | b"documents"
+            | b"extra_body",
     );
     let lists = reader.lists(messages, "messages")?;
     reader.cap(cap)?;
@@ -61,7 +68,10 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     }
     tools::define(reader, listed.each().chain(functions.each()), tools::typed)?;
     settings::format(reader, format)?;
-    conversation(reader, system, lists)
+    if foreign.is_set() {
+        unknown::foreign(reader, body, &[b"system", b"tools", b"functions"])?;
+    }
+    messages::read(reader, system, lists)
 }
 
 fn is_hosted(key: &[u8]) -> bool {
@@ -69,156 +79,4 @@ fn is_hosted(key: &[u8]) -> bool {
         key,
         b"web_search_options" | b"search_parameters" | b"plugins"
     )
-}
-
-/// A system prompt and lists of messages. Gateways mix this API's fields with Anthropic's, so both
-/// are read here.
-pub fn conversation<'a>(
-    reader: &mut Reader<'a, '_>,
-    system: Field<'a>,
-    lists: impl Iterator<Item = Value<'a>>,
-) -> Result<()> {
-    for prompt in system.each() {
-        reader.emit(prompt, Part::System(prompt))?;
-        blocks::content(reader, prompt)?;
-    }
-    for list in lists {
-        list.items()?
-            .try_for_each(|each| message(reader, each.object()?))?;
-    }
-    Ok(())
-}
-
-pub fn message<'a>(reader: &mut Reader<'a, '_>, message: Value<'a>) -> Result<()> {
-    let [role, content, calls, call_id, name, rare] = pick!(
-        message,
-        b"role",
-        b"content",
-        b"tool_calls",
-        b"tool_call_id",
-        b"name",
-        b"function_call"
-            | b"refusal"
-            | b"reasoning"
-            | b"reasoning_content"
-            | b"reasoning_details"
-            | b"thinking_blocks"
-            | b"audio"
-            | b"parts"
-            | b"text",
-    );
-    match reader.begin_as(message, role)? {
-        Role::Tool => reader.result(message, call_id, name)?,
-        Role::Assistant => author(reader, name)?,
-        _ if content.is_set() => author(reader, name)?,
-        _ => return Err(message.missing("content")),
-    }
-    if rare.is_set() {
-        rare_fields(reader, message)?;
-    }
-    content
-        .each()
-        .try_for_each(|each| blocks::content(reader, each))?;
-    for list in calls.each() {
-        list.items()?
-            .try_for_each(|each| call(reader, each.object()?))?;
-    }
-    Ok(())
-}
-
-fn author(reader: &mut Reader, name: Field) -> Result<()> {
-    name.each()
-        .try_for_each(|name| reader.emit(name, Part::Name(name.text()?)))
-}
-
-#[inline(never)]
-fn call(reader: &mut Reader, call: Value) -> Result<()> {
-    let [id, function, custom] = pick!(call, b"id", b"function", b"custom");
-    if !function.is_set() && !custom.is_set() {
-        return blocks::unknown(reader, call);
-    }
-    let id = id.text()?;
-    function
-        .each()
-        .chain(custom.each())
-        .try_for_each(|each| invocation(reader, id, each))
-}
-
-fn invocation(reader: &mut Reader, id: Text, function: Value) -> Result<()> {
-    let [name, arguments, input] = pick!(function.object()?, b"name", b"arguments", b"input");
-    let arguments = arguments.value().or(input.value());
-    reader.emit(
-        function,
-        Part::Call {
-            id,
-            name: name.text()?,
-            arguments,
-        },
-    )
-}
-
-#[inline(never)]
-fn rare_fields<'a>(reader: &mut Reader<'a, '_>, message: Value<'a>) -> Result<()> {
-    let [
-        function,
-        refusal,
-        reasoning,
-        thought,
-        details,
-        thinking,
-        audio,
-        parts,
-        text,
-    ] = pick!(
-        message,
-        b"function_call",
-        b"refusal",
-        b"reasoning",
-        b"reasoning_content",
-        b"reasoning_details",
-        b"thinking_blocks",
-        b"audio",
-        b"parts",
-        b"text",
-    );
-    let lists = details.each().chain(thinking.each());
-    lists
-        .clone()
-        .try_for_each(|list| blocks::content(reader, list))?;
-    // Hosts echo the same reasoning in several of these fields, and read one.
-    let mut echoed: u64 = lists.flat_map(Value::children).map(reasoning_len).sum();
-    for value in thought.each().chain(reasoning.each()) {
-        match value.as_text().map(|text| (text, text.decoded_len())) {
-            Some((_, len)) if len <= echoed => {}
-            Some((text, len)) => {
-                reader.emit(value, Part::Reasoning(text))?;
-                echoed = len;
-            }
-            None => blocks::unknown(reader, value)?,
-        }
-    }
-    reader.texts(refusal)?;
-    reader.unseen_fields(audio, Unseen::ServerState)?;
-    parts
-        .each()
-        .chain(text.each())
-        .try_for_each(|each| blocks::unknown(reader, each))?;
-    function
-        .each()
-        .try_for_each(|each| invocation(reader, Text::EMPTY, each))
-}
-
-fn reasoning_len(block: Value) -> u64 {
-    let [kind, text, summary, thinking] = pick!(block, b"type", b"text", b"summary", b"thinking");
-    let field = match kind.tag() {
-        b"reasoning.text" => text,
-        b"reasoning.summary" => summary,
-        b"thinking" => thinking,
-        _ => return 0,
-    };
-    field
-        .each()
-        .filter_map(Value::as_text)
-        .map(Text::decoded_len)
-        .sum()
 }

@@ -2,7 +2,7 @@
 
 use super::files::File;
 use super::reader::Reader;
-use super::{Choice, Format, Part, Tool, Unseen, blocks, settings, tools};
+use super::{Choice, Format, Part, Unseen, settings, tools, unknown};
 use crate::error::Result;
 use crate::media;
 use crate::source::{Field, Kind, Value, pick};
@@ -26,7 +26,7 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         b"additionalModelRequestFields",
         b"promptVariables",
     );
-    let only_stored = variables.is_set() && !messages.is_set();
+    let only_stored = !messages.is_set() && (variables.is_set() || names_prompt(body));
     let lists = if only_stored {
         None
     } else {
@@ -40,15 +40,22 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         block(reader, variable)?;
     }
     for fields in extra.each() {
-        let [thinking, config] = pick!(
+        let [thinking, config, output, format, context] = pick!(
             fields,
             b"thinking",
-            b"reasoning_config" | b"reasoningConfig"
+            b"reasoning_config" | b"reasoningConfig",
+            b"output_config",
+            b"output_format" | b"response_format",
+            b"context_management",
         );
         settings::thinking(reader, thinking)?;
         settings::thinking(reader, config)?;
+        settings::context(reader, context)?;
+        settings::format(reader, output.get(b"format"))?;
+        settings::format(reader, format)?;
+        tools::define(reader, fields.get(b"tools").each(), tools::typed)?;
+        unknown::foreign(reader, fields, &[b"tools"])?;
     }
-    tools::define(reader, extra.get(b"tools").each(), tools::typed)?;
     for config in config.each() {
         let [listed, chosen] = pick!(config.object()?, b"tools", b"toolChoice");
         choice(reader, chosen)?;
@@ -71,21 +78,35 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
             }),
         )?;
     }
+    unknown::foreign(reader, body, &[b"system", b"toolConfig"])?;
     for prompt in system.each() {
         reader.emit(prompt, Part::System(prompt))?;
         content(reader, prompt)?;
     }
     for list in lists.into_iter().flatten() {
         for message in list.items()? {
-            let [role, blocks] = pick!(message.object()?, b"role", b"content");
+            let [role, blocks, other] = pick!(message.object()?, b"role", b"content", [_, ..]);
             reader.begin_as(message, role)?;
             if !blocks.is_set() {
                 return Err(message.missing("content"));
             }
             blocks.each().try_for_each(|each| content(reader, each))?;
+            if other.is_set() {
+                unknown::members(reader, message, |key| !matches!(key, b"role" | b"content"))?;
+            }
         }
     }
     Ok(())
+}
+
+/// Whether `modelId` is the ARN of a stored prompt, which needs no messages.
+pub fn names_prompt(body: Value) -> bool {
+    let mut ids = body.get(b"modelId").each().filter_map(Value::as_text);
+    ids.any(|id| is_prompt_arn(&id.head(256)))
+}
+
+pub fn is_prompt_arn(name: &[u8]) -> bool {
+    name.starts_with(b"arn:") && memchr::memmem::find(name, b":prompt/").is_some()
 }
 
 fn tool<'a>(reader: &mut Reader<'a, '_>, tool: Value<'a>) -> Result<()> {
@@ -94,17 +115,13 @@ fn tool<'a>(reader: &mut Reader<'a, '_>, tool: Value<'a>) -> Result<()> {
             b"toolSpec" => {
                 let [name, description, schema] =
                     pick!(member.object()?, b"name", b"description", b"inputSchema");
-                let schema = schema.get(b"json").value().or(schema.value());
-                reader.tools.push(Tool {
-                    name: name.text()?,
-                    description: description.text()?,
-                    schema,
-                    deferred: false,
-                });
+                let json = schema.get(b"json");
+                let schema = if json.is_set() { json } else { schema };
+                tools::push(reader, [name, description], &[schema], false)?;
             }
             b"cachePoint" => {}
             b"systemTool" => reader.hosted(member, member.get(b"name").text()?)?,
-            _ => blocks::unknown(reader, member)?,
+            _ => unknown::block(reader, member)?,
         }
     }
     Ok(())
@@ -117,6 +134,9 @@ fn choice(reader: &mut Reader, chosen: Field) -> Result<()> {
             [any, _] if any.is_set() => Choice::Required,
             _ => Choice::Auto,
         };
+        if let Choice::Named(name) = choice {
+            reader.label(chosen, name)?;
+        }
         reader.emit(chosen, Part::Choice(choice))
     })
 }
@@ -173,7 +193,7 @@ fn block(reader: &mut Reader, block: Value) -> Result<()> {
             b"audio" => file(reader, member, media::Kind::Audio)?,
             b"video" => file(reader, member, media::Kind::Video)?,
             b"document" => file(reader, member, media::Kind::Document)?,
-            _ => blocks::unknown(reader, member)?,
+            _ => unknown::block(reader, member)?,
         }
     }
     Ok(())
@@ -198,10 +218,12 @@ fn file(reader: &mut Reader, file: Value, kind: media::Kind) -> Result<()> {
     if !bytes.is_set() && (text.is_set() || blocks.is_set()) {
         return reader.emit(file, Part::Document);
     }
-    let textual = matches!(format.tag(), b"txt" | b"md" | b"csv" | b"html");
-    File {
-        textual,
-        ..File::of(kind)
-    }
-    .inline_or_remote(reader, file, bytes)
+    let mime: &[u8] = match format.tag() {
+        b"txt" | b"md" | b"csv" | b"html" => b"text/plain",
+        b"pdf" => b"application/pdf",
+        _ => b"",
+    };
+    File::of(kind)
+        .typed(mime)
+        .inline_or_remote(reader, file, bytes)
 }

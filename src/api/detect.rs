@@ -1,6 +1,6 @@
 //! Which API a request is for, from its shape.
 
-use super::Api;
+use super::{Api, converse};
 use crate::error::Result;
 use crate::source::{Kind, Value, pick};
 
@@ -79,6 +79,7 @@ fn in_body(body: Value, usual: Api) -> Result<Signs> {
         }
     }
     match lists {
+        0 if converse::names_prompt(body) => Ok(CONVERSE),
         0 if stored == 0 => {
             Err(body.invalid("no known shape: expected `messages`, `input` or `contents`"))
         }
@@ -88,6 +89,15 @@ fn in_body(body: Value, usual: Api) -> Result<Signs> {
         CHAT if signs == 0 && (usual != Api::Chat || nested) => {
             let messages = body.get(b"messages").each();
             Ok(messages.fold(0, |all, list| all | in_messages(list)) & !(GEMINI | RESPONSES))
+        }
+        // Gateways take Converse's settings beside Chat's messages and tools.
+        CHAT if signs & CONVERSE != 0 => {
+            let messages = body.get(b"messages").each();
+            match messages.fold(0, |all, list| all | in_messages(list)) {
+                CHAT => Ok(CHAT),
+                0 if signs & CHAT != 0 => Ok(CHAT),
+                _ => Ok(CONVERSE),
+            }
         }
         CHAT => Ok(signs & !RESPONSES),
         _ => Err(body.invalid(

@@ -1,12 +1,9 @@
 //! Files in a request: inline, in a data URL, or out of sight.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD_NO_PAD;
-
 use super::Part;
 use super::reader::Reader;
 use crate::error::Result;
-use crate::media::{Clip, Data, Detail, Item, Kind};
+use crate::media::{Clip, Data, Detail, Item, Kind, plain};
 use crate::source::{Field, Text, Value};
 
 /// A shorter run of base64 characters may well be a word or an id.
@@ -16,8 +13,8 @@ const SHORTEST_ENCODED: usize = 256;
 #[derive(Clone, Copy)]
 pub struct File {
     pub kind: Kind,
-    /// The model reads it as text.
-    pub textual: bool,
+    /// Whether the model reads it as text; `None` if only its bytes can say.
+    pub textual: Option<bool>,
     pub detail: Detail,
     pub clip: Clip,
 }
@@ -26,7 +23,7 @@ impl File {
     pub fn of(kind: Kind) -> Self {
         File {
             kind,
-            textual: false,
+            textual: (kind != Kind::Document).then_some(false),
             detail: Detail::Auto,
             clip: Clip::default(),
         }
@@ -36,20 +33,21 @@ impl File {
         File::of(Kind::Document).typed(&mime.head(64))
     }
 
-    fn typed(self, mime: &[u8]) -> Self {
+    pub fn typed(self, mime: &[u8]) -> Self {
         let mime = mime.to_ascii_lowercase();
         let mut words = mime.split(|byte| b"/;".contains(byte));
         let (kind, textual) = match (
             words.next().unwrap_or_default(),
             words.next().unwrap_or_default(),
         ) {
-            (b"image", _) => (Kind::Image, false),
-            (b"audio", _) => (Kind::Audio, false),
-            (b"video", _) => (Kind::Video, false),
+            (b"image", _) => (Kind::Image, Some(false)),
+            (b"audio", _) => (Kind::Audio, Some(false)),
+            (b"video", _) => (Kind::Video, Some(false)),
             (b"text", _) | (_, b"json" | b"xml" | b"yaml" | b"x-yaml" | b"javascript") => {
-                (Kind::Document, true)
+                (Kind::Document, Some(true))
             }
-            _ => (self.kind, false),
+            (_, b"pdf") => (self.kind, Some(false)),
+            _ => (self.kind, self.textual),
         };
         File {
             kind,
@@ -82,7 +80,7 @@ impl File {
                 self.typed(mime).emit(reader, at, Data::Base64(data))
             }
             Some((mime, data)) => self.typed(mime).emit(reader, at, Data::Bytes(data)),
-            None if link || text.iter().take(16).any(|&byte| byte == b':') => {
+            None if link || text.windows(3).take(16).any(|three| three == b"://") => {
                 self.remote(reader, at)
             }
             None => self.emit(reader, at, Data::Base64(&text)),
@@ -90,15 +88,12 @@ impl File {
     }
 
     fn emit(self, reader: &mut Reader, at: Value, data: Data) -> Result<()> {
-        let decoded = match data {
-            Data::Base64(text) if self.textual => decode(text),
-            _ => None,
+        let bytes = match self.textual {
+            Some(true) => plain::declared(data),
+            Some(false) => None,
+            None => plain::detected(data),
         };
-        let bytes = match data {
-            Data::Bytes(bytes) if self.textual => Some(bytes),
-            _ => decoded.as_deref(),
-        };
-        match bytes {
+        match bytes.as_deref() {
             Some(bytes) => {
                 reader.emit(at, Part::Document)?;
                 reader.emit(at, Part::Text(Text::from(&*String::from_utf8_lossy(bytes))))
@@ -114,17 +109,6 @@ impl File {
             ),
         }
     }
-}
-
-/// Either alphabet, padded or not, wrapped or not.
-fn decode(text: &[u8]) -> Option<Vec<u8>> {
-    let standard = text.iter().filter_map(|&byte| match byte {
-        b'-' => Some(b'+'),
-        b'_' => Some(b'/'),
-        b'=' | ..=b' ' => None,
-        _ => Some(byte),
-    });
-    STANDARD_NO_PAD.decode(standard.collect::<Vec<_>>()).ok()
 }
 
 /// The media type and the data.

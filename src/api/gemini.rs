@@ -2,7 +2,7 @@
 
 use super::files::{self, File};
 use super::reader::Reader;
-use super::{Choice, Format, Part, Role, Unseen, blocks, tools};
+use super::{Choice, Format, Part, Role, Unseen, tools, unknown};
 use crate::error::Result;
 use crate::media::{Clip, Detail};
 use crate::source::{Field, Kind, Number, Text, Value, pick};
@@ -15,14 +15,24 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         b"generationConfig" | b"generation_config",
         b"config",
     );
-    if let Some(wrapped) = wrapped.value().filter(|_| !contents.is_set()) {
-        return read(reader, wrapped.object()?);
+    for wrapped in wrapped.each() {
+        read(reader, wrapped.object()?)?;
+    }
+    if wrapped.is_set() && !contents.is_set() {
+        return Ok(());
     }
     let lists = reader.lists(contents, "contents")?;
     let mut detail = Detail::Auto;
     for settings in generation.each().chain(config.each()) {
         detail = output(reader, settings.object()?)?.unwrap_or(detail);
     }
+    let own: [&[u8]; 4] = [
+        b"systemInstruction",
+        b"system_instruction",
+        b"tools",
+        b"toolConfig",
+    ];
+    unknown::foreign(reader, body, &own)?;
     for holder in [body].into_iter().chain(config.each()) {
         setup(reader, holder, detail)?;
     }
@@ -68,14 +78,16 @@ fn output(reader: &mut Reader, settings: Value) -> Result<Option<Detail>> {
 }
 
 fn setup<'a>(reader: &mut Reader<'a, '_>, holder: Value<'a>, detail: Detail) -> Result<()> {
-    let [system, listed, config, cached] = pick!(
+    let [system, listed, config, cached, continued] = pick!(
         holder,
         b"systemInstruction" | b"system_instruction",
         b"tools",
         b"toolConfig" | b"tool_config",
         b"cachedContent" | b"cached_content",
+        b"continuationToken" | b"continuation_token",
     );
     reader.unseen_fields(cached, Unseen::ServerState)?;
+    reader.unseen_fields(continued, Unseen::ServerState)?;
     for config in config.each() {
         let [calling] = pick!(
             config,
@@ -118,12 +130,9 @@ fn tool<'a>(reader: &mut Reader<'a, '_>, tool: Value<'a>) -> Result<()> {
                 b"response",
                 b"responseJsonSchema" | b"response_json_schema",
             );
-            tools::push(
-                reader,
-                [name, description],
-                &[parameters, schema, reply, reply_schema],
-                false,
-            )?;
+            tools::push(reader, [name, description], &[parameters, schema], false)?;
+            tools::annex(reader, reply, false);
+            tools::annex(reader, reply_schema, false);
         }
     }
     Ok(())
@@ -131,9 +140,12 @@ fn tool<'a>(reader: &mut Reader<'a, '_>, tool: Value<'a>) -> Result<()> {
 
 /// A `Content`, or what the SDK takes for one: a string, a part, or a list of those.
 fn content(reader: &mut Reader, content: Value, detail: Detail) -> Result<()> {
-    let [parts, role, stray] = pick!(content, b"parts", b"role", b"content");
-    if stray.is_set() && !parts.is_set() {
+    let [parts, role, chat, other] = pick!(content, b"parts", b"role", b"content", [_, ..]);
+    if !parts.is_set() && (chat.is_set() || (role.is_set() && other.is_set())) {
         return Err(content.missing("parts"));
+    }
+    if parts.is_set() && (chat.is_set() || other.is_set()) {
+        unknown::members(reader, content, |key| !matches!(key, b"parts" | b"role"))?;
     }
     let bare = (!parts.is_set() && !role.is_set()).then_some(content);
     bare.into_iter()
@@ -146,12 +158,23 @@ fn part(reader: &mut Reader, part: Value, detail: Detail) -> Result<()> {
     if part.kind() == Kind::Text {
         return reader.data(part);
     }
-    let [thought, resolution, video] = pick!(
+    let [thought, resolution, video, uploaded] = pick!(
         part.object()?,
         b"thought",
         b"mediaResolution" | b"media_resolution",
         b"videoMetadata" | b"video_metadata",
+        b"uri",
     );
+    // The SDK takes the record of an uploaded file for a part.
+    if uploaded.is_set() {
+        let [mime] = pick!(part, b"mimeType" | b"mime_type");
+        let file = File {
+            detail,
+            ..File::of_type(mime.text()?)
+        };
+        file.remote(reader, part)?;
+        return unknown::without_files(reader, part);
+    }
     let (thought, level, clip) = (thought.is_true(), resolution.get(b"level"), clip(video));
     let detail_here = if level.is_set() {
         files::detail(level)
@@ -192,7 +215,7 @@ fn part(reader: &mut Reader, part: Value, detail: Detail) -> Result<()> {
             b"thoughtSignature" | b"thought_signature" | b"thought" | b"mediaResolution"
             | b"media_resolution" | b"videoMetadata" | b"video_metadata" | b"partMetadata"
             | b"part_metadata" => {}
-            _ => blocks::unknown(reader, member)?,
+            _ => unknown::block(reader, member)?,
         }
     }
     let [signature] = pick!(part, b"thoughtSignature" | b"thought_signature");

@@ -7,12 +7,15 @@ mod converse;
 mod detect;
 mod files;
 mod gemini;
+mod messages;
 mod part;
 mod reader;
 mod responses;
 mod settings;
 mod tools;
+mod unknown;
 
+pub use converse::is_prompt_arn;
 pub use part::{Choice, Format, Part, Role, Setting, Sink, Tool, Unseen};
 pub use reader::{Output, Reading};
 
@@ -65,12 +68,12 @@ impl Api {
 
 /// The model that the body names.
 pub fn model_of(request: Value<'_>) -> Result<Option<Text<'_>>> {
-    let [model, id] = pick!(request, b"model", b"modelId");
-    let name = model
-        .each()
-        .last()
-        .or(id.each().last())
-        .map(Value::text)
-        .transpose()?;
+    let name = model_member(request).map(Value::text).transpose()?;
     Ok(name.filter(|name| !name.is_empty()))
+}
+
+#[inline(always)]
+fn model_member(request: Value<'_>) -> Option<Value<'_>> {
+    let [model, id] = pick!(request, b"model", b"modelId");
+    model.each().last().or(id.each().last())
 }

@@ -19,6 +19,8 @@ pub struct Tool<'a> {
     pub schema: Option<Value<'a>>,
     /// Left out of the prompt until a search loads it.
     pub deferred: bool,
+    /// More of the tool before it: examples of its input, or the schema of its result.
+    pub annex: bool,
 }
 
 #[derive(Clone, Copy)]

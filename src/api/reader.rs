@@ -2,12 +2,16 @@
 
 use std::collections::HashMap;
 
-use super::{Part, Role, Sink, Tool, Unseen};
+use super::{Part, Role, Sink, Tool, Unseen, files};
 use crate::error::Result;
 use crate::guard::MAX_COUNT;
 use crate::source::{Field, Kind, Number, Text, Value};
 
 const LONGEST_ROLE: u64 = 16;
+/// No id or name needs more, so a longer one is text that a chat template may write out.
+const LONGEST_LABEL: usize = 256;
+/// LiteLLM appends a Gemini signature to a call's id after this, and takes it off before sending.
+const SIGNATURE_MARK: &[u8] = b"__thought__";
 /// A path can be hundreds of times the size of the value that it names.
 const MOST_UNKNOWN: usize = 1000;
 const MORE_UNKNOWN: &str = "from here on, content that is out of sight is counted but not listed";
@@ -47,12 +51,17 @@ impl<'a, 's> Reader<'a, 's> {
             deferred: None,
         };
         if let Some(reason) = reader.sink.take(&Part::Start)? {
-            reader.flag(
-                request.get(b"model").each().last().unwrap_or(request),
-                reason,
-            );
+            reader.unseen_model(reason)?;
         }
         Ok(reader)
+    }
+
+    /// The model's name alone says that more will be billed than the body shows.
+    #[cold]
+    fn unseen_model(&mut self, reason: &'static str) -> Result<()> {
+        let at = super::model_member(self.request).unwrap_or(self.request);
+        self.flag(at, reason);
+        self.emit(at, Part::Unseen(Unseen::ServerState))
     }
 
     #[inline(always)]
@@ -157,6 +166,35 @@ impl<'a, 's> Reader<'a, 's> {
             .try_for_each(|value| self.emit(value, Part::Text(value.text()?)))
     }
 
+    /// Ids and names, which the weights allow for unless they are long.
+    #[inline]
+    pub fn labels(&mut self, field: Field) -> Result<()> {
+        field
+            .each()
+            .try_for_each(|value| self.label(value, value.as_text().unwrap_or(Text::EMPTY)))
+    }
+
+    #[inline(always)]
+    pub fn label(&mut self, at: Value, text: Text) -> Result<()> {
+        // No form of a string takes less than half the bytes of its UTF-8.
+        if text.storage().0.len() > LONGEST_LABEL / 2 {
+            self.long_label(at, text)?;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn long_label(&mut self, at: Value, text: Text) -> Result<()> {
+        let text = text.to_utf8();
+        let end = memchr::memmem::find(&text, SIGNATURE_MARK)
+            .filter(|&mark| files::is_encoded(Text::Utf8(&text[mark..])))
+            .unwrap_or(text.len());
+        if end > LONGEST_LABEL {
+            self.emit(at, Part::Name(Text::Utf8(&text[..end])))?;
+        }
+        Ok(())
+    }
+
     /// A string as text, and anything else as JSON.
     pub fn data(&mut self, value: Value) -> Result<()> {
         self.emit(value, value.as_text().map_or(Part::Json(value), Part::Text))
@@ -181,10 +219,12 @@ impl<'a, 's> Reader<'a, 's> {
     }
 
     pub fn call(&mut self, at: Value, id: Field, name: Field, arguments: Field) -> Result<()> {
+        let id = id.text()?;
+        self.label(at, id)?;
         self.emit(
             at,
             Part::Call {
-                id: id.text()?,
+                id,
                 name: name.text()?,
                 arguments: arguments.value(),
             },
@@ -193,13 +233,9 @@ impl<'a, 's> Reader<'a, 's> {
 
     #[inline(always)]
     pub fn result(&mut self, at: Value, id: Field, name: Field) -> Result<()> {
-        self.emit(
-            at,
-            Part::Result {
-                id: id.text()?,
-                name: name.text()?,
-            },
-        )
+        let (id, name) = (id.text()?, name.text()?);
+        self.label(at, id)?;
+        self.emit(at, Part::Result { id, name })
     }
 
     /// Notes an output cap. Of several, the largest holds.
@@ -214,7 +250,7 @@ impl<'a, 's> Reader<'a, 's> {
     }
 }
 
-fn is_blank(value: Value) -> bool {
+pub fn is_blank(value: Value) -> bool {
     matches!(value.kind(), Kind::Null | Kind::Array) && value.children().next().is_none()
 }
 

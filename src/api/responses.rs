@@ -1,7 +1,7 @@
 //! OpenAI's Responses.
 
 use super::reader::Reader;
-use super::{Part, Role, Unseen, blocks, chat, settings, tools};
+use super::{Part, Role, Unseen, blocks, messages, settings, tools, unknown};
 use crate::error::Result;
 use crate::source::{Kind, Text, Value, pick};
 
@@ -19,6 +19,7 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         parallel,
         reasoning,
         context,
+        parsed,
     ] = pick!(
         body,
         b"input",
@@ -33,6 +34,7 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         b"parallel_tool_calls",
         b"reasoning",
         b"context_management",
+        b"text_format",
     );
     let stored = [previous, conversation, prompt];
     let only_stored = !input.is_set() && stored.iter().any(|field| field.is_set());
@@ -51,6 +53,8 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     settings::choice(reader, choice)?;
     tools::define(reader, listed.each(), tools::typed)?;
     settings::format(reader, text.get(b"format"))?;
+    settings::format(reader, parsed)?;
+    unknown::foreign(reader, body, &[b"instructions", b"tools"])?;
     for prompt in instructions.each() {
         reader.emit(prompt, Part::System(prompt))?;
         blocks::content(reader, prompt)?;
@@ -86,6 +90,7 @@ fn item<'a>(reader: &mut Reader<'a, '_>, item: Value<'a>) -> Result<()> {
         content,
         encrypted,
         listed,
+        namespace,
     ] = pick!(
         item,
         b"type",
@@ -99,10 +104,11 @@ fn item<'a>(reader: &mut Reader<'a, '_>, item: Value<'a>) -> Result<()> {
         b"content",
         b"encrypted_content",
         b"tools",
+        b"namespace",
     );
     let kind = match kind.tag() {
         b"" if !role.is_set() && !content.is_set() && item.get(b"id").is_set() => b"item_reference",
-        b"" | b"message" => return chat::message(reader, item),
+        b"" | b"message" => return messages::one(reader, item),
         kind => kind,
     };
     let answers = kind.ends_with(b"_output") || kind.ends_with(b"_response");
@@ -111,6 +117,7 @@ fn item<'a>(reader: &mut Reader<'a, '_>, item: Value<'a>) -> Result<()> {
         if answers { Role::Tool } else { Role::Assistant },
         Text::EMPTY,
     )?;
+    reader.labels(namespace)?;
     match kind {
         b"function_call" | b"tool_search_call" => reader.call(item, id, name, arguments),
         b"custom_tool_call" => reader.call(item, id, name, input),
@@ -141,6 +148,6 @@ fn item<'a>(reader: &mut Reader<'a, '_>, item: Value<'a>) -> Result<()> {
             .and_then(|()| reader.unseen(item, Unseen::ServerState)),
         b"item_reference" => reader.unseen(item, Unseen::ServerState),
         b"additional_tools" | b"tool_search_output" => tools::load(reader, listed),
-        _ => blocks::unknown(reader, item),
+        _ => unknown::block(reader, item),
     }
 }

@@ -13,7 +13,7 @@ pub fn choice(reader: &mut Reader, field: Field) -> Result<()> {
             value,
             b"type",
             b"name",
-            b"function",
+            b"function" | b"custom",
             b"mode",
             b"disable_parallel_tool_use"
         );
@@ -25,6 +25,7 @@ pub fn choice(reader: &mut Reader, field: Field) -> Result<()> {
         } else {
             function.get(b"name")
         };
+        reader.labels(name)?;
         let word = [mode, kind]
             .into_iter()
             .find(|field| field.is_set())

@@ -1,7 +1,7 @@
 //! Tool definitions.
 
 use super::reader::Reader;
-use super::{Part, Tool, blocks};
+use super::{Part, Tool, unknown};
 use crate::error::Result;
 use crate::source::{Field, Text, Value, pick};
 
@@ -23,7 +23,7 @@ pub fn define<'a>(
     Ok(())
 }
 
-/// Notes a tool. Any schema after its first, such as that of its result, is a tool with no name.
+/// Notes a tool. Any schema after its first is a tool with no name.
 #[inline]
 pub fn push<'a>(
     reader: &mut Reader<'a, '_>,
@@ -38,26 +38,42 @@ pub fn push<'a>(
         description,
         schema: schemas.next(),
         deferred,
+        annex: false,
     });
-    let (name, description) = (Text::EMPTY, Text::EMPTY);
-    reader.tools.extend(schemas.map(|schema| Tool {
-        name,
-        description,
+    reader.tools.extend(schemas.map(nameless));
+    Ok(())
+}
+
+/// Notes more of the last tool.
+#[inline]
+pub fn annex<'a>(reader: &mut Reader<'a, '_>, more: Field<'a>, deferred: bool) {
+    reader.tools.extend(more.each().map(|value| Tool {
+        deferred,
+        annex: true,
+        ..nameless(value)
+    }));
+}
+
+fn nameless(schema: Value) -> Tool {
+    Tool {
+        name: Text::EMPTY,
+        description: Text::EMPTY,
         schema: Some(schema),
         deferred: false,
-    }));
-    Ok(())
+        annex: false,
+    }
 }
 
 /// Gives the sink the tools that were read.
 pub fn flush(reader: &mut Reader, at: Value) -> Result<()> {
     let tools = std::mem::take(&mut reader.tools);
-    for tool in tools.iter().filter(|tool| tool.deferred) {
+    if tools.iter().any(|tool| tool.deferred) {
+        let waiting: Vec<_> = tools.iter().filter(|tool| tool.deferred).copied().collect();
         let deferred = reader.deferred.get_or_insert_default();
-        deferred
-            .entry(tool.name.to_utf8().into_owned())
-            .or_default()
-            .push(*tool);
+        for group in waiting.chunk_by(|_, next| next.annex) {
+            let name = group[0].name.to_utf8().into_owned();
+            deferred.entry(name).or_default().extend(group);
+        }
     }
     if tools.is_empty() {
         Ok(())
@@ -98,6 +114,7 @@ pub fn typed<'a>(reader: &mut Reader<'a, '_>, tool: Value<'a>) -> Result<()> {
         format,
         deferred,
         inner,
+        more,
     ] = pick!(
         tool,
         b"type",
@@ -110,6 +127,7 @@ pub fn typed<'a>(reader: &mut Reader<'a, '_>, tool: Value<'a>) -> Result<()> {
         b"format",
         b"defer_loading",
         b"tools",
+        b"input_examples" | b"output_schema",
     );
     if function.is_set() || custom.is_set() {
         return function
@@ -125,15 +143,16 @@ pub fn typed<'a>(reader: &mut Reader<'a, '_>, tool: Value<'a>) -> Result<()> {
                 &[parameters, input, format],
                 deferred.is_true(),
             )?;
+            annex(reader, more, deferred.is_true());
             inner
                 .each()
                 .flat_map(Value::children)
                 .try_for_each(|each| typed(reader, each.object()?))
         }
-        b"" | b"?" | b"function" | b"custom" => blocks::unknown(reader, tool),
+        b"" | b"?" | b"function" | b"custom" => unknown::block(reader, tool),
         _ => {
             reader.hosted(tool, kind.text()?)?;
-            reader.emit(tool, Part::Json(tool))
+            unknown::without_files(reader, tool)
         }
     }
 }

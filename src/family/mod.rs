@@ -17,7 +17,7 @@ mod turns;
 pub use feature::{Amounts, Feature};
 pub use tally::Framed;
 
-use crate::api::Api;
+use crate::api::{self, Api};
 use crate::media;
 use crate::models::Model;
 use crate::text::exact::Vocabulary;
@@ -37,8 +37,8 @@ pub struct Profile {
     weights: [&'static Weights; Api::ALL.len()],
     /// The model is on record, so its name is more than a hint at its family.
     known: bool,
-    /// The model searches the web of its own accord.
-    searches: bool,
+    /// Why any request to this model is billed for more than its body shows.
+    unseen: Option<&'static str>,
     /// `tool_choice: none` takes the tools out of the prompt.
     hides_tools: bool,
 }
@@ -57,9 +57,7 @@ impl Profile {
             rule,
             weights: Api::ALL.map(|api| Weights::first_of(&rule.variants(host, api))),
             known: model.known,
-            searches: host == Some("perplexity")
-                || rules::searches(id)
-                || model.name.ends_with(":online"),
+            unseen: unseen(model),
             hides_tools: host == Some("groq") || family.hides_tools,
         }
     }
@@ -68,4 +66,14 @@ impl Profile {
     pub fn variants(&self, host: Option<&str>, api: Api) -> Vec<String> {
         self.rule.variants(host, api)
     }
+}
+
+fn unseen(model: &Model) -> Option<&'static str> {
+    if api::is_prompt_arn(model.name.as_bytes()) {
+        return Some("the model id names a prompt that the provider stores");
+    }
+    let searches = model.host.as_deref() == Some("perplexity")
+        || rules::searches(&model.basis)
+        || model.name.ends_with(":online");
+    searches.then_some("the model searches the web, and reads what it finds")
 }

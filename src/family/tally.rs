@@ -10,8 +10,6 @@ use crate::method::{Fleeting, Section, Tally, Totals};
 use crate::source::Text;
 use crate::text::Counter;
 
-const SEARCHES: &str = "the model searches the web, and reads what it finds";
-
 pub struct Framed<'a> {
     pub(super) profile: &'a Profile,
     pub(super) counter: Counter<'a>,
@@ -60,7 +58,7 @@ impl Sink for Framed<'_> {
         match *part {
             Part::Start => {
                 self.ledger.frame(Feature::Request);
-                return Ok(self.profile.searches.then_some(SEARCHES));
+                return Ok(self.profile.unseen);
             }
             Part::Setting(setting) => self.setting(setting),
             Part::Choice(choice) => self.choose(choice),

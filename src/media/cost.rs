@@ -5,7 +5,7 @@ use std::ops::Add;
 use super::payload::Payload;
 use super::pdf::{self, Document, Text};
 use super::picture::Picture;
-use super::{Clip, Cost, Data, Detail, Item, Kind, Recording, Rules, Size};
+use super::{Clip, Cost, Detail, Item, Kind, Recording, Rules, Size};
 use super::{audio, image, mp4, office, webm};
 
 /// No file costs more, so that sums over a request cannot overflow.
@@ -74,13 +74,9 @@ impl Price {
 
 impl Rules {
     pub fn cost(&self, item: &Item) -> Cost {
-        let file = match item.data {
-            Data::Base64(text) => Payload::from_base64(text),
-            Data::Bytes(bytes) => Payload::Bytes(bytes),
-            Data::Remote => {
-                let reason = "the file is not in the request, so its cost is an allowance";
-                return self.allowance(item, None).cost(Some(reason));
-            }
+        let Some(file) = Payload::of(item.data) else {
+            let reason = "the file is not in the request, so its cost is an allowance";
+            return self.allowance(item, None).cost(Some(reason));
         };
         self.measure(&file, item).unwrap_or_else(|| {
             let reason = "the file is damaged or of an unknown format, so its cost is an allowance";

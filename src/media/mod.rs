@@ -13,6 +13,7 @@ mod office;
 mod payload;
 mod pdf;
 mod picture;
+pub mod plain;
 mod rules;
 mod webm;
 

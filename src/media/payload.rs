@@ -6,6 +6,8 @@ use base64::Engine;
 use base64::alphabet::{STANDARD, URL_SAFE};
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 
+use super::Data;
+
 const UNPADDED: GeneralPurposeConfig =
     base64::engine::general_purpose::NO_PAD.with_decode_allow_trailing_bits(true);
 static ALPHABETS: [GeneralPurpose; 2] = [
@@ -38,6 +40,15 @@ fn is_digit(byte: &u8) -> bool {
 }
 
 impl<'a> Payload<'a> {
+    /// `None` for a file that is not in the request.
+    pub fn of(data: Data<'a>) -> Option<Self> {
+        match data {
+            Data::Base64(text) => Some(Self::from_base64(text)),
+            Data::Bytes(bytes) => Some(Self::Bytes(bytes)),
+            Data::Remote => None,
+        }
+    }
+
     pub fn from_base64(text: &'a [u8]) -> Self {
         let text = text.trim_ascii_start();
         let last = text.iter().rposition(|it| is_digit(it) && *it != b'=');

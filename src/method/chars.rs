@@ -19,7 +19,7 @@ pub struct Chars {
 impl Default for Chars {
     fn default() -> Self {
         Chars {
-            section: Section::Messages,
+            section: Section::Tools,
             counts: Breakdown::default(),
         }
     }
@@ -48,7 +48,7 @@ impl Sink for Chars {
                 name, arguments, ..
             } => name.chars() + arguments.map_or(0, chars_of),
             Part::Tools(tools) => {
-                for tool in tools {
+                for tool in tools.iter().filter(|tool| !tool.annex) {
                     let schema = tool.schema.map_or(0, chars_of);
                     self.counts[Section::Tools] +=
                         tool.name.chars() + tool.description.chars() + schema;

@@ -322,10 +322,14 @@ impl Verdict {
         };
         match max_output {
             _ if self.fits() => format!("fits: {sum}; {gap} to spare"),
+            Some(cap) if cap > 0 && room <= 0 => {
+                format!("too long: {sum}; cap the reply at {}", grouped(cap))
+            }
             Some(cap) if cap > 0 => format!(
                 "too long: {sum}; cut {gap} tokens or cap the reply at {}",
                 grouped(cap)
             ),
+            _ if room <= 0 => format!("too long: {sum}; cut {gap} tokens from the two together"),
             _ => format!("too long: {sum}; cut {gap} tokens"),
         }
     }

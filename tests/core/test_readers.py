@@ -69,6 +69,28 @@ def test_a_text_file_counts_as_its_text():
     assert 0.85 < found / PROSE_TOKENS < 1.2
 
 
+@pytest.mark.parametrize(
+    "prefix", ["", "data:application/x-python;base64,", "data:application/octet-stream;base64,"]
+)
+def test_a_document_of_no_known_type_that_is_text_counts_as_text(prefix):
+    def found(prefix):
+        data = prefix + base64.b64encode(("語" * 500 + PROSE).encode()).decode()
+        return tokguard.estimate(chat([{"type": "input_file", "file_data": data}]))
+
+    assert found(prefix) == found("data:text/plain;base64,")
+    assert found(prefix).breakdown["messages"] > PROSE_TOKENS
+
+
+def test_boto3_takes_a_text_file_as_a_plain_string():
+    def found(source):
+        document = {"format": "txt", "name": "notes", "source": {"bytes": source}}
+        return tokguard.estimate([{"role": "user", "content": [{"document": document}]}])
+
+    assert found("Note: " + PROSE) == found(b"Note: " + PROSE.encode())
+    damaged = found("A=" + BLOB)
+    assert (damaged.tokens < 4000, len(damaged.unknown)) == (True, 1)
+
+
 def test_encrypted_reasoning_is_not_prose():
     reasoning = {"type": "reasoning", "id": "r1", "summary": [], "encrypted_content": BLOB[:8000]}
     request = agent_request("openai-responses")

@@ -146,3 +146,9 @@ def test_the_memo_never_changes_an_answer(method):
     assert tokguard.count(narrow, "gpt-4o", method=method) != tokguard.count(
         "\u4e41" * 600, "gpt-4o", method=method
     )
+
+
+def test_no_cut_is_offered_when_the_reply_alone_fills_the_window():
+    short, long = (tokguard.check(chat("a " * n), window=1000, reserve=1000) for n in (1, 2000))
+    assert str(short).endswith(f"1,000; cap the reply at {short.max_output}")
+    assert str(long).endswith(f"; cut {long.projected:,} tokens from the two together")
