@@ -165,7 +165,7 @@ impl Framed<'_> {
             write(&mut page);
             let [a, b, c, d, e] = page.marks;
             Ok([
-                counter.units(Text::Utf8(&page.text))?,
+                counter.counted(Text::Utf8(&page.text))?,
                 page.effort.spent(),
                 a,
                 b,

@@ -63,8 +63,8 @@ pub fn unescape(bytes: &[u8], take: usize, out: &mut Vec<u8>) -> usize {
     dispatch!(unescape(bytes, take, out))
 }
 
-/// Of the first `take` units, appends the leading rows of 16 that are all ASCII, as bytes, and
-/// returns how many units that was.
+/// Of the first `take` units, appends those that come before any outside ASCII, as bytes, and
+/// returns how many that was.
 #[inline]
 pub fn narrow<T: Unit>(units: &[T], take: usize, out: &mut Vec<u8>) -> usize {
     dispatch!(narrow(units, take, out))

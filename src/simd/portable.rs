@@ -143,13 +143,42 @@ pub fn unescape(bytes: &[u8], take: usize, out: &mut Vec<u8>) -> usize {
 #[inline(always)]
 pub fn narrow<T: Unit>(units: &[T], take: usize, out: &mut Vec<u8>) -> usize {
     let units = &units[..take.min(units.len())];
-    let ascii = |row: &&[T; 16]| {
-        row.iter()
-            .fold(T::default(), |all, &unit| all | unit)
-            .into()
-            < 0x80
+    let Some(last) = units.last_chunk() else {
+        return scalar::narrow(units, take, out);
     };
-    let len = 16 * units.as_chunks().0.iter().take_while(ascii).count();
-    out.extend(units[..len].iter().map(|&unit| unit.into() as u8));
-    len
+    let start = out.len();
+    out.reserve(units.len());
+    for row in units.as_chunks().0 {
+        if !narrow_row(row, out) {
+            return out.len() - start;
+        }
+    }
+    out.truncate(start + units.len() - LANES);
+    narrow_row(last, out);
+    out.len() - start
+}
+
+/// Appends a row up to its first unit outside ASCII, and says whether it has none.
+#[inline(always)]
+fn narrow_row<T: Unit>(row: &[T; LANES], out: &mut Vec<u8>) -> bool {
+    let mut bytes = [0; LANES];
+    for (byte, &unit) in bytes.iter_mut().zip(row) {
+        *byte = unit.min(0xFF.into()).into() as u8;
+    }
+    let start = out.len();
+    out.extend_from_slice(&bytes);
+    if row
+        .iter()
+        .fold(T::default(), |all, &unit| all | unit)
+        .into()
+        < 0x80
+    {
+        return true;
+    }
+    let ascii = |half: usize| {
+        let word = u128::from_le_bytes(out[start..].as_chunks().0[half]);
+        (word & (u128::MAX / 255 * 0x80)).trailing_zeros() as usize / 8
+    };
+    out.truncate(start + ascii(0) + ascii(0) / 16 * ascii(1));
+    false
 }

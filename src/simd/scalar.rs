@@ -3,7 +3,9 @@
 use std::ops::{Add, BitOr};
 
 /// A unit of string storage. The arithmetic stays in the unit's own width so that it vectorises.
-pub trait Unit: Copy + Default + Into<u32> + Add<Output = Self> + BitOr<Output = Self> {
+pub trait Unit:
+    Copy + Default + Ord + From<u8> + Into<u32> + Add<Output = Self> + BitOr<Output = Self>
+{
     /// See [`super::extra_len`].
     fn extra<const JSON: bool, const ENCODED: bool>(self) -> Self;
 }
@@ -105,4 +107,12 @@ pub fn unescape(bytes: &[u8], take: usize, out: &mut Vec<u8>) -> usize {
         at += len;
     }
     at
+}
+
+#[inline]
+pub fn narrow<T: Unit>(units: &[T], take: usize, out: &mut Vec<u8>) -> usize {
+    let codes = units.iter().take(take).map(|&unit| unit.into());
+    let len = codes.clone().take_while(|&code| code < 0x80).count();
+    out.extend(codes.take(len).map(|code| code as u8));
+    len
 }

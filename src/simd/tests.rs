@@ -111,10 +111,8 @@ fn narrowing() {
             .iter()
             .take(take)
             .take_while(|byte| byte.is_ascii())
-            .count()
-            / 16
-            * 16;
-        for narrow in [portable::narrow, super::narrow] {
+            .count();
+        for narrow in [scalar::narrow, portable::narrow, super::narrow] {
             let mut out = Vec::new();
             assert_eq!(
                 (narrow(&units, take, &mut out), &out[..]),

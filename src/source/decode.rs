@@ -80,7 +80,9 @@ fn transcode<'a, T: Unit, const JOIN: bool>(
     want: usize,
     out: &mut Vec<u8>,
 ) -> &'a [T] {
-    const ROW: usize = 16;
+    /// So few ASCII units, such as a space and a comma, are not worth a change of loop.
+    const GAP: usize = 4;
+    const ROW: usize = 64;
     out.reserve(units.len().min(want));
     while !units.is_empty() && out.len() < want {
         units = &units[simd::narrow(units, want - out.len(), out)..];
@@ -90,6 +92,10 @@ fn transcode<'a, T: Unit, const JOIN: bool>(
             let pair = join(unit, || Some((*units.get(1).filter(|_| JOIN)?).into()));
             push(pair.unwrap_or(unit), out);
             units = &units[1 + usize::from(pair.is_some())..];
+            let ascii = |gap: &[T; GAP]| gap.iter().fold(0, |all, &unit| all | unit.into()) < 0x80;
+            if units.first_chunk().is_some_and(ascii) {
+                break;
+            }
         }
     }
     units

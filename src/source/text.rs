@@ -60,6 +60,16 @@ impl<'a> Text<'a> {
         }
     }
 
+    /// The length as stored, in the form's own units.
+    #[inline]
+    pub fn unit_count(self) -> usize {
+        match self {
+            Text::Utf8(units) | Text::Escaped(units) | Text::Latin1(units) => units.len(),
+            Text::Ucs2(units) => units.len(),
+            Text::Ucs4(units) => units.len(),
+        }
+    }
+
     /// Appends bytes that no other text would, without decoding this one.
     #[inline(always)]
     pub fn describe(self, out: &mut Vec<u8>) {

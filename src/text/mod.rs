@@ -49,7 +49,7 @@ impl Counter<'_> {
         let (stored, form) = text.storage();
         let key = match self {
             _ if stored.len() < recall::SHORTEST => None,
-            Counter::Fast(_) => recall::fast_key(stored),
+            Counter::Fast(_) => recall::fast_key(stored, text.unit_count()),
             Counter::Exact(_) => Some(memo::hash(stored)),
             Counter::Custom(_) => None,
         };
@@ -90,7 +90,8 @@ impl Counter<'_> {
         recall::shared().get_or_make(key ^ u128::from(u16::from_le_bytes([form, counter])), count)
     }
 
-    fn counted(self, text: Text) -> Result<u64> {
+    /// As [`Counter::units`], without the memo.
+    pub fn counted(self, text: Text) -> Result<u64> {
         let mut units = 0;
         match self {
             Counter::Fast(table) => text.blocks(|block| units += table.cost(block)),

@@ -13,10 +13,11 @@ use super::memo::{self, LINE_BITS, Memo, WAYS};
 use crate::once;
 
 const ENTRIES: usize = 32 << 10;
-// Sizes in stored bytes.
+// In stored bytes.
 pub const SHORTEST: usize = 32;
-const LONG: usize = 1024;
 const SAMPLE: usize = 32;
+/// In a string's own units.
+const LONG: usize = 1024;
 
 #[derive(Clone, Copy)]
 struct Thread {
@@ -58,15 +59,15 @@ pub fn prepare(table: Table, bytes: usize) {
     }
 }
 
-/// The key for a fast count of `stored`, if it is worth a look in the memo.
+/// The key for a fast count of `stored`, which holds that many `units`, if it is worth a look in the memo.
 ///
 /// A long string's line is chosen by its length and three samples, so that the line is on its way
 /// while the rest is hashed. The first few short strings after it, which in a history are the same
 /// each time, go in the line beside. Either way the whole string's hash must match.
 #[inline]
-pub fn fast_key(stored: &[u8]) -> Option<u128> {
+pub fn fast_key(stored: &[u8], units: usize) -> Option<u128> {
     let thread = THREAD.get();
-    let (line, beside, room) = if stored.len() >= LONG {
+    let (line, beside, room) = if units >= LONG {
         let line = sampled(stored);
         let beside = memo::nth(line, 1);
         shared().prefetch(line);

@@ -3,11 +3,12 @@
 
 use super::features::{CHECK_FACTOR, CLASSES, DIGIT, EDGE, SLOT_FACTOR, WIDE, fold};
 use super::format::{LEVELS, SLOTS};
+use super::groups::Groups;
 use super::scalar::Sums;
 use super::weights::Weights;
 use std::arch::x86_64::*;
 use std::array;
-use std::hint::{black_box, cold_path};
+use std::hint::black_box;
 use std::mem::transmute;
 
 const LANES: usize = 32;
@@ -126,7 +127,7 @@ fn scan(weights: &Weights, text: &[u8]) -> Sums {
 
 struct Pass<'a> {
     k: &'a Constants,
-    entries: &'a [u16; SLOTS],
+    entries: &'a [u16; SLOTS + 1],
     /// The folded bytes of the block read last.
     previous: __m256i,
     /// The weights of the block priced last, with the top bit set where there was none.
@@ -162,8 +163,9 @@ impl Pass<'_> {
         let a = _mm256_alignr_epi8::<13>(d, carried);
         self.previous = d;
         self.top_bits |= _mm256_movemask_epi8(bytes);
-        self.groups
-            .add(_mm256_movemask_epi8(_mm256_cmpeq_epi8(c, k.digit)) as u32);
+        self.groups.add::<32>(u64::from(
+            _mm256_movemask_epi8(_mm256_cmpeq_epi8(c, k.digit)) as u32,
+        ));
 
         let class = |table, bytes| {
             _mm256_shuffle_epi8(
@@ -215,38 +217,6 @@ impl Pass<'_> {
         let fallback = _mm256_blendv_epi8(fallback(0), fallback(1), after_miss);
         let weights = _mm256_and_si256(_mm256_blendv_epi8(found, fallback, found), used);
         self.weights = _mm256_add_epi64(self.weights, _mm256_sad_epu8(weights, k.zero));
-    }
-}
-
-/// Counts the digits that start a group of three, other than a number's first.
-#[derive(Default)]
-struct Groups {
-    /// A bit for each digit of the block before.
-    digits: u32,
-    /// The group starts of the last block that had any.
-    starts: u64,
-    count: u64,
-}
-
-impl Groups {
-    #[inline]
-    fn add(&mut self, mask: u32) {
-        let digits = u64::from(mask) << LANES | u64::from(self.digits);
-        self.digits = mask;
-        let second = digits & digits << 1;
-        let fourth = second & second << 2;
-        if fourth >> LANES != 0 {
-            cold_path();
-            // Only a number that has reached its fourth digit can have left a start behind.
-            let carried = self.starts >> LANES & fourth;
-            let mut starts = digits & !second | carried;
-            self.starts = 0;
-            while starts != 0 {
-                starts = starts << 3 & fourth & u64::MAX << LANES;
-                self.starts |= starts;
-            }
-            self.count += u64::from(self.starts.count_ones());
-        }
     }
 }
 

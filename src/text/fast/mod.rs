@@ -2,8 +2,12 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod features;
 mod format;
+#[cfg(target_arch = "x86_64")]
+mod groups;
 mod scalar;
 #[cfg(test)]
 mod tests;
@@ -100,7 +104,7 @@ impl Table {
 #[inline]
 fn sums(weights: &Weights, text: &[u8]) -> Sums {
     #[cfg(target_arch = "x86_64")]
-    if let Some(sums) = avx2::sums(weights, text) {
+    if let Some(sums) = avx512::sums(weights, text).or_else(|| avx2::sums(weights, text)) {
         return sums;
     }
     scalar::sums(weights, text)

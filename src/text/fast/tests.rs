@@ -31,23 +31,44 @@ fn mixture(random: &mut fastrand::Rng, length: usize) -> Vec<u8> {
     bytes
 }
 
+/// Tries each routine that this processor can run.
+fn assert_simd_equals_scalar(weights: &Weights, text: &[u8]) {
+    let expected = scalar::sums(weights, text);
+    assert_eq!(sums(weights, text), expected, "{text:?}");
+    #[cfg(target_arch = "x86_64")]
+    for found in [avx2::sums, avx512::sums]
+        .iter()
+        .flat_map(|sums| sums(weights, text))
+    {
+        assert_eq!(found, expected, "{text:?}");
+    }
+}
+
 #[test]
 fn simd_equals_scalar() {
     let mut random = fastrand::Rng::with_seed(1);
-    for length in (0..200).cycle().take(8000).chain([4500, 70_000]) {
+    for length in (0..300).cycle().take(12_000).chain([4500, 70_000]) {
         let weights = TABLES[random.usize(..TABLES.len())].weights();
-        let offset = random.usize(..32);
-        let text = &mixture(&mut random, offset + length)[offset..];
-        assert_eq!(sums(weights, text), scalar::sums(weights, text), "{text:?}");
+        let offset = random.usize(..64);
+        assert_simd_equals_scalar(weights, &mixture(&mut random, offset + length)[offset..]);
+    }
+}
+
+#[test]
+fn simd_equals_scalar_on_numbers_across_blocks() {
+    let mut random = fastrand::Rng::with_seed(4);
+    for gaps in (2..12).cycle().take(5000) {
+        let text: Vec<_> = (0..260)
+            .map(|_| b" 7"[random.usize(..gaps).min(1)])
+            .collect();
+        assert_simd_equals_scalar(Table::O200k.weights(), &text);
     }
 }
 
 #[test]
 fn simd_equals_scalar_on_long_runs_of_each_byte() {
-    let weights = Table::O200k.weights();
     for byte in 0..=u8::MAX {
-        let text = vec![byte; 9000];
-        assert_eq!(sums(weights, &text), scalar::sums(weights, &text), "{byte}");
+        assert_simd_equals_scalar(Table::O200k.weights(), &[byte; 9000]);
     }
 }
 

@@ -18,8 +18,9 @@ static FOUND: [u8; SLOTS / LEVELS as usize] = {
     masks
 };
 
-/// A hash table whose entries are the sum of a key's check and its weight.
-pub struct Slots(pub Box<[u16; SLOTS]>);
+/// A hash table whose entries are the sum of a key's check and its weight. A spare one at the end
+/// lets any of them be read as half of a 32-bit word.
+pub struct Slots(pub Box<[u16; SLOTS + 1]>);
 
 impl Slots {
     /// Families share their keys, which are stored once and joined to the weights on first use.
@@ -30,6 +31,7 @@ impl Slots {
             .iter()
             .zip(checks)
             .map(entry)
+            .chain([0])
             .collect();
         Self(
             entries

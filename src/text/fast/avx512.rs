@@ -1,0 +1,202 @@
+//! The pass over every byte, 64 at a time. `scalar` is its twin.
+#![allow(unsafe_code)]
+
+use super::features::{CHECK_FACTOR, CLASSES, DIGIT, EDGE, SLOT_FACTOR, WIDE, fold};
+use super::format::LEVELS;
+use super::groups::Groups;
+use super::scalar::Sums;
+use super::weights::Weights;
+use std::arch::x86_64::*;
+use std::mem::transmute;
+
+const LANES: usize = 64;
+/// A gather takes as long for one lane as for all, so `avx2` is quicker below this.
+const SHORTEST: usize = 16;
+
+/// ASCII folded, in two halves; then, by a folded byte's top six bits, its class as the byte
+/// before and as the byte itself.
+static TABLES: [[u8; LANES]; 4] = {
+    let (mut tables, mut lane) = ([[0; _]; _], 0);
+    while lane < LANES {
+        tables[0][lane] = fold(lane as u8);
+        tables[1][lane] = fold((LANES + lane) as u8);
+        tables[2][lane] = 4 * CLASSES[lane >> 2];
+        tables[3][lane] = CLASSES[lane >> 2];
+        lane += 1;
+    }
+    tables
+};
+
+/// `None` for short text, or on a processor that is not known to gain.
+///
+/// The pass lives on gathers, which are slower than single loads on AMD and, since their microcode
+/// updates, on Intel before Sapphire Rapids. FP16 is not used here; it marks the later ones.
+#[inline]
+pub fn sums(weights: &Weights, text: &[u8]) -> Option<Sums> {
+    let usable = text.len() >= SHORTEST
+        && is_x86_feature_detected!("avx512fp16")
+        && is_x86_feature_detected!("avx512vbmi")
+        && is_x86_feature_detected!("popcnt");
+    // SAFETY: the callee needs only the features that the lines above found.
+    usable.then(|| unsafe { scan(weights, text) })
+}
+
+#[target_feature(enable = "avx512vbmi,popcnt")]
+fn scan(weights: &Weights, text: &[u8]) -> Sums {
+    let (first, rest) = (text[0], &text[1..]);
+    // A lane holds the byte after the one it prices, so the last block always has a lane in use.
+    let (blocks, tail) = rest.as_chunks::<LANES>();
+    let filled = (1 << tail.len()) - 1;
+    // SAFETY: the mask selects only the bytes that `tail` holds, and no other is touched.
+    let last = unsafe { _mm512_mask_loadu_epi8(all(EDGE), filled, tail.as_ptr().cast()) };
+    let mut pass = Pass {
+        table: weights,
+        previous: _mm512_set1_epi32(i32::from_le_bytes([EDGE, EDGE, EDGE, fold(first)])),
+        letters: u64::from(fold(first) >> 7) << 63,
+        missed: 0,
+        weights: all(0),
+        words: 0,
+        wide: u64::from(first >> 7),
+        groups: Groups::default(),
+    };
+    // A block is read, looked up and priced in three rounds, which hides the latency of each.
+    let mut blocks = blocks.iter().map(|block| vector(*block)).chain([last]);
+    let (mut keys, mut found) = (pass.read(blocks.next().unwrap_or(last)), None);
+    for block in blocks {
+        if let Some(found) = found {
+            pass.price(found, u64::MAX);
+        }
+        found = Some(pass.find(keys));
+        keys = pass.read(block);
+    }
+    let last = pass.find(keys);
+    if let Some(found) = found {
+        pass.price(found, u64::MAX);
+    }
+    pass.price(last, filled << 1 | 1);
+    Sums {
+        weights: _mm512_reduce_add_epi64(pass.weights) as u64,
+        words: pass.words,
+        digit_groups: pass.groups.count,
+        has_wide: pass.wide != 0,
+    }
+}
+
+struct Pass<'a> {
+    table: &'a Weights,
+    /// The folded bytes of the block read last, and their top bits.
+    previous: __m512i,
+    letters: u64,
+    /// The lanes without a slot in the block priced last.
+    missed: u64,
+    weights: __m512i,
+    words: u64,
+    wide: u64,
+    groups: Groups,
+}
+
+/// A block on its way. Unpacking to 16 bits splits it in two halves.
+#[derive(Clone, Copy)]
+struct Block<Half> {
+    halves: [Half; 2],
+    checks: [__m512i; 2],
+    classes: __m512i,
+    word_ends: u64,
+}
+
+type Slots = __m512i;
+/// The entries of the even slots and of the odd ones, in 32 bits each.
+type Entries = [__m512i; 2];
+
+impl Pass<'_> {
+    #[inline]
+    #[target_feature(enable = "avx512vbmi,popcnt")]
+    fn read(&mut self, bytes: __m512i) -> Block<Slots> {
+        let [low, high, as_before, as_here] = TABLES.map(vector);
+        let wide = _mm512_movepi8_mask(bytes);
+        let d = _mm512_mask_mov_epi8(_mm512_permutex2var_epi8(low, bytes, high), wide, all(WIDE));
+        let carried = _mm512_alignr_epi64::<6>(d, self.previous);
+        let c = _mm512_alignr_epi8::<15>(d, carried);
+        let b = _mm512_alignr_epi8::<14>(d, carried);
+        let a = _mm512_alignr_epi8::<13>(d, carried);
+        self.groups.add::<64>(_mm512_cmpeq_epi8_mask(c, all(DIGIT)));
+
+        let class = |table, bytes| _mm512_permutexvar_epi8(_mm512_srli_epi16::<2>(bytes), table);
+        let classes = _mm512_or_si512(class(as_before, b), class(as_here, c));
+
+        let letters = _mm512_movepi8_mask(d);
+        let [in_a, in_b, in_c] = [3, 2, 1].map(|by| letters << by | self.letters >> (64 - by));
+        (self.previous, self.letters, self.wide) = (d, letters, self.wide | wide);
+        let word_ends = in_b & !in_c;
+        let a = _mm512_maskz_mov_epi8(in_a & in_b & in_c, _mm512_or_si512(a, all(0x20)));
+        let b = _mm512_maskz_mov_epi8(!word_ends, b);
+        let d = _mm512_maskz_mov_epi8(!(in_c ^ letters), d);
+        let before = [_mm512_unpacklo_epi8(b, a), _mm512_unpackhi_epi8(b, a)];
+        let here = [_mm512_unpacklo_epi8(d, c), _mm512_unpackhi_epi8(d, c)];
+        let times =
+            |i: usize, factor: u16| _mm512_mullo_epi16(before[i], _mm512_set1_epi16(factor as i16));
+        let slots = |i: usize| _mm512_add_epi16(times(i, SLOT_FACTOR), here[i]);
+        Block {
+            halves: [slots(0), slots(1)],
+            checks: [times(0, CHECK_FACTOR), times(1, CHECK_FACTOR)],
+            classes,
+            word_ends,
+        }
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx512vbmi,popcnt")]
+    fn find(&self, block: Block<Slots>) -> Block<Entries> {
+        let entries = self.table.grams.0.as_ptr().cast();
+        // SAFETY: each index is below 65,536, and the table's spare entry covers the last word.
+        let gather = |slots| unsafe { _mm512_i32gather_epi32::<2>(slots, entries) };
+        let half = |i: usize| {
+            let even = _mm512_and_si512(block.halves[i], _mm512_set1_epi32(0xffff));
+            [
+                gather(even),
+                gather(_mm512_srli_epi32::<16>(block.halves[i])),
+            ]
+        };
+        Block {
+            halves: [half(0), half(1)],
+            checks: block.checks,
+            classes: block.classes,
+            word_ends: block.word_ends,
+        }
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx512vbmi,popcnt")]
+    fn price(&mut self, block: Block<Entries>, used: u64) {
+        let half = |i: usize| {
+            let [even, odd] = block.halves[i];
+            let even = _mm512_and_si512(even, _mm512_set1_epi32(0xffff));
+            let entries = _mm512_or_si512(even, _mm512_slli_epi32::<16>(odd));
+            let weights = _mm512_sub_epi16(entries, block.checks[i]);
+            _mm512_min_epu16(weights, _mm512_set1_epi16(LEVELS as i16))
+        };
+        let found = _mm512_packus_epi16(half(0), half(1));
+        let missed = _mm512_movepi8_mask(found);
+        let again = missed & (missed << 1 | self.missed >> 63);
+        self.missed = missed;
+        let fallback = |weights, lanes, i: usize| {
+            // SAFETY: both are 16 bytes of plain integers.
+            let row = unsafe { transmute::<[u8; 16], __m128i>(self.table.misses[i]) };
+            _mm512_mask_shuffle_epi8(weights, lanes, _mm512_broadcast_i32x4(row), block.classes)
+        };
+        let weights = _mm512_maskz_mov_epi8(used, fallback(fallback(found, missed, 0), again, 1));
+        self.weights = _mm512_add_epi64(self.weights, _mm512_sad_epu8(weights, all(0)));
+        self.words += u64::from((block.word_ends & used).count_ones());
+    }
+}
+
+#[inline]
+fn vector(bytes: [u8; LANES]) -> __m512i {
+    // SAFETY: both are 64 bytes of plain integers.
+    unsafe { transmute(bytes) }
+}
+
+#[inline]
+fn all(byte: u8) -> __m512i {
+    vector([byte; LANES])
+}
