@@ -1,5 +1,6 @@
 //! From a request to its estimate and its verdict. Every gate comes through here.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::api::{self, Api, Output, Part, Reading, Sink};
@@ -46,7 +47,7 @@ pub struct Survey {
 /// A request whose model and API are settled.
 pub struct Request<'a> {
     body: Value<'a>,
-    pub target: Arc<Target>,
+    pub target: Rc<Target>,
     api: Api,
     bills: Option<&'a Bills>,
 }
@@ -62,6 +63,7 @@ pub fn count(text: Text, target: &Target, method: Method) -> Result<u64> {
 }
 
 impl<'a> Request<'a> {
+    #[inline(always)]
     pub fn new(
         body: Value<'a>,
         model: Option<Text>,
@@ -81,6 +83,7 @@ impl<'a> Request<'a> {
         })
     }
 
+    #[inline(always)]
     pub fn survey(&self, method: Method) -> Result<Survey> {
         let method = if method == Method::Auto {
             Method::Fast
@@ -118,28 +121,26 @@ impl<'a> Request<'a> {
     }
 
     /// The survey, and how it fits `window` or else the model's limits.
+    #[inline(always)]
     pub fn check(
         &self,
-        method: Method,
+        mut method: Method,
         window: Option<u64>,
         reserve: Option<u64>,
     ) -> Result<(Survey, Fit)> {
         let limits = self.target.model.limits.with_window(window);
-        let judge = |method| {
+        loop {
             let survey = self.survey(method)?;
-            let fit = limits.guard(survey.estimate.totals.upper, reserve.or(survey.output.cap));
-            let unknown = || {
-                Box::new(Fault::UnknownModel(
-                    self.target.name.as_deref().map(str::to_owned),
-                ))
+            let reserve = reserve.or(survey.output.cap);
+            let Some(fit) = limits.guard(survey.estimate.totals.upper, reserve) else {
+                let name = self.target.name.as_deref().map(str::to_owned);
+                return Err(Box::new(Fault::UnknownModel(name)));
             };
-            Ok((survey, fit.ok_or_else(unknown)?))
-        };
-        let (survey, fit) = judge(method)?;
-        if method == Method::Auto && survey.in_doubt(fit) && self.target.exact().is_ok() {
-            return judge(Method::Exact);
+            if method != Method::Auto || !survey.in_doubt(fit) || self.target.exact().is_err() {
+                return Ok((survey, fit));
+            }
+            method = Method::Exact;
         }
-        Ok((survey, fit))
     }
 
     /// The totals of the request cut to its first 0, 1, ... n messages.

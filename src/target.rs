@@ -1,6 +1,7 @@
 //! A model's name to its limits and its family's profile, remembered by each thread.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::error::{Fault, Result};
@@ -21,15 +22,15 @@ pub struct Target {
 }
 
 thread_local! {
-    static RECENT: RefCell<Vec<Arc<Target>>> = const { RefCell::new(Vec::new()) };
+    static RECENT: RefCell<Vec<Rc<Target>>> = const { RefCell::new(Vec::new()) };
 }
 
 impl Target {
-    pub fn of(name: Text) -> Arc<Target> {
+    pub fn of(name: Text) -> Rc<Target> {
         let name = name.head(MAX_NAME + 1);
         // Read first: a registration during `resolve` must make the entry stale.
         let generation = models::generation();
-        let fresh = |target: &&Arc<Target>| {
+        let fresh = |target: &&Rc<Target>| {
             target.model.name.as_bytes() == &*name && target.generation == generation
         };
         if let Ok(Some(target)) =
@@ -40,7 +41,7 @@ impl Target {
         let model = models::resolve(&String::from_utf8_lossy(&name));
         let profile = Profile::of(&model);
         let name = (!name.is_empty()).then(|| model.name.as_str().into());
-        let target = Arc::new(Target {
+        let target = Rc::new(Target {
             name,
             model,
             profile,
@@ -49,7 +50,7 @@ impl Target {
         // The oldest is dropped outside the borrow, since dropping a tokenizer can run its code.
         let _oldest = RECENT.try_with(|recent| {
             let mut recent = recent.borrow_mut();
-            recent.push(Arc::clone(&target));
+            recent.push(Rc::clone(&target));
             (recent.len() > REMEMBERED).then(|| recent.remove(0))
         });
         target

@@ -54,7 +54,8 @@ impl Api {
     /// Gives `sink` the parts of `request`, which is a body or a bare list of messages. Whatever
     /// the order of keys, the messages come last.
     pub fn read(self, request: Value, sink: &mut dyn Sink) -> Result<Reading> {
-        let mut reader = Reader::new(request, sink)?;
+        let mut reader = Reader::new(request, sink);
+        reader.start()?;
         match self {
             Api::Chat => chat::read(&mut reader, request),
             Api::Responses => responses::read(&mut reader, request),

@@ -42,18 +42,14 @@ pub(super) struct Reader<'a, 's> {
 
 impl<'a, 's> Reader<'a, 's> {
     #[inline(always)]
-    pub fn new(request: Value<'a>, sink: &'s mut dyn Sink) -> Result<Self> {
-        let mut reader = Reader {
+    pub fn new(request: Value<'a>, sink: &'s mut dyn Sink) -> Self {
+        Reader {
             request,
             sink,
             reading: Reading::default(),
             tools: Vec::new(),
             deferred: None,
-        };
-        if let Some(reason) = reader.sink.take(&Part::Start)? {
-            reader.unseen_model(reason)?;
         }
-        Ok(reader)
     }
 
     /// The model's name alone says that more will be billed than the body shows.
@@ -65,7 +61,13 @@ impl<'a, 's> Reader<'a, 's> {
     }
 
     #[inline(always)]
-    pub fn finish(mut self) -> Result<Reading> {
+    pub fn start(&mut self) -> Result<()> {
+        let reason = self.sink.take(&Part::Start)?;
+        reason.map_or(Ok(()), |reason| self.unseen_model(reason))
+    }
+
+    #[inline(always)]
+    pub fn finish(&mut self) -> Result<Reading> {
         for value in self.request.take_shadowed() {
             self.data(value)?;
         }
@@ -78,7 +80,7 @@ impl<'a, 's> Reader<'a, 's> {
                 unknown[MOST_UNKNOWN - 1].1 = MORE_UNKNOWN;
             }
         }
-        Ok(self.reading)
+        Ok(std::mem::take(&mut self.reading))
     }
 
     /// Gives the sink a part that was found at `at`.

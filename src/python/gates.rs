@@ -15,13 +15,13 @@ use crate::target::Target;
 #[pyfunction]
 #[pyo3(signature = (text, model=None, *, method=Method::Auto), text_signature = "(text, model=None, *, method='auto')")]
 fn count(text: &Bound<PyString>, model: Name, method: Method) -> PyResult<u64> {
-    let target = Target::of(model.map_or(Text::EMPTY, arguments::text));
+    let model = model.map_or(Text::EMPTY, arguments::text);
     let (py, text) = (text.py(), arguments::text(text));
     Ok(detached_if_long(
         py,
         text.storage().0.len(),
         method,
-        || crate::estimate::count(text, &target, method),
+        || crate::estimate::count(text, &Target::of(model), method),
     )?)
 }
 

@@ -1,5 +1,6 @@
 //! The native half of `tokguard.models`.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -68,7 +69,7 @@ fn fields(model: &Model, profile: &Profile) -> Fields {
     )
 }
 
-fn known(name: &Bound<'_, PyString>) -> PyResult<Arc<Target>> {
+fn known(name: &Bound<'_, PyString>) -> PyResult<Rc<Target>> {
     let target = Target::of(text(name));
     if !target.model.known {
         let message = models::unknown_message(&target.model.name);

@@ -38,7 +38,11 @@ impl<'a> Document<'a> {
     fn text(&self, handle: u64) -> Text<'a> {
         match self.json {
             Some(json) => json.text(handle),
-            None => self.store.text(handle),
+            // A word comes back in registers, and most strings are ASCII.
+            None => match self.store.word(handle) {
+                [] => self.store.text(handle),
+                word => Text::Utf8(word),
+            },
         }
     }
 

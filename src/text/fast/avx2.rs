@@ -65,12 +65,20 @@ impl Constants {
     }
 }
 
-/// `None` on a processor without AVX2.
-#[inline]
-pub fn sums(weights: &Weights, text: &[u8]) -> Option<Sums> {
-    let usable = is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt");
-    // SAFETY: the callee needs only the features that the line above found.
-    usable.then(|| unsafe { scan(weights, text) })
+/// A processor that has what the pass needs.
+pub struct Cpu(());
+
+impl Cpu {
+    #[inline]
+    pub fn found() -> Option<Self> {
+        (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt")).then_some(Cpu(()))
+    }
+
+    #[inline]
+    pub fn sums(self, weights: &Weights, text: &[u8]) -> Sums {
+        // SAFETY: the callee needs only the features that `found` found.
+        unsafe { scan(weights, text) }
+    }
 }
 
 #[target_feature(enable = "avx2,popcnt")]

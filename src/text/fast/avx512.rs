@@ -11,7 +11,7 @@ use std::mem::transmute;
 
 const LANES: usize = 64;
 /// A gather takes as long for one lane as for all, so `avx2` is quicker below this.
-const SHORTEST: usize = 16;
+pub const SHORTEST: usize = 16;
 
 /// ASCII folded, in two halves; then, by a folded byte's top six bits, its class as the byte
 /// before and as the byte itself.
@@ -27,23 +27,32 @@ static TABLES: [[u8; LANES]; 4] = {
     tables
 };
 
-/// `None` for short text, or on a processor that is not known to gain.
-///
-/// The pass lives on gathers, which are slower than single loads on AMD and, since their microcode
-/// updates, on Intel before Sapphire Rapids. FP16 is not used here; it marks the later ones.
-#[inline]
-pub fn sums(weights: &Weights, text: &[u8]) -> Option<Sums> {
-    let usable = text.len() >= SHORTEST
-        && is_x86_feature_detected!("avx512fp16")
-        && is_x86_feature_detected!("avx512vbmi")
-        && is_x86_feature_detected!("popcnt");
-    // SAFETY: the callee needs only the features that the lines above found.
-    usable.then(|| unsafe { scan(weights, text) })
+/// A processor that has what the pass needs, and is known to gain by it.
+pub struct Cpu(());
+
+impl Cpu {
+    /// The pass lives on gathers, which are slower than single loads on AMD and, since their
+    /// microcode updates, on Intel before Sapphire Rapids. FP16 is not used; it marks the later ones.
+    #[inline]
+    pub fn found() -> Option<Self> {
+        let found = is_x86_feature_detected!("avx512fp16")
+            && is_x86_feature_detected!("avx512vbmi")
+            && is_x86_feature_detected!("popcnt");
+        found.then_some(Cpu(()))
+    }
+
+    #[inline]
+    pub fn sums(self, weights: &Weights, text: &[u8]) -> Sums {
+        // SAFETY: the callee needs only the features that `found` found.
+        unsafe { scan(weights, text) }
+    }
 }
 
 #[target_feature(enable = "avx512vbmi,popcnt")]
 fn scan(weights: &Weights, text: &[u8]) -> Sums {
-    let (first, rest) = (text[0], &text[1..]);
+    let Some((&first, rest)) = text.split_first() else {
+        return Sums::default();
+    };
     // A lane holds the byte after the one it prices, so the last block always has a lane in use.
     let (blocks, tail) = rest.as_chunks::<LANES>();
     let filled = (1 << tail.len()) - 1;

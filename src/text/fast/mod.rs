@@ -104,8 +104,12 @@ impl Table {
 #[inline]
 fn sums(weights: &Weights, text: &[u8]) -> Sums {
     #[cfg(target_arch = "x86_64")]
-    if let Some(sums) = avx512::sums(weights, text).or_else(|| avx2::sums(weights, text)) {
-        return sums;
+    if text.len() >= avx512::SHORTEST
+        && let Some(cpu) = avx512::Cpu::found()
+    {
+        return cpu.sums(weights, text);
+    } else if let Some(cpu) = avx2::Cpu::found() {
+        return cpu.sums(weights, text);
     }
     scalar::sums(weights, text)
 }

@@ -36,9 +36,10 @@ fn assert_simd_equals_scalar(weights: &Weights, text: &[u8]) {
     let expected = scalar::sums(weights, text);
     assert_eq!(sums(weights, text), expected, "{text:?}");
     #[cfg(target_arch = "x86_64")]
-    for found in [avx2::sums, avx512::sums]
-        .iter()
-        .flat_map(|sums| sums(weights, text))
+    for found in (avx2::Cpu::found()
+        .map(|cpu| cpu.sums(weights, text))
+        .into_iter())
+    .chain(avx512::Cpu::found().map(|cpu| cpu.sums(weights, text)))
     {
         assert_eq!(found, expected, "{text:?}");
     }
