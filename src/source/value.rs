@@ -91,6 +91,12 @@ impl<'a> Value<'a> {
         self.index
     }
 
+    /// The value at another [`Value::position`] in the same document.
+    #[inline(always)]
+    pub fn at(self, index: usize) -> Self {
+        Value { index, ..self }
+    }
+
     /// Its key in the object that holds it.
     #[inline]
     pub fn key(self) -> Text<'a> {
@@ -149,11 +155,7 @@ impl<'a> Value<'a> {
     /// The items of a list or the members of an object; nothing for other values.
     #[inline]
     pub fn children(self) -> impl Iterator<Item = Value<'a>> + Clone {
-        Value {
-            index: self.index + 1,
-            ..self
-        }
-        .siblings_before(self.end())
+        self.at(self.index + 1).siblings_before(self.end())
     }
 
     #[inline]
@@ -180,10 +182,7 @@ impl<'a> Value<'a> {
 
     /// All the members, in the order of their keys.
     pub fn sorted(self) -> impl Iterator<Item = Value<'a>> {
-        let at = move |index: u64| Value {
-            index: index as usize,
-            ..self
-        };
+        let at = move |index: u64| self.at(index as usize);
         let mut order = Scratch::<[u64; 2]>::take();
         order.extend(self.children().map(|member| {
             let lead = match member.keyword() {
@@ -257,7 +256,7 @@ impl<'a> Value<'a> {
             .shadowed
             .take()
             .into_iter()
-            .map(|index| Value { index, ..self })
+            .map(|index| self.at(index))
             .collect()
     }
 

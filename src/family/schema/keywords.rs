@@ -29,7 +29,8 @@ const SLOTS: usize = Keyword::Definitions as usize;
 
 pub struct Keywords<'a> {
     schema: Value<'a>,
-    found: [Option<Value<'a>>; SLOTS],
+    /// Positions; 0, the root's, for none.
+    found: [u32; SLOTS],
     /// Some member with no slot has something to say.
     more: bool,
     is_root: bool,
@@ -65,11 +66,11 @@ fn keyword(member: Value, is_root: bool) -> Keyword {
 }
 
 impl<'a> Keywords<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn of(schema: Value<'a>, is_root: bool) -> Self {
         let mut keywords = Keywords {
             schema,
-            found: [None; SLOTS],
+            found: [0; SLOTS],
             more: false,
             is_root,
             members: 0,
@@ -81,7 +82,8 @@ impl<'a> Keywords<'a> {
             let keyword = keyword(member, is_root);
             match keywords.found.get_mut(keyword as usize) {
                 Some(slot) => {
-                    repeated |= u16::from(slot.replace(member).is_some()) << keyword as u16
+                    repeated |= u16::from(*slot != 0) << keyword as u16;
+                    *slot = member.position() as u32;
                 }
                 None if keyword == Keyword::Definitions => keywords.defines = true,
                 None if keyword == Keyword::Silent => {
@@ -93,7 +95,7 @@ impl<'a> Keywords<'a> {
         }
         // Which of two came last depends on key order, so neither takes the slot.
         while repeated != 0 {
-            keywords.found[repeated.trailing_zeros() as usize] = None;
+            keywords.found[repeated.trailing_zeros() as usize] = 0;
             (keywords.more, repeated) = (true, repeated & (repeated - 1));
         }
         keywords
@@ -101,7 +103,8 @@ impl<'a> Keywords<'a> {
 
     #[inline(always)]
     pub fn get(&self, keyword: Keyword) -> Option<Value<'a>> {
-        self.found[keyword as usize]
+        let position = self.found[keyword as usize];
+        (position != 0).then(|| self.schema.at(position as usize))
     }
 
     #[inline(always)]
@@ -132,7 +135,7 @@ impl<'a> Keywords<'a> {
                     if self
                         .found
                         .get(slotted as usize)
-                        .is_some_and(Option::is_some) => {}
+                        .is_some_and(|&position| position != 0) => {}
                 other => visit(member, other == Keyword::Silent),
             }
         }
