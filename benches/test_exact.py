@@ -9,18 +9,12 @@ import random
 import string
 import subprocess
 import sys
-import sysconfig
 import time
-from functools import cache
-from pathlib import Path
-from pydoc_data.topics import topics
 
-import peers
 import peers_exact
 import pytest
 import tokguard
-
-SERIAL = itertools.count()
+import workloads
 
 
 def exact(text):
@@ -31,24 +25,7 @@ def drawn(symbols, size):
     return "".join(random.Random(0).choices(symbols, k=size))
 
 
-def code():
-    files = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
-    return "".join(file.read_text("utf-8") for file in files)
-
-
-def chinese():
-    """Synthetic: the vocabulary's own Chinese words at random, in short clauses."""
-    tokens = peers.encoding("o200k_base").token_byte_values()
-    words = [token.decode(errors="replace") for token in tokens]
-    words = [word for word in words if all("\u4e00" <= char <= "\u9fff" for char in word)]
-    return drawn(words + ["，"] * (len(words) // 6), 500_000)
-
-
-ORDINARY = {
-    "prose": cache(lambda: "".join(topics.values())),
-    "code": cache(code),
-    "Chinese": cache(chinese),
-}
+ORDINARY = {"prose": workloads.prose, "code": workloads.code, "Chinese": workloads.chinese}
 WORST = {
     "spaces": lambda size: " " * size,
     "one letter": lambda size: "a" * size,
@@ -59,11 +36,6 @@ WORST = {
     ),
     "random bytes": lambda size: random.Random(0).randbytes(size).decode("latin-1"),
 }
-
-
-def fresh(text):
-    """`text` in a form that no cache of whole strings has seen."""
-    return f"{next(SERIAL)} {text}"
 
 
 def race_peers(race, title, make_text):
@@ -77,13 +49,8 @@ def race_peers(race, title, make_text):
 @pytest.mark.parametrize("size", [30, 1000, 100_000])
 @pytest.mark.parametrize("kind", ORDINARY)
 def test_ordinary_text(race, kind, size):
-    rng, text = random.Random(1), ORDINARY[kind]()
-
-    def excerpt():
-        start = rng.randrange(len(text) - size)
-        return fresh(text[start : start + size])
-
-    race_peers(race, f"exact, {size:,} characters of {kind}", excerpt)
+    title = f"exact, {size:,} characters of {kind}"
+    race_peers(race, title, lambda: workloads.excerpt(ORDINARY[kind], size))
 
 
 @pytest.mark.parametrize("kind", WORST)
@@ -99,7 +66,7 @@ def test_time_is_near_linear(kind):
     def seconds_a_character(size):
         text, times = WORST[kind](size), []
         for _ in range(3):
-            unseen, start = fresh(text), time.process_time()
+            unseen, start = workloads.fresh(text), time.process_time()
             exact(unseen)
             times.append(time.process_time() - start)
         return min(times) / len(text)
@@ -118,8 +85,20 @@ print(time.process_time() - start)
 """
 
 
-@pytest.mark.parametrize("model", ["gpt-4o", "gpt-4"])
-def test_first_use(model):
-    command = [sys.executable, "-c", FIRST_USE, model]
-    seconds = min(float(subprocess.check_output(command)) for _ in range(5))
-    print(f"\nloading the vocabulary of {model}: {seconds * 1e3:.0f} ms")
+IMPORT = "from time import perf_counter as now; t = now(); import {}; print(now() - t)"
+
+
+def test_first_use(report):
+    def seconds(model):
+        command = [sys.executable, "-c", FIRST_USE, model]
+        return min(float(subprocess.check_output(command)) for _ in range(5))
+
+    report("loading a vocabulary", {"o200k": seconds("gpt-4o"), "cl100k": seconds("gpt-4")})
+
+
+def test_import(report):
+    def seconds(module):
+        command = [sys.executable, "-c", IMPORT.format(module)]
+        return min(float(subprocess.check_output(command)) for _ in range(5))
+
+    report("import", {module: seconds(module) for module in ("tokguard", "tiktoken")})
