@@ -33,7 +33,7 @@ def test_ten_times_the_input(report, name, method):
 
 
 def test_hostile_requests(report):
-    cases = hostile.REFUSED | hostile.BOUNDED
+    cases = hostile.REFUSED | hostile.BOUNDED | hostile.LINEAR
     report(
         "hostile requests", {name: seconds(hostile.outcome, make()) for name, make in cases.items()}
     )

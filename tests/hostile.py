@@ -1,9 +1,12 @@
 """Requests that are past a limit, or that expand far beyond their size."""
 
 import dataclasses
+import json
 
 import tokguard
 from core_shapes import chat
+
+_SHUFFLED = [n * 617 % 1000 for n in range(1000)]
 
 
 def outcome(request):
@@ -91,6 +94,9 @@ LINEAR = {
     ),
     "repeated video settings": lambda: _repeating(
         '"contents":[{"parts":[{@}]}]', '"videoMetadata":{},"mediaResolution":{},"fileData":{}'
+    ),
+    "long keys that differ at the end": lambda: json.dumps(
+        chat("hi", response_format={"properties": {"é" * 10**4 + str(n): {} for n in _SHUFFLED}})
     ),
     "nested output formats": lambda: chat(
         "hi",

@@ -69,8 +69,7 @@ def _converted(value: Any) -> Any:
             return value.model_dump(by_alias=True, exclude_none=True, warnings=False)
         return value.model_dump()
     if dataclasses.is_dataclass(value):
-        fields = ((field.name, getattr(value, field.name)) for field in dataclasses.fields(value))
-        return {name: item for name, item in fields if item is not None}
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, SimpleNamespace):

@@ -141,6 +141,7 @@ fn in_messages(list: Value) -> Signs {
             b"" if kind.is_set() => return RESPONSES,
             _ if calls.is_set() => return CHAT,
             b"tool" | b"function" => return CHAT,
+            b"system" | b"developer" if kind.is_set() && !content.is_set() => return RESPONSES,
             b"system" | b"developer" => system = CHAT,
             _ => {}
         }

@@ -82,11 +82,31 @@ fn carries_prompt(key: &[u8]) -> bool {
     )
 }
 
-/// Counts a value as its JSON, less the files in it.
+/// Counts a value as its JSON, less the files in it and its cache marker.
 pub fn without_files(reader: &mut Reader, value: Value) -> Result<()> {
     let mut json = WithoutFiles(Scratch::take());
-    wire::write_sorted(value, &mut json);
+    if value.kind() == Kind::Object {
+        wire::write_members(
+            value.sorted().filter(|&member| !is_marker(member)),
+            &mut json,
+        );
+    } else {
+        wire::write_sorted(value, &mut json);
+    }
     reader.emit(value, Part::Text(Text::Utf8(&json.0)))
+}
+
+/// A marker moves from turn to turn and is not read. Anything more under its key is counted.
+fn is_marker(member: Value) -> bool {
+    let is_setting = |field: Value| {
+        matches!(
+            (field.keyword(), field.word()),
+            (b"type", b"ephemeral") | (b"ttl", b"5m" | b"1h")
+        )
+    };
+    member.keyword() == b"cache_control"
+        && member.as_text().is_none()
+        && member.members().all(is_setting)
 }
 
 fn embedded_files(reader: &mut Reader, block: Value, value: Value) -> Result<()> {

@@ -191,11 +191,10 @@ impl<'a> Value<'a> {
             };
             [lead, member.index as u64]
         }));
-        let key = |index| at(index).key().to_utf8();
-        order.sort_unstable_by(|a, b| {
-            a[0].cmp(&b[0])
-                .then_with(|| (key(a[1]), a[1]).cmp(&(key(b[1]), b[1])))
-        });
+        order.sort_unstable();
+        for tied in order.chunk_by_mut(|a, b| a[0] == b[0]) {
+            tied.sort_by_cached_key(|&[_, index]| at(index).key().to_utf8());
+        }
         (0..order.len()).map(move |rank| at(order[rank][1]))
     }
 

@@ -144,6 +144,11 @@ pub fn write_sorted(value: Value, out: &mut impl Output) {
     write_in::<true>(value, out);
 }
 
+/// Writes an object of only these members, with the keys inside them sorted.
+pub fn write_members<'a>(members: impl Iterator<Item = Value<'a>>, out: &mut impl Output) {
+    write_all::<true>(members, *b"{}", out);
+}
+
 fn write_in<const SORTED: bool>(value: Value, out: &mut impl Output) {
     match value.kind() {
         kind @ (Kind::Null | Kind::False | Kind::True) => literal(kind, out),

@@ -2,7 +2,7 @@
 
 mod json;
 
-pub use json::{Length, Output, literal, number, utf8_len, write, write_sorted};
+pub use json::{Length, Output, literal, number, utf8_len, write, write_members, write_sorted};
 
 pub const MARGIN_NUM: u64 = 5;
 pub const MARGIN_DEN: u64 = 4;

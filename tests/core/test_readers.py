@@ -152,3 +152,9 @@ def test_a_special_token_is_plain_text():
 
 def test_chinese_is_not_a_quarter_of_its_length():
     assert 1200 < tokguard.count("明天早上的火车从二号站台出发。" * 100, "gpt-4o") < 1600
+
+
+def test_a_bare_list_that_opens_with_added_tools_is_for_responses():
+    tool = {"type": "function", "name": "look", "parameters": {}}
+    items = [{"type": "additional_tools", "role": "developer", "tools": [tool]}]
+    assert tokguard.estimate(items, model="gpt-5.4").api == "openai-responses"

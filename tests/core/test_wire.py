@@ -1,3 +1,4 @@
+import dataclasses
 import enum
 import json
 import random
@@ -138,3 +139,8 @@ def test_the_wire_method_includes_a_separate_system_prompt():
         [request["system"], *request["messages"]], request["tools"]
     )
     assert tokguard.estimate(request, method="wire").tokens == expected
+
+
+def test_a_dataclass_is_written_as_orjson_writes_it():
+    value = dataclasses.make_dataclass("Message", ["role", "name"])("user", None)
+    assert wire.compact_json(value) == orjson.dumps(value)

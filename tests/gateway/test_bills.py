@@ -57,6 +57,15 @@ def marked(*turns):
     return body
 
 
+def test_a_cache_marker_on_a_block_of_unknown_kind_is_not_read():
+    def tokens(**fields):
+        return tokguard.estimate(request(MESSAGES, [{"type": "novel", **fields}])).tokens
+
+    assert tokens(cache_control={"type": "ephemeral", "ttl": "1h"}) == tokens()
+    assert tokens(cache_control={"type": "word " * 100}) > tokens() + 90
+    assert tokens(cache_control="word " * 100) > tokens() + 90
+
+
 @pytest.mark.parametrize("as_blocks", [True, False], ids=["blocks", "back to a string"])
 def test_moving_the_cache_marker_still_hits(as_blocks):
     guard, _ = billed(marked(*FIRST))
