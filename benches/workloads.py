@@ -28,11 +28,13 @@ def code():
 
 @cache
 def chinese():
-    """Synthetic: the vocabulary's own Chinese words at random, in short clauses."""
-    tokens = peers.encoding("o200k_base").token_byte_values()
+    """Synthetic: the vocabulary's Chinese words in short clauses, as often as their rank says."""
+    encoding = peers.encoding("o200k_base")
+    tokens = sorted(encoding.token_byte_values(), key=encoding.encode_single_token)
     words = [token.decode(errors="replace") for token in tokens]
-    words = [word for word in words if all("\u4e00" <= char <= "\u9fff" for char in word)]
-    return "".join(random.Random(0).choices(words + ["，"] * (len(words) // 6), k=500_000))
+    words = ["，"] + [word for word in words if all("\u4e00" <= char <= "\u9fff" for char in word)]
+    zipf = [1 / rank for rank in range(1, len(words) + 1)]
+    return "".join(random.Random(0).choices(words, zipf, k=500_000))
 
 
 def fresh(text):

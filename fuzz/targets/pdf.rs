@@ -25,7 +25,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         rest = after;
     }
     file.extend(rest);
-    let model = ["claude-sonnet-4-5", "gemini-3-flash"][usize::from(input.len() % 8 == 0)];
+    let model = ["claude-sonnet-4-5", "gemini-3-flash"][usize::from(input.len().is_multiple_of(8))];
     let item = Item {
         kind: Kind::Document,
         data: Data::Remote,

@@ -85,7 +85,7 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     }
     for list in lists.into_iter().flatten() {
         for message in list.items()? {
-            let [role, blocks, other] = pick!(message.object()?, b"role", b"content", [_, ..]);
+            let [role, blocks, other] = pick!(message.object()?, b"role", b"content", _);
             reader.begin_as(message, role)?;
             if !blocks.is_set() {
                 return Err(message.missing("content"));

@@ -140,7 +140,7 @@ fn tool<'a>(reader: &mut Reader<'a, '_>, tool: Value<'a>) -> Result<()> {
 
 /// A `Content`, or what the SDK takes for one: a string, a part, or a list of those.
 fn content(reader: &mut Reader, content: Value, detail: Detail) -> Result<()> {
-    let [parts, role, chat, other] = pick!(content, b"parts", b"role", b"content", [_, ..]);
+    let [parts, role, chat, other] = pick!(content, b"parts", b"role", b"content", _);
     if !parts.is_set() && (chat.is_set() || (role.is_set() && other.is_set())) {
         return Err(content.missing("parts"));
     }

@@ -6,12 +6,14 @@
 use super::{Document, Kind, Text, Value};
 use crate::error::Result;
 
-/// `let [role, text] = pick!(message, b"role", b"text" | b"content")`, in one pass.
+/// `let [role, text] = pick!(message, b"role", b"text" | b"content")`, in one pass. A last `_`
+/// takes every other key. No other pattern is the same in every form: see [`Text::word`].
 macro_rules! pick {
     ($object:expr, $($key:pat),+ $(,)?) => {
         $object.pick::<{ [$(stringify!($key)),+].len() }>(#[inline(always)] |key| {
             let mut slot = 0..;
-            $(if let (found, $key) = (slot.next(), key) {
+            $(let found = slot.next();
+            if matches!(key, $key) {
                 return found;
             })+
             None

@@ -78,7 +78,7 @@ def test_a_word_that_is_no_keyword_gives_one_answer(api, word):
             return error.path
 
     text = json.dumps(agent_request(api, data=1))
-    places = list(re.finditer(r'(?<="type": )"\w+"|(?<="role": )"\w+"', text))
+    places = list(re.finditer(r'"\w+"(?=:)|(?<="type": |"role": )"\w+"', text))
     assert places
     for place in places:
         request = json.loads(text[: place.start()] + json.dumps(word) + text[place.end() :])

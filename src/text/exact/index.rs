@@ -5,7 +5,7 @@
 
 use std::cmp::Reverse;
 
-use super::simd::prefetch;
+use crate::simd::prefetch;
 
 pub const SLOTS: usize = 1 << 18;
 const BUCKETS: usize = 1 << 16;

@@ -1,4 +1,4 @@
-//! What depends on the processor: which build of the counter runs, and prefetching.
+//! What depends on the processor: which build of the counter runs.
 
 #![allow(unsafe_code)]
 
@@ -13,19 +13,6 @@ pub fn count(vocabulary: Vocabulary, tables: &Tables, text: &str) -> u64 {
         return unsafe { avx2::count(vocabulary, tables, text) };
     }
     counter::count(vocabulary, tables, text, Masks::new)
-}
-
-/// Asks the processor to bring `value` into cache, where it has a way to ask.
-#[inline(always)]
-pub fn prefetch<T>(value: &T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: the callee needs only SSE, which is part of x86-64.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = value;
 }
 
 #[cfg(target_arch = "x86_64")]

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::characters::Characters;
 use super::index::{Index, SLOTS, filled, mix};
 use super::key::Key;
-use super::simd::prefetch;
+use crate::simd::prefetch;
 
 /// A token's id: a byte's own value, or 256 plus the rank of the merge that makes it.
 pub type Token = u32;
