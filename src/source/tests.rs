@@ -43,6 +43,18 @@ fn every_form_of_a_text_gives_the_same_blocks() {
 }
 
 #[test]
+fn every_code_is_encoded_alone_and_in_a_row() {
+    for code in 0..0x1_1000 {
+        let character = char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER);
+        for (other, times) in [('a', 9), ('語', 17)] {
+            let units = [vec![code], vec![other.into(); times]].concat();
+            let expected = format!("{character}{}", other.to_string().repeat(times));
+            assert_eq!(&*Text::Ucs4(&units).to_utf8(), expected.as_bytes());
+        }
+    }
+}
+
+#[test]
 fn a_lone_surrogate_is_the_replacement_character() {
     for text in [
         Text::Ucs2(&[0xD83D, 0x61, 0xDE00]),
