@@ -10,14 +10,18 @@ use crate::error::Result;
 /// takes every other key. No other pattern is the same in every form: see [`Text::word`].
 macro_rules! pick {
     ($object:expr, $($key:pat),+ $(,)?) => {
-        $object.pick::<{ [$(stringify!($key)),+].len() }>(#[inline(always)] |key| {
-            let mut slot = 0..;
-            $(let found = slot.next();
-            if matches!(key, $key) {
-                return found;
-            })+
-            None
-        })
+        $object.pick(
+            #[inline(always)]
+            |key| {
+                let mut slot = 0..;
+                $(let found = slot.next();
+                if matches!(key, $key) {
+                    return found;
+                })+
+                None
+            },
+            [$(|key| matches!(key, $key)),+],
+        )
     };
 }
 pub(crate) use pick;
@@ -29,7 +33,11 @@ pub struct Field<'a> {
     /// The indices of the first and the last of them; 0, the root's, when there is none.
     first: u32,
     last: u32,
+    /// Its names, to find those between. Only a request with a repeated key pays for a call.
+    names: Names,
 }
+
+type Names = fn(&[u8]) -> bool;
 
 /// See [`Field::each`].
 #[derive(Clone)]
@@ -56,7 +64,11 @@ impl<'a> Iterator for Each<'a> {
 impl<'a> Value<'a> {
     /// See [`pick!`]. Anything but an object has no fields.
     #[inline(always)]
-    pub fn pick<const N: usize>(self, slot: impl Fn(&[u8]) -> Option<usize>) -> [Field<'a>; N] {
+    pub fn pick<const N: usize>(
+        self,
+        slot: impl Fn(&[u8]) -> Option<usize>,
+        names: [Names; N],
+    ) -> [Field<'a>; N] {
         let mut spans = [[0; 2]; N];
         if self.kind() == Kind::Object {
             for member in self.members() {
@@ -71,12 +83,13 @@ impl<'a> Value<'a> {
             document,
             first: spans[slot][0],
             last: spans[slot][1],
+            names: names[slot],
         })
     }
 
     #[inline]
     pub fn get(self, key: &[u8]) -> Field<'a> {
-        let [field] = self.pick(|found| (found == key).then_some(0));
+        let [field] = self.pick(|found| (found == key).then_some(0), [|_| false]);
         field
     }
 }
@@ -95,7 +108,7 @@ impl<'a> Field<'a> {
         self.first != 0
     }
 
-    /// Every value. Names that one pattern joins may differ only in case and underscores.
+    /// Every value.
     #[inline(always)]
     pub fn each(self) -> Each<'a> {
         Each(self)
@@ -104,21 +117,10 @@ impl<'a> Field<'a> {
     /// The index of the value after the first, when there are several.
     #[cold]
     fn second(self) -> u32 {
-        let letters = |value: Value<'a>| {
-            value
-                .keyword()
-                .iter()
-                .filter(|&&byte| byte != b'_')
-                .map(u8::to_ascii_lowercase)
-        };
-        let mut between = self
-            .at(self.first)
-            .siblings_before(self.last as usize)
-            .skip(1);
-        let named = |value, index| letters(value).eq(letters(self.at(index)));
-        let found = between.find(|&value| {
-            value.kind() != Kind::Null && (named(value, self.first) || named(value, self.last))
-        });
+        let first = self.at(self.first);
+        let named = |key| key == first.keyword() || (self.names)(key);
+        let mut between = first.siblings_before(self.last as usize).skip(1);
+        let found = between.find(|value| value.kind() != Kind::Null && named(value.keyword()));
         found.map_or(self.last, |value| value.index as u32)
     }
 

@@ -1,4 +1,4 @@
-use super::{Json, Text, pick};
+use super::{Field, Json, Text, Value, pick};
 use crate::error::Fault;
 
 fn blocks(text: Text) -> Vec<Vec<u8>> {
@@ -87,6 +87,16 @@ fn a_repeated_key_is_read_whole_or_set_aside() {
     assert_eq!(document.root().take_shadowed().len(), 0);
     assert_eq!(a.text().unwrap().word(), b"x");
     assert_eq!(document.root().take_shadowed().len(), 2);
+}
+
+#[test]
+fn between_repeats_only_the_fields_own_names_are_read() {
+    let json = Json::parse(br#"{"a_b":1,"A_B":2,"aB":3,"other":4,"ab":5,"a_b":6}"#).unwrap();
+    let document = json.document();
+    let positions = |field: Field| field.each().map(Value::position).collect::<Vec<_>>();
+    let [joined] = pick!(document.root(), b"a_b" | b"aB" | b"other");
+    assert_eq!(positions(joined), [1, 3, 4, 6]);
+    assert_eq!(positions(document.root().get(b"a_b")), [1, 6]);
 }
 
 #[test]
