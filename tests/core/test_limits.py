@@ -15,7 +15,9 @@ from hostile import BOUNDED, LINEAR, REFUSED
 CAPPED = """
 import resource, sys
 sys.path.insert(0, {tests!r})
-resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+# A free-threaded interpreter reserves a gigabyte for itself.
+cap = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize() + (1 << 30)
+resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 import hostile, tokguard
 """
