@@ -2,7 +2,7 @@
 
 from functools import partial
 
-import tiktoken
+import peers
 import tokguard
 
 MODEL = "gpt-4o"
@@ -27,7 +27,7 @@ def test_keystroke(race):
     request = [*long, {"role": "user", "content": DRAFT}]
     chat = conversation(long)
     assert chat.estimate(DRAFT).prompt_tokens == tokguard.estimate(request, model=MODEL).tokens
-    encode = tiktoken.get_encoding("o200k_base").encode_ordinary
+    encode = peers.encoding("o200k_base").encode_ordinary
     race(
         "A keystroke on a history with no bills",
         {
@@ -41,7 +41,7 @@ def test_keystroke(race):
 
 def test_loading_a_history(race):
     messages = history(1000)
-    encode = tiktoken.get_encoding("o200k_base").encode_ordinary
+    encode = peers.encoding("o200k_base").encode_ordinary
     race(
         "Loading 1,000 stored messages",
         {
