@@ -8,37 +8,41 @@
         (System,0.0,0.0), (Assistant,0.0,0.0), (Repeat,0.0,0.0), (Block,0.0,0.0), (Name,1.0,0.06),
         (Document,0.0,20.0), (File,0.0,0.0), (ResultFileText,0.0,0.0), (CitedFileText,0.0,0.0),
         (Citations,0.0,0.0), (Thinking,0.0,0.0), (AdaptiveThinking,0.0,0.0), (NoThinking,0.0,0.0),
-        (Tools,100.0,406.0), (Forced,0.0,0.0), (Named,0.0,0.0), (Serial,0.0,0.0), (Tool,10.0,0.6),
-        (ToolText,1.0,0.06), (Deferred,0.0,0.0), (DeferredText,1.0,0.06), (HiddenText,0.0,1.0),
-        (Load,5.0,0.3), (Property,0.0,0.0), (Description,0.0,0.0), (Type,0.0,0.0), (Entry,0.0,0.0),
+        (Tools,100.0,406.0), (Forced,0.0,0.0), (Named,0.0,0.0), (NamedText,0.0,0.0),
+        (Serial,0.0,0.0), (ForcedSerial,0.0,0.0), (Tool,10.0,0.6), (ToolText,1.0,0.06),
+        (Deferred,0.0,0.0), (DeferredText,1.0,0.06), (HiddenText,0.0,1.0), (Load,5.0,0.3),
+        (Property,0.0,0.0), (Description,0.0,0.0), (Type,0.0,0.0), (Entry,0.0,0.0),
         (Object,0.0,0.0), (Schema,0.0,100.0), (SchemaText,0.0,1.0), (JsonMode,0.0,0.0),
         (Round,3.0,0.18), (Parallel,0.0,0.0), (Call,15.0,16.9), (Result,5.0,0.3),
         (CalleeText,1.0,0.06), (AnswererText,1.0,0.06), (Argument,5.0,1.3), (Quoted,0.0,0.0),
-        (Thought,3.0,0.18), (ThoughtText,1.0,0.06), (SealedText,1.0,0.36), (OldThought,0.0,0.0),
-        (OldThoughtText,0.0,1.0), (OldSealedText,0.0,1.0),
+        (Thought,3.0,0.18), (ThoughtText,1.0,0.06), (SealedText,1.0,0.36), (StreamedText,0.0,0.0),
+        (OldThought,0.0,0.0), (OldThoughtText,0.0,1.0), (OldSealedText,0.0,1.0),
+        (OldStreamedText,0.0,0.0),
     ]),
     ("gpt-4o", 0, &[ // bills: 0
         (Text,1.0,0.14), (Request,3.0,12.18), (Header,4.0,0.24), (Message,4.0,0.1),
-        (Document,15.0,20.9), (Tools,5.0,0.3), (Named,9.0,0.54), (Tool,0.0,0.0), (Schema,10.0,0.6),
-        (SchemaText,0.99,0.06), (Parallel,0.0,25.0), (Call,6.0,3.36), (CalleeText,2.0,0.12),
-        (AnswererText,0.0,1.0), (Thought,16.0,0.96), (OldThoughtText,0.0,0.0),
-        (OldSealedText,0.0,0.0),
+        (Document,15.0,20.9), (Tools,5.0,0.3), (Forced,2.0,0.12), (Named,7.0,0.42),
+        (NamedText,1.0,0.06), (Tool,0.0,0.0), (Schema,10.0,0.6), (SchemaText,0.99,0.06),
+        (Parallel,0.0,25.0), (Call,6.0,3.36), (CalleeText,2.0,0.12), (AnswererText,0.0,1.0),
+        (Thought,16.0,0.96), (OldThoughtText,0.0,0.0), (OldSealedText,0.0,0.0),
     ]),
     ("gpt-4o/openai-chat", 1, &[ // bills: 912
-        (File,211.0,12.66), (SchemaText,0.98,0.06), (Round,1.0,0.06), (Parallel,3.0,25.18),
-        (Call,7.0,3.42),
+        (File,211.0,12.66), (Forced,0.0,0.0), (SchemaText,0.98,0.06), (Round,1.0,0.06),
+        (Parallel,3.0,25.18), (Call,7.0,3.42),
     ]),
     ("gpt-4o/openai-responses", 1, &[ // bills: 193
         (Header,0.0,0.0), (Document,17.0,21.02), (File,0.0,31.0), (Tools,3.0,220.18),
-        (Forced,8.0,0.48), (Named,0.0,0.0), (Serial,21.0,1.26), (Schema,6.0,0.36),
-        (SchemaText,1.0,0.06), (Round,4.0,0.24), (Parallel,-2.0,25.12), (Call,5.0,3.3),
+        (Forced,8.0,0.48), (Named,-1.0,0.06), (Serial,21.0,1.26), (ForcedSerial,20.0,1.2),
+        (Schema,6.0,0.36), (SchemaText,1.0,0.06), (Round,4.0,0.24), (Parallel,-2.0,25.12),
+        (Call,5.0,3.3),
     ]),
     ("gpt-3.5", 1, &[ // bills: 45
+        (Forced,0.0,0.0),
     ]),
     ("o1", 1, &[ // bills: 9
         (Request,2.0,12.12), (Header,0.0,0.0), (Assistant,2.0,0.0), (Tools,10.0,0.6),
-        (Named,0.0,0.0), (SchemaText,1.0,0.06), (Round,4.0,0.24), (Parallel,-1.0,25.06),
-        (Call,4.0,3.24),
+        (Forced,1.0,0.06), (Named,0.0,0.0), (NamedText,0.0,0.0), (SchemaText,1.0,0.06),
+        (Round,4.0,0.24), (Parallel,-1.0,25.06), (Call,4.0,3.24),
     ]),
     ("o1/openai-chat", 5, &[ // bills: 26
         (File,211.0,12.66),
@@ -48,11 +52,12 @@
         (Round,6.0,0.36), (Parallel,-2.0,25.12), (Call,8.0,3.48), (SealedText,0.87,0.35),
     ]),
     ("gpt-5/openai-chat", 7, &[ // bills: 89
-        (File,211.0,12.66), (Tools,91.0,5.46), (Schema,7.0,0.42), (SchemaText,1.01,0.06),
-        (Parallel,-3.0,25.18),
+        (File,211.0,12.66), (Tools,91.0,5.46), (Forced,0.0,0.0), (Schema,7.0,0.42),
+        (SchemaText,1.01,0.06), (Parallel,-3.0,25.18),
     ]),
     ("gpt-5/openai-responses", 7, &[ // bills: 194
-        (Serial,78.0,4.68), (Load,94.0,20.64), (Schema,5.0,0.3), (Call,9.0,3.54),
+        (Forced,0.0,0.0), (Serial,78.0,4.68), (ForcedSerial,78.0,4.68), (Load,94.0,20.64),
+        (Schema,5.0,0.3), (Call,9.0,3.54),
     ]),
     ("gpt-5@openrouter", 7, &[ // bills: 15
         (Round,5.0,0.3), (Call,7.0,3.42),
@@ -72,125 +77,130 @@
         (Text,1.0,0.2), (Request,3.7,12.22), (Header,-1.1,0.07), (Message,3.1,0.5),
         (System,-3.1,0.0), (Assistant,-1.1,0.0), (Repeat,-2.0,0.0), (Document,38.1,22.29),
         (CitedFileText,0.4,0.02), (Citations,558.2,33.49), (Thinking,29.3,1.76),
-        (Tools,496.1,29.77), (Forced,91.0,5.46), (Named,5.9,0.35), (Serial,-204.9,212.29),
-        (Tool,3.8,0.23), (ToolText,1.01,0.06), (Deferred,2.4,0.14), (DeferredText,0.0,0.0),
-        (Load,3.9,0.23), (Schema,112.6,6.76), (SchemaText,1.14,0.07), (Round,8.3,0.5),
-        (Parallel,30.3,1.82), (Call,32.2,5.93), (CalleeText,1.01,0.06), (AnswererText,0.0,0.0),
-        (Argument,14.9,1.89), (Thought,4.7,0.28), (OldThought,1.2,0.07), (OldThoughtText,0.0,0.0),
-        (OldSealedText,0.0,0.0),
+        (Tools,496.2,29.77), (Forced,91.1,5.47), (Named,2.7,0.16), (NamedText,1.0,0.06),
+        (Serial,-204.9,212.29), (Tool,3.7,0.22), (ToolText,1.01,0.06), (Deferred,2.4,0.14),
+        (DeferredText,0.0,0.0), (Load,4.0,0.24), (Schema,112.6,6.76), (SchemaText,1.14,0.07),
+        (Round,8.3,0.5), (Parallel,30.3,1.82), (Call,32.2,5.93), (CalleeText,1.01,0.06),
+        (AnswererText,0.0,0.0), (Argument,14.9,1.89), (Thought,4.7,0.28), (OldThought,1.2,0.07),
+        (OldThoughtText,0.0,0.0), (OldSealedText,0.0,0.0),
     ]),
-    ("claude-4", 13, &[ // bills: 56
-        (Request,4.0,12.24), (Header,-1.2,0.07), (Message,2.9,0.5), (System,-2.9,0.0),
+    ("claude-4", 13, &[ // bills: 55
+        (Request,4.0,12.24), (Header,-1.3,0.08), (Message,2.9,0.5), (System,-2.9,0.0),
         (Assistant,-1.2,0.0), (Repeat,-1.7,0.0), (Document,37.8,22.27), (Thinking,28.7,1.72),
-        (Tools,311.6,18.7), (Forced,0.7,0.04), (Named,6.1,0.37), (Serial,0.0,200.0),
-        (Tool,3.7,0.22), (Round,8.2,0.49), (Call,32.0,5.92),
+        (Tools,311.6,18.7), (Forced,0.7,0.04), (Named,2.9,0.17), (Serial,0.0,200.0),
+        (ForcedSerial,-38.0,2.28), (Round,8.2,0.49), (Call,32.0,5.92),
+    ]),
+    ("claude-4/openai-chat", 14, &[ // bills: 1
+        (Request,6.5,12.39), (Schema,345.0,20.7),
     ]),
     ("claude-3.5", 14, &[ // bills: 10
-        (Request,5.3,12.32), (Document,37.6,22.26), (Tools,287.9,17.27), (Forced,-33.0,1.98),
+        (Request,5.3,12.32), (Document,37.6,22.26), (Tools,288.0,17.28), (Forced,-33.0,1.98),
+        (ForcedSerial,0.0,0.0),
     ]),
     ("claude-3-haiku", 14, &[ // bills: 37
-        (Request,4.2,12.25), (Header,-1.3,0.08), (Assistant,-1.3,0.0), (Repeat,-1.6,0.0),
-        (Tools,261.1,15.67), (Forced,92.3,5.54), (Named,6.2,0.37), (Tool,3.5,0.21), (Round,8.3,0.5),
-        (Call,32.3,5.94), (CalleeText,1.0,0.06),
+        (Request,4.2,12.25), (Header,-1.4,0.08), (Assistant,-1.3,0.0), (Repeat,-1.6,0.0),
+        (Tools,261.1,15.67), (Forced,91.8,5.51), (ForcedSerial,0.0,0.0), (Tool,3.5,0.21),
+        (Round,8.3,0.5), (Call,32.3,5.94), (CalleeText,1.0,0.06),
     ]),
     ("claude-3-sonnet", 14, &[ // bills: 3
-        (Request,4.9,12.29), (Tools,157.3,9.44), (Forced,76.0,4.56),
+        (Request,4.9,12.29), (Tools,157.4,9.44), (Forced,76.0,4.56), (ForcedSerial,0.0,0.0),
     ]),
     ("claude-3-opus", 14, &[ // bills: 2
-        (Request,4.8,12.29), (Tools,530.0,31.8), (Forced,-249.0,14.94),
+        (Request,4.8,12.29), (Tools,530.0,31.8), (Forced,-249.0,14.94), (ForcedSerial,0.0,0.0),
     ]),
     ("claude-4.6", 13, &[ // bills: 323
         (Request,3.8,12.23), (Header,-1.3,0.08), (Message,3.2,0.5), (System,-2.7,0.0),
         (Assistant,-1.2,0.0), (Document,37.4,22.24), (Citations,557.0,33.42), (Thinking,29.6,1.78),
-        (AdaptiveThinking,5.9,12.35), (Tools,496.4,29.78), (Forced,91.9,5.51), (Tool,4.4,0.26),
+        (AdaptiveThinking,5.9,12.35), (Tools,496.5,29.79), (Forced,91.9,5.51), (Tool,4.3,0.26),
         (Deferred,2.3,0.14), (Load,3.0,0.18), (Schema,112.3,6.74), (SchemaText,1.15,0.07),
         (Round,7.7,0.46), (Parallel,30.2,1.81), (Call,31.9,5.91), (Thought,4.6,0.28),
         (OldThought,5.1,0.31), (OldThoughtText,1.0,0.06), (OldSealedText,1.0,0.36),
     ]),
-    ("claude-4.7", 19, &[ // bills: 16
+    ("claude-4.7", 20, &[ // bills: 16
         (Text,1.0,0.22), (Request,8.8,12.53), (Message,3.3,0.5), (System,-2.6,0.0),
-        (Document,36.9,22.21), (AdaptiveThinking,-1.5,12.09), (Tools,695.2,41.71),
-        (Forced,127.9,7.67), (Serial,0.0,200.0), (Load,2.5,0.15), (Schema,166.7,10.0),
-        (SchemaText,1.14,0.07), (Round,6.9,0.41), (Call,30.0,5.8), (CalleeText,1.0,0.06),
+        (Document,36.9,22.21), (AdaptiveThinking,-1.5,12.09), (Tools,695.3,41.72),
+        (Forced,127.8,7.67), (Serial,0.0,200.0), (Load,2.5,0.15), (Schema,166.7,10.0),
+        (SchemaText,1.14,0.07), (Round,6.9,0.41), (Call,30.1,5.81), (CalleeText,1.0,0.06),
     ]),
-    ("claude-4.8", 20, &[ // bills: 23
+    ("claude-4.8", 21, &[ // bills: 23
         (Request,4.4,12.26), (Message,3.4,0.5), (System,-2.5,0.0), (Document,36.4,22.18),
-        (AdaptiveThinking,-1.7,12.1), (Tools,305.3,18.32), (Forced,120.0,7.2), (Deferred,81.9,4.91),
-        (Load,2.0,0.12), (Round,5.3,0.32), (Call,26.5,5.59), (CalleeText,0.99,0.06),
+        (AdaptiveThinking,-1.7,12.1), (Tools,305.4,18.32), (Forced,120.0,7.2), (Deferred,81.9,4.91),
+        (Load,2.1,0.13), (Round,5.3,0.32), (Call,26.5,5.59), (CalleeText,0.99,0.06),
         (Argument,14.5,1.87),
     ]),
-    ("claude-sonnet-5", 21, &[ // bills: 4
-        (Request,4.9,12.29), (Tools,372.9,22.37), (Deferred,82.0,4.92), (Load,2.2,0.13),
+    ("claude-sonnet-5", 22, &[ // bills: 4
+        (Request,4.9,12.29), (Tools,373.0,22.38), (Deferred,82.0,4.92), (Load,2.2,0.13),
         (Round,5.0,0.3), (Call,25.7,5.54), (Argument,14.4,1.86),
     ]),
     ("gemini-2.5", 0, &[ // bills: 297
         (Text,1.0,0.14), (Request,0.0,12.0), (Message,1.0,0.5), (Tools,-0.9,0.05),
-        (Forced,0.1,0.01), (Tool,15.7,0.94), (ToolText,1.01,0.06), (Property,2.4,0.14),
+        (Forced,0.1,0.01), (Tool,15.8,0.95), (ToolText,1.01,0.06), (Property,2.4,0.14),
         (Description,-1.0,0.06), (Type,2.3,0.14), (Entry,1.2,0.07), (Object,33.2,16.99),
-        (Schema,0.0,0.0), (Round,0.2,0.01), (Parallel,-1.4,0.08), (Call,10.3,4.62),
-        (CalleeText,0.99,0.06), (Argument,2.4,1.14), (Thought,0.0,0.0), (SealedText,0.0,1.0),
+        (Schema,0.0,0.0), (Round,0.3,0.02), (Parallel,-1.4,0.08), (Call,10.4,4.62),
+        (Argument,2.3,1.14), (Thought,0.0,0.0), (SealedText,0.0,1.0), (StreamedText,0.9,0.05),
         (OldThoughtText,1.0,0.06), (OldSealedText,0.0,0.0),
     ]),
-    ("gemini-2.5@vertex", 23, &[ // bills: 55
-        (Message,0.0,0.5), (Tools,0.5,0.03), (Tool,-0.9,0.05), (Property,-1.0,0.06),
-        (Type,0.8,0.05), (Entry,-0.9,0.05), (Object,0.5,15.03), (Round,0.0,0.0), (Parallel,0.0,0.0),
-        (Call,0.0,4.0), (Result,0.0,0.0), (CalleeText,1.0,0.06), (Argument,0.0,1.0),
-        (Thought,3.5,0.21), (SealedText,1.01,0.56), (OldThoughtText,0.0,1.0),
+    ("gemini-2.5@vertex", 24, &[ // bills: 55
+        (Message,0.0,0.5), (Tools,0.5,0.03), (Forced,0.2,0.01), (Tool,-0.9,0.05),
+        (Property,-1.0,0.06), (Type,0.8,0.05), (Entry,-0.9,0.05), (Object,0.6,15.04),
+        (Round,0.0,0.0), (Parallel,0.0,0.0), (Call,0.0,4.0), (Result,0.0,0.0), (Argument,0.0,1.0),
+        (Thought,3.4,0.2), (SealedText,1.01,0.56), (StreamedText,0.0,0.0), (OldThoughtText,0.0,1.0),
         (OldSealedText,0.0,1.0),
     ]),
-    ("gemini-2.5@openrouter", 24, &[ // bills: 25
-        (Tools,0.1,0.01), (Forced,0.2,0.01), (Tool,-0.9,25.05), (Property,-1.0,12.06),
-        (Object,0.6,35.04), (Call,0.0,24.0), (Argument,0.0,4.0),
+    ("gemini-2.5@openrouter", 25, &[ // bills: 25
+        (Tools,0.1,0.01), (Tool,-0.9,25.05), (Property,-1.0,12.06), (Object,0.6,35.04),
+        (Call,0.0,24.0), (Argument,0.0,4.0),
     ]),
-    ("gemini-2", 23, &[ // bills: 75
+    ("gemini-2", 24, &[ // bills: 75
         (Message,0.0,0.5), (Document,0.1,20.01), (Tools,0.0,0.0), (Forced,0.0,0.0),
         (Tool,-0.6,0.04), (Property,-1.0,0.06), (Type,0.8,0.05), (Entry,-1.0,0.06),
         (Object,0.0,15.0), (Round,0.0,0.0), (Parallel,0.0,0.0), (Call,0.0,4.0), (Result,0.0,0.0),
-        (Argument,0.0,1.0),
+        (CalleeText,0.99,0.06), (Argument,0.0,1.0), (StreamedText,0.0,0.0),
     ]),
-    ("gemini-3", 23, &[ // bills: 141
+    ("gemini-3", 24, &[ // bills: 141
         (ResultFileText,1.12,0.07), (Tools,-3.6,0.22), (Forced,-0.2,0.01), (Tool,10.1,0.61),
         (Property,1.9,0.11), (Description,4.6,0.28), (Type,5.2,0.31), (Entry,3.0,0.18),
         (Object,7.3,15.44), (Round,-0.1,0.01), (Parallel,-1.3,0.08), (Call,10.2,4.61),
-        (CalleeText,1.0,0.06), (Argument,0.0,1.0), (Quoted,2.7,0.16), (SealedText,1.15,0.37),
+        (Argument,0.0,1.0), (Quoted,2.7,0.16), (SealedText,1.15,0.37), (StreamedText,0.0,0.0),
     ]),
-    ("gemini-3@vertex", 27, &[ // bills: 71
+    ("gemini-3@vertex", 28, &[ // bills: 71
         (Message,0.0,0.5), (ResultFileText,0.0,0.0), (Tools,-0.5,0.03), (Tool,-1.0,8.06),
         (Property,-0.9,0.05), (Description,-0.2,0.01), (Type,1.1,0.07), (Entry,-0.9,0.05),
         (Object,0.0,15.0), (SchemaText,1.14,1.07), (Round,0.0,0.0), (Parallel,0.0,0.0),
         (Call,0.0,4.0), (Result,0.0,0.0), (Quoted,0.0,0.0), (Thought,0.5,0.03),
         (SealedText,0.0,1.3), (OldThoughtText,0.0,1.0),
     ]),
-    ("gemini-3@openrouter", 28, &[ // bills: 3
+    ("gemini-3@openrouter", 29, &[ // bills: 3
         (Tool,-1.0,25.06), (Property,-0.9,12.05), (Object,0.0,35.0), (Call,0.0,24.0),
         (Argument,0.0,4.0),
     ]),
-    ("gemini-3.1", 27, &[ // bills: 5
+    ("gemini-3.1", 28, &[ // bills: 5
         (Tools,-8.2,0.49), (Tool,10.2,0.61), (Property,2.1,0.13), (Description,4.7,0.28),
-        (Type,5.3,0.32), (Object,7.6,15.46), (Round,0.4,0.02), (Call,11.3,4.68),
+        (Type,5.4,0.32), (Object,7.6,15.46), (Round,0.4,0.02), (Call,11.4,4.68),
     ]),
-    ("gemini-3.1@vertex", 28, &[ // bills: 3
-        (Tools,7.3,0.44), (Property,-0.8,0.05), (Type,1.2,0.07), (Thought,0.7,0.04),
+    ("gemini-3.1@vertex", 29, &[ // bills: 3
+        (Tools,7.4,0.44), (Property,-0.8,0.05), (Type,1.2,0.07), (Thought,0.7,0.04),
         (SealedText,1.17,0.37),
     ]),
-    ("gemini-3.1@openrouter", 31, &[ // bills: 0
+    ("gemini-3.1@openrouter", 32, &[ // bills: 0
         (Tool,-1.0,25.06), (Property,-0.8,12.05), (Object,0.0,35.0), (Call,0.0,24.0),
         (Argument,0.0,4.0),
     ]),
-    ("gemini-3.5", 30, &[ // bills: 15
+    ("gemini-3.5", 31, &[ // bills: 15
         (Tools,-4.6,0.28), (Tool,10.3,0.62), (ToolText,1.02,0.06), (Property,2.3,0.14),
         (Description,4.8,0.29), (Type,5.6,0.34), (Entry,3.1,0.19), (Object,8.0,15.48),
         (Round,1.0,0.06), (Call,12.7,4.76), (Argument,0.3,1.02), (Quoted,2.8,0.17),
         (SealedText,1.16,0.37), (OldSealedText,1.15,0.37),
     ]),
-    ("gemini-3.5@vertex", 31, &[ // bills: 0
+    ("gemini-3.5@vertex", 32, &[ // bills: 0
         (OldSealedText,1.15,0.37),
     ]),
-    ("gemini-3.5@openrouter", 34, &[ // bills: 0
+    ("gemini-3.5@openrouter", 35, &[ // bills: 0
         (Tool,-1.0,25.06), (Property,-0.8,12.05), (Object,0.0,35.0), (Call,0.0,24.0),
         (Argument,0.0,4.0),
     ]),
-    ("gemma", 23, &[ // bills: 2
+    ("gemma", 24, &[ // bills: 2
+        (StreamedText,0.0,0.0),
     ]),
     ("grok", 0, &[ // bills: 37
         (Request,127.9,89.67), (Header,0.1,0.01), (Message,2.4,0.5), (System,-0.4,0.0),
@@ -201,18 +211,20 @@
         (SealedText,0.9,0.35), (OldThought,4.1,0.25), (OldThoughtText,1.0,0.06),
         (OldSealedText,1.0,0.36),
     ]),
-    ("grok@azure", 37, &[ // bills: 39
+    ("grok@azure", 38, &[ // bills: 39
         (Request,-1.6,82.1), (Header,0.0,0.0), (Message,1.6,0.5), (Assistant,0.2,0.0),
         (Tools,143.7,8.62), (Tool,0.0,0.0), (ToolText,0.93,0.06), (Schema,8.3,0.5),
         (JsonMode,9.1,0.55), (Round,6.7,0.4), (Parallel,-1.9,0.11), (Call,12.3,4.74),
         (Argument,6.7,1.4),
     ]),
-    ("grok-4.2", 37, &[ // bills: 55
+    ("grok-2", 38, &[ // bills: 0
+        (Request,4.0,82.24), (Tools,80.0,4.8),
+    ]),
+    ("grok-4.2", 38, &[ // bills: 55
         (Request,189.8,23.39), (Header,0.0,0.0), (Message,2.2,0.5), (Assistant,-0.1,0.0),
-        (Tools,33.0,1.98), (Forced,-44.4,2.66), (Named,1.2,0.07), (Serial,-1.4,0.08),
-        (Tool,0.2,0.01), (Schema,7.0,0.42), (JsonMode,10.8,0.65), (Round,3.2,0.19),
-        (Parallel,-1.8,0.11), (Call,5.8,4.35), (Argument,5.7,1.34), (SealedText,0.89,0.35),
-        (OldThought,3.9,0.23),
+        (Tools,33.0,1.98), (Forced,-44.4,2.66), (Named,1.1,0.07), (Serial,-1.4,0.08),
+        (Schema,7.0,0.42), (JsonMode,10.8,0.65), (Round,3.2,0.19), (Parallel,-1.8,0.11),
+        (Call,5.8,4.35), (Argument,5.7,1.34), (SealedText,0.89,0.35), (OldThought,3.9,0.23),
     ]),
     ("nova", 0, &[ // bills: 44
         (Request,-1.3,12.08), (Header,1.0,0.06), (Message,1.1,0.5), (System,-1.1,0.0),
@@ -220,29 +232,29 @@
         (Tool,8.4,0.5), (ToolText,0.96,0.06), (Schema,0.0,0.0), (Round,2.5,0.15),
         (Parallel,-1.4,0.08), (Call,27.7,5.66), (CalleeText,1.01,0.06),
     ]),
-    ("nova-2", 40, &[ // bills: 57
+    ("nova-2", 42, &[ // bills: 57
         (Request,44.4,14.66), (Header,1.2,0.07), (Message,1.0,0.5), (System,-1.0,0.0),
-        (Thinking,49.0,2.94), (Tools,800.9,48.05), (Round,3.2,0.19), (Parallel,-1.6,0.1),
-        (Call,28.2,5.69),
+        (Thinking,49.0,2.94), (Tools,800.8,48.05), (Tool,8.5,0.51), (Round,3.2,0.19),
+        (Parallel,-1.6,0.1), (Call,28.2,5.69),
     ]),
     ("llama", 0, &[ // bills: 2
         (Text,1.0,0.14), (Request,5.1,12.31), (Header,0.2,0.01), (Message,5.1,0.5),
-        (Assistant,0.1,0.0), (Tools,138.3,8.3), (Forced,1.5,0.09), (Named,-1.0,0.06),
+        (Assistant,0.1,0.0), (Tools,138.3,8.3), (Forced,1.6,0.1), (Named,-1.0,0.06),
         (Serial,-6.6,0.4), (Tool,6.4,0.38), (ToolText,0.88,0.05), (Schema,0.0,0.0),
         (JsonMode,12.4,0.74), (Round,1.5,0.09), (Parallel,1.5,0.09), (Call,9.7,4.58),
     ]),
-    ("llama-3.1", 42, &[ // bills: 30
+    ("llama-3.1", 44, &[ // bills: 30
         (Request,29.8,13.79), (Header,0.3,0.02), (Message,5.2,0.5), (System,-5.0,0.0),
-        (Tools,139.6,8.38), (Forced,2.2,0.13), (Named,-0.9,0.05), (Serial,-7.7,0.46),
-        (Tool,6.0,0.36), (ToolText,0.87,0.05), (JsonMode,14.4,0.86), (Round,1.1,0.07),
-        (Parallel,1.8,0.11), (Call,9.5,4.57),
+        (Tools,139.6,288.38), (Forced,2.2,0.13), (Named,-0.9,0.05), (Serial,-7.7,0.46),
+        (Tool,6.0,0.36), (ToolText,0.87,0.05), (Schema,0.0,70.0), (JsonMode,14.4,0.86),
+        (Round,1.1,0.07), (Parallel,1.8,0.11), (Call,9.5,4.57),
     ]),
-    ("llama-4", 42, &[ // bills: 4
-        (Request,6.0,12.36), (Tools,83.7,605.02), (Forced,1.1,0.07), (Named,-1.3,0.08),
+    ("llama-4", 44, &[ // bills: 4
+        (Request,6.0,12.36), (Tools,83.7,605.02), (Forced,1.2,0.07), (Named,-1.3,0.08),
         (Tool,6.3,0.38), (Round,1.6,0.1), (Call,16.1,4.97),
     ]),
-    ("llama-4@groq", 44, &[ // bills: 25
-        (Request,5.5,12.33), (Tools,649.3,38.96), (Forced,0.7,0.04), (Named,-1.6,0.1),
+    ("llama-4@groq", 46, &[ // bills: 25
+        (Request,5.5,12.33), (Tools,649.3,38.96), (Forced,0.8,0.05), (Named,-1.6,0.1),
         (Tool,6.1,0.37), (ToolText,0.87,0.05), (Round,1.9,0.11), (Call,33.2,5.99),
     ]),
     ("qwen", 0, &[ // bills: 10
@@ -250,7 +262,7 @@
         (Assistant,0.1,0.0), (Thinking,-0.8,0.05), (NoThinking,2.0,0.12), (Tools,83.7,5.02),
         (Forced,0.1,0.01), (Schema,0.3,0.02), (Call,19.0,5.14), (OldThought,0.1,0.01),
     ]),
-    ("qwen-coder", 46, &[ // bills: 2
+    ("qwen-coder", 48, &[ // bills: 2
         (Request,3.5,12.21), (Message,5.0,0.5), (Tools,214.3,12.86), (Argument,8.0,1.48),
     ]),
     ("deepseek", 0, &[ // bills: 15
@@ -261,13 +273,13 @@
         (JsonMode,16.6,1.0), (Parallel,-1.3,0.08), (Call,5.0,4.3), (Thought,2.4,0.14),
         (OldThought,0.2,0.01),
     ]),
-    ("deepseek-3.2", 48, &[ // bills: 52
+    ("deepseek-3.2", 50, &[ // bills: 52
         (Request,2.8,12.17), (System,-1.3,0.0), (Assistant,0.5,0.0), (NoThinking,-0.5,0.03),
         (Tools,217.8,13.07), (Forced,5.8,0.35), (Named,0.5,0.03), (Serial,-4.3,0.26),
         (Tool,5.4,0.32), (ToolText,0.97,0.06), (JsonMode,19.2,1.15), (Round,14.9,0.89),
         (Parallel,-1.6,0.1), (Call,15.0,4.9), (Argument,14.1,1.85),
     ]),
-    ("deepseek-4", 49, &[ // bills: 99
+    ("deepseek-4", 51, &[ // bills: 99
         (Request,2.7,92.16), (Message,1.4,0.5), (System,-1.4,0.0), (NoThinking,-0.6,0.04),
         (Tools,219.3,13.16), (Named,0.4,0.02), (Serial,-4.8,0.29), (Tool,4.8,0.29),
         (JsonMode,19.7,1.18), (Round,14.5,0.87), (Parallel,-1.2,0.07), (Call,14.9,4.89),
@@ -275,14 +287,14 @@
     ]),
     ("mistral", 0, &[ // bills: 67
         (Text,1.0,0.14), (Request,1.1,12.07), (Header,-0.7,0.04), (Message,1.8,0.5),
-        (Assistant,-1.1,0.0), (Thinking,0.3,0.02), (NoThinking,0.1,0.01), (Tools,2.1,0.13),
-        (Forced,0.2,0.01), (Named,0.7,0.04), (Serial,-0.8,0.05), (Tool,10.2,0.61),
-        (ToolText,1.01,0.06), (Schema,-0.5,0.03), (JsonMode,0.1,0.01), (Round,1.4,0.08),
+        (Assistant,-1.1,0.0), (Thinking,0.3,0.02), (NoThinking,0.1,0.01), (Tools,2.2,0.13),
+        (Forced,0.3,0.02), (Named,0.7,0.04), (ForcedSerial,-1.0,0.06), (Tool,10.2,0.61),
+        (ToolText,1.01,0.06), (Schema,-0.5,0.03), (JsonMode,0.1,0.01), (Round,1.3,0.08),
         (Parallel,0.2,0.01), (Call,0.0,4.0), (OldThought,0.3,0.02), (OldThoughtText,1.0,0.06),
     ]),
-    ("mistral-small", 51, &[ // bills: 106
-        (Request,12.9,12.77), (Thinking,0.4,0.02), (Tools,2.8,0.17), (Forced,0.3,0.02),
-        (Named,0.8,0.05), (Serial,-1.2,0.07), (Tool,10.4,0.62), (Schema,-11.4,0.68),
+    ("mistral-small", 53, &[ // bills: 106
+        (Request,12.9,12.77), (Thinking,0.4,0.02), (Tools,3.0,0.18), (Forced,0.4,0.02),
+        (Named,0.8,0.05), (ForcedSerial,-1.4,0.08), (Tool,10.3,0.62), (Schema,-11.4,0.68),
         (JsonMode,-12.0,0.72), (Round,1.6,0.1), (Parallel,0.3,0.02),
     ]),
     ("glm", 0, &[ // bills: 12
@@ -290,7 +302,7 @@
         (NoThinking,0.7,0.04), (Tools,86.1,5.17), (Schema,0.0,0.0), (Round,1.5,0.09),
         (Call,1.5,4.09), (Argument,4.6,1.28), (Thought,0.0,0.0),
     ]),
-    ("glm-5", 53, &[ // bills: 7
+    ("glm-5", 55, &[ // bills: 7
         (Request,10.3,12.62), (Tools,85.5,5.13), (Round,1.2,0.07), (Call,1.0,4.06),
     ]),
     ("kimi", 0, &[ // bills: 2

@@ -81,11 +81,14 @@ fn block(reader: &mut Reader, block: Value) -> Result<()> {
         b"redacted_thinking" | b"reasoning.encrypted" => reader.opaque(block.get(b"data")),
         b"tool_reference" => tools::reference(reader, block, block.get(b"tool_name").text()?),
         b"tool_addition" => {
-            let name = block.get(b"tool").get(b"name");
-            if name.is_set() && block.get(b"tool").get(b"type").tag() == b"tool_reference" {
-                tools::reference(reader, block, name.text()?)
-            } else {
-                unknown::block(reader, block)
+            let tool = block.get(b"tool");
+            let (name, definition) = (tool.get(b"name"), tool.get(b"definition"));
+            match tool.get(b"type").tag() {
+                b"tool_reference" if name.is_set() => tools::reference(reader, block, name.text()?),
+                b"tool_definition" if definition.is_set() => definition
+                    .each()
+                    .try_for_each(|each| tools::add(reader, each)),
+                _ => unknown::block(reader, block),
             }
         }
         b"tool_search_tool_result" => {

@@ -11,6 +11,7 @@ mod messages;
 mod part;
 mod reader;
 mod responses;
+mod sealed;
 mod settings;
 mod tools;
 mod unknown;
@@ -18,6 +19,7 @@ mod unknown;
 pub use converse::is_prompt_arn;
 pub use part::{Choice, Format, Part, Role, Setting, Sink, Tool, Unseen};
 pub use reader::{Output, Reading};
+pub use sealed::Sealed;
 
 use crate::error::Result;
 use crate::source::{Text, Value, pick};

@@ -1,5 +1,6 @@
 //! What a request is made of, in the same terms for every API.
 
+use super::sealed::Sealed;
 use crate::error::Result;
 use crate::media;
 use crate::source::{Text, Value};
@@ -45,6 +46,8 @@ pub enum Setting {
     /// The reply is JSON, with no schema.
     JsonMode,
     Citations,
+    /// Reasoning from earlier turns is left out, even by a model that would keep it.
+    DropReasoning,
 }
 
 /// The schema that the reply must follow.
@@ -119,8 +122,7 @@ pub enum Part<'a> {
     /// Deferred tools that enter the prompt here.
     Loaded(&'a [Tool<'a>]),
     Reasoning(Text<'a>),
-    /// Encrypted reasoning, or a signature, of this many base64 characters.
-    Opaque(u64),
+    Opaque(Sealed),
     /// Other content that only the provider can read, of this many base64 characters.
     Encrypted(u64),
     /// A file that is given as text, which comes next to this.

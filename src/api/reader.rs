@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::sealed::{Sealed, base64_len};
 use super::{Part, Role, Sink, Tool, Unseen, files};
 use crate::error::Result;
 use crate::guard::MAX_COUNT;
@@ -211,7 +212,7 @@ impl<'a, 's> Reader<'a, 's> {
     pub fn opaque(&mut self, field: Field) -> Result<()> {
         field
             .each()
-            .try_for_each(|value| self.emit(value, Part::Opaque(base64_len(value)?)))
+            .try_for_each(|value| self.emit(value, Part::Opaque(Sealed::of(value)?)))
     }
 
     pub fn encrypted(&mut self, field: Field) -> Result<()> {
@@ -254,13 +255,6 @@ impl<'a, 's> Reader<'a, 's> {
 
 pub fn is_blank(value: Value) -> bool {
     matches!(value.kind(), Kind::Null | Kind::Array) && value.children().next().is_none()
-}
-
-fn base64_len(value: Value) -> Result<u64> {
-    match value.as_bytes() {
-        Some(bytes) => Ok(4 * (bytes.len() as u64).div_ceil(3)),
-        None => Ok(value.text()?.decoded_len()),
-    }
 }
 
 #[inline(always)]

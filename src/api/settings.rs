@@ -87,6 +87,8 @@ pub fn thinking(reader: &mut Reader, field: Field) -> Result<()> {
         let [context, clear] = pick!(value, b"context", b"clear_thinking");
         if context.tag() == b"all_turns" || (clear.is_set() && !clear.is_true()) {
             reader.emit(value, Part::Setting(Setting::KeepReasoning))?;
+        } else if context.tag() == b"current_turn" {
+            reader.emit(value, Part::Setting(Setting::DropReasoning))?;
         }
         reader.emit(value, Part::Setting(thinking_mode(value)))
     })

@@ -101,6 +101,28 @@ pub fn load<'a>(reader: &mut Reader<'a, '_>, lists: Field<'a>) -> Result<()> {
     })
 }
 
+/// Loads a tool that a block of Messages defines.
+pub fn add(reader: &mut Reader, definition: Value) -> Result<()> {
+    let [name, description, input, examples] = pick!(
+        definition.object()?,
+        b"name",
+        b"description",
+        b"input_schema",
+        b"input_examples"
+    );
+    let mut schemas = input.each().chain(examples.each());
+    let Some(schema) = schemas.next() else {
+        return unknown::block(reader, definition);
+    };
+    let tool = Tool {
+        name: name.text()?,
+        description: description.text()?,
+        ..nameless(schema)
+    };
+    let tools: Vec<_> = std::iter::once(tool).chain(schemas.map(nameless)).collect();
+    reader.emit(definition, Part::Loaded(&tools))
+}
+
 /// One tool of Chat, Responses or Messages.
 pub fn typed<'a>(reader: &mut Reader<'a, '_>, tool: Value<'a>) -> Result<()> {
     let [

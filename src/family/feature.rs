@@ -54,8 +54,12 @@ features! {
     Forced,
     /// A named tool must be called.
     Named,
-    /// Parallel calls are switched off.
+    /// That tool's name.
+    NamedText,
+    /// Parallel calls are switched off, and the model may answer without a call.
     Serial,
+    /// They are switched off, and a call is forced.
+    ForcedSerial,
     Tool,
     /// Tools as the family writes them.
     ToolText,
@@ -101,10 +105,13 @@ features! {
     ThoughtText,
     /// What encrypted reasoning holds beyond the text that comes with it.
     SealedText,
-    // The same three, from before the last user turn.
+    /// That of a streamed Gemini reply, over again.
+    StreamedText,
+    // The same four, from before the last user turn.
     OldThought,
     OldThoughtText,
     OldSealedText,
+    OldStreamedText,
 }
 
 const COUNT: usize = Feature::NAMES.len();

@@ -12,10 +12,11 @@ const TOKEN: i64 = UNIT as i64 * ONE;
 const LARGEST_ALLOWANCE: u64 = 1 << 36;
 
 /// Each feature of recent reasoning, and what it becomes at the next user turn.
-const REASONING: [(Feature, Feature); 3] = [
+const REASONING: [(Feature, Feature); 4] = [
     (Feature::Thought, Feature::OldThought),
     (Feature::ThoughtText, Feature::OldThoughtText),
     (Feature::SealedText, Feature::OldSealedText),
+    (Feature::StreamedText, Feature::OldStreamedText),
 ];
 
 /// A priced amount, in parts of a [`TOKEN`].
@@ -36,7 +37,7 @@ pub struct Ledger<'a> {
     /// The whole tokens, and the margin, that [`Ledger::allow`] added.
     pub allowed: [u64; 2],
     /// The amounts of [`REASONING`] since the last user turn, and what that turn will change.
-    reasoning: [i64; 3],
+    reasoning: [i64; 4],
     ageing: Price,
     drops: u32,
     /// For the fit: the amount of each feature.
@@ -76,7 +77,7 @@ impl<'a> Ledger<'a> {
             sections: [0; 5],
             margin: 0,
             allowed: [0; 2],
-            reasoning: [0; 3],
+            reasoning: [0; 4],
             ageing: Price::default(),
             drops: 0,
             amounts: None,
@@ -166,7 +167,7 @@ impl<'a> Ledger<'a> {
     /// A user turn begins, so the reasoning so far is old.
     #[inline]
     pub fn age_reasoning(&mut self) {
-        if self.reasoning != [0; 3] {
+        if self.reasoning != [0; 4] {
             let ageing = std::mem::take(&mut self.ageing);
             self.sections[Section::Messages as usize] += ageing.tokens;
             self.margin += ageing.margin;

@@ -20,6 +20,8 @@ pub struct Family {
     pub hides_tools: bool,
     /// Its template takes a reply's leading `<think>` element for reasoning.
     pub think_tags: bool,
+    /// Reasoning from earlier turns stays, unless the request drops it.
+    pub keeps_reasoning: bool,
 }
 
 /// The chat templates of open models mostly hold tools and calls as JSON.
@@ -35,6 +37,7 @@ const fn open(name: &'static str, table: Table) -> Family {
         envelope: 0,
         hides_tools: false,
         think_tags: false,
+        keeps_reasoning: false,
     }
 }
 
@@ -120,6 +123,8 @@ const fn rule(
 }
 
 const ANY: (u32, u32) = (0, 0);
+/// What a name with no version counts as.
+const UNVERSIONED: (u32, u32) = (u32::MAX, 0);
 const MISTRALS: &[&str] = &["stral", "mixtral", "pixtral", "voxtral"];
 
 /// The first that matches holds, so a name with a later version, or none, gets the newest rule.
@@ -129,6 +134,7 @@ static RULES: &[Rule] = &[
     rule(&["gpt-35"], ANY, &CL100K, "gpt-3.5"),
     rule(&["gpt-4o", "gpt-audio", "gpt-realtime"], ANY, &O200K, "gpt-4o"),
     rule(&["^o#", "^codex-", "computer-use-preview"], ANY, &O200K, "o1"),
+    rule(&["gpt-"], (5, 6), &Family { keeps_reasoning: true, ..O200K }, "gpt-5"),
     rule(&["gpt-"], (5, 0), &O200K, "gpt-5"),
     rule(&["gpt-"], (4, 1), &O200K, "gpt-4o"),
     rule(&["gpt-3", "gpt-4", "text-embedding-3", "text-embedding-ada"], ANY, &CL100K, "gpt-3.5"),
@@ -153,6 +159,7 @@ static RULES: &[Rule] = &[
     rule(&["gemma"], ANY, &GEMINI, "gemma"),
 
     rule(&["grok"], (4, 2), &GROK, "grok-4.2"),
+    rule(&["grok-2"], ANY, &GROK, "grok-2"),
     rule(&["grok"], ANY, &GROK, "grok"),
     rule(&["^nova-#"], ANY, &NOVA, "nova-2"),
     rule(&["^nova-"], ANY, &NOVA, "nova"),
@@ -163,7 +170,7 @@ static RULES: &[Rule] = &[
     rule(&["qwen3-coder", "qwen-3-coder"], ANY, &tagged(QWEN), "qwen-coder"),
     rule(&["qwen", "qwq"], (3, 5), &tagged(QWEN), "qwen-coder"),
     rule(&["qwen", "qwq"], ANY, &QWEN, "qwen"),
-    rule(&["deepseek-chat", "deepseek-reasoner"], ANY, &tagged(DEEPSEEK), "deepseek-3.2"),
+    rule(&["deepseek-chat", "deepseek-reasoner"], UNVERSIONED, &tagged(DEEPSEEK), "deepseek-3.2"),
     rule(&["deepseek"], (4, 0), &tagged(DEEPSEEK), "deepseek-4"),
     rule(&["deepseek"], (3, 2), &tagged(DEEPSEEK), "deepseek-3.2"),
     rule(&["deepseek"], ANY, &DEEPSEEK, "deepseek"),
@@ -178,7 +185,7 @@ static RULES: &[Rule] = &[
 static GENERIC: Rule = rule(&[], ANY, &open("generic", Table::Generic), "generic");
 
 pub fn find(id: &str) -> &'static Rule {
-    let version = version(id).unwrap_or((u32::MAX, 0));
+    let version = version(id).unwrap_or(UNVERSIONED);
     let matches =
         |rule: &&Rule| version >= rule.since && rule.words.iter().any(|word| holds(id, word));
     RULES.iter().find(matches).unwrap_or(&GENERIC)
@@ -263,6 +270,8 @@ mod tests {
             ("qwq-32b", "qwen"),
             ("deepseek-r1-0528", "deepseek"),
             ("deepseek-chat", "deepseek-3.2"),
+            ("deepseek-chat-v3-0324", "deepseek"),
+            ("deepseek-chat-v3.1", "deepseek"),
             ("nova-pro", "nova"),
             ("nova-2-lite", "nova-2"),
             ("", "generic"),

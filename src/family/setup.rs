@@ -1,6 +1,7 @@
 //! What comes before the messages: settings, tools and the output schema.
 
-use super::schema::{Effort, Page};
+use super::rules::Family;
+use super::schema::{Effort, Page, Style};
 use super::{Feature, Framed, data, hosted};
 use crate::api::{Choice, Format, Setting, Tool};
 use crate::error::Result;
@@ -18,7 +19,10 @@ pub struct Setup {
     settings: u8,
     forbidden: bool,
     forced: bool,
-    named: bool,
+    /// The `UNIT`s in the name of the tool that must be called.
+    named: Option<u64>,
+    /// Reasoning from earlier turns stays in the prompt.
+    pub keeps_reasoning: bool,
     has_tools: bool,
     /// A system message is charged to hold the tools or the schema.
     pub has_header: bool,
@@ -27,6 +31,14 @@ pub struct Setup {
 }
 
 impl Setup {
+    #[inline]
+    pub fn of(family: &Family) -> Self {
+        Setup {
+            keeps_reasoning: family.keeps_reasoning,
+            ..Setup::default()
+        }
+    }
+
     #[inline]
     pub fn is_set(&self, setting: Setting) -> bool {
         self.settings >> setting as u8 & 1 == 1
@@ -43,15 +55,23 @@ impl Framed<'_> {
             Setting::NoThinking => Feature::NoThinking,
             Setting::JsonMode => Feature::JsonMode,
             Setting::Citations => Feature::Citations,
-            Setting::SerialCalls | Setting::KeepReasoning => return,
+            Setting::SerialCalls => return,
+            Setting::KeepReasoning | Setting::DropReasoning => {
+                self.setup.keeps_reasoning = self.setup.is_set(Setting::KeepReasoning);
+                return;
+            }
         };
         self.ledger.count(Section::Framing, feature, is_new.into());
     }
 
-    pub(super) fn choose(&mut self, choice: Choice) {
+    pub(super) fn choose(&mut self, choice: Choice) -> Result<()> {
         self.setup.forbidden = matches!(choice, Choice::None);
         self.setup.forced = matches!(choice, Choice::Required | Choice::Named(_));
-        self.setup.named = matches!(choice, Choice::Named(_));
+        self.setup.named = match choice {
+            Choice::Named(name) => Some(data::whole(self.counter.units(name)?)),
+            _ => None,
+        };
+        Ok(())
     }
 
     pub(super) fn tools(&mut self, tools: &[Tool]) -> Doubt {
@@ -72,6 +92,10 @@ impl Framed<'_> {
 
     pub(super) fn load(&mut self, tools: &[Tool]) -> Doubt {
         self.aside();
+        // OpenAI writes a header with each load, which `Load` stands for.
+        if self.profile.rule.family.tools != Style::TypeScript {
+            self.preamble();
+        }
         self.ledger.frame(Feature::Load);
         self.write(Feature::ToolText, tools.iter())
     }
@@ -107,11 +131,16 @@ impl Framed<'_> {
             return;
         }
         self.header();
+        let (forced, serial) = (self.setup.forced, self.setup.is_set(Setting::SerialCalls));
+        if let Some(units) = self.setup.named {
+            self.ledger.count(Section::Tools, Feature::Named, 1);
+            self.ledger.text(Section::Tools, Feature::NamedText, units);
+        }
         for (feature, applies) in [
             (Feature::Tools, true),
-            (Feature::Forced, self.setup.forced),
-            (Feature::Named, self.setup.named),
-            (Feature::Serial, self.setup.is_set(Setting::SerialCalls)),
+            (Feature::Forced, forced),
+            (Feature::Serial, serial && !forced),
+            (Feature::ForcedSerial, serial && forced),
         ] {
             self.ledger.count(Section::Tools, feature, applies.into());
         }

@@ -30,7 +30,7 @@ impl<'a> Framed<'a> {
             profile,
             counter,
             ledger,
-            setup: Setup::default(),
+            setup: Setup::of(profile.rule.family),
             turns: Turns::default(),
         }
     }
@@ -61,7 +61,7 @@ impl Sink for Framed<'_> {
                 return Ok(self.profile.unseen);
             }
             Part::Setting(setting) => self.setting(setting),
-            Part::Choice(choice) => self.choose(choice),
+            Part::Choice(choice) => self.choose(choice)?,
             Part::Tools(tools) => return self.tools(tools),
             Part::Hosted(kind) => self.hosted(kind),
             Part::Loaded(tools) => return self.load(tools),
@@ -80,7 +80,7 @@ impl Sink for Framed<'_> {
             } => self.call(name, arguments)?,
             Part::Result { name, .. } => self.result(name)?,
             Part::Reasoning(text) => self.thought(text)?,
-            Part::Opaque(chars) => self.sealed(chars),
+            Part::Opaque(sealed) => self.sealed(sealed),
             Part::Unseen(Unseen::StoredReasoning) => self.stored_reasoning(),
             Part::Encrypted(chars) => self.encrypted(chars),
             Part::Media(item) => return Ok(self.media(&item)),

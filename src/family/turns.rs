@@ -3,7 +3,7 @@
 use super::data::{Data, whole};
 use super::ledger::Ledger;
 use super::{Feature, Framed};
-use crate::api::{Role, Setting};
+use crate::api::{Role, Sealed, Setting};
 use crate::error::Result;
 use crate::media;
 use crate::method::Section;
@@ -96,7 +96,7 @@ impl Framed<'_> {
             message.blocks += 1;
             if message.role == Role::User {
                 self.turns.calls = 0;
-                if !self.setup.is_set(Setting::KeepReasoning) {
+                if !self.setup.keeps_reasoning {
                     self.ledger.age_reasoning();
                 }
             }
@@ -244,9 +244,14 @@ impl Framed<'_> {
         Ok(())
     }
 
-    pub(super) fn sealed(&mut self, chars: u64) {
-        let inside = chars.saturating_sub(self.profile.rule.family.envelope);
-        self.reasoning(0, Some(plaintext(inside)));
+    pub(super) fn sealed(&mut self, sealed: Sealed) {
+        let inside = sealed
+            .chars
+            .saturating_sub(self.profile.rule.family.envelope);
+        let hidden = self.reasoning(0, Some(plaintext(inside)));
+        if sealed.streamed {
+            self.ledger.reason(Feature::StreamedText, hidden);
+        }
     }
 
     pub(super) fn stored_reasoning(&mut self) {
@@ -254,7 +259,8 @@ impl Framed<'_> {
     }
 
     /// Ciphertext holds the whole reasoning, of which any text beside it is a copy or a summary.
-    fn reasoning(&mut self, shown: u64, sealed: Option<u64>) {
+    /// Returns what the ciphertext holds beyond that text.
+    fn reasoning(&mut self, shown: u64, sealed: Option<u64>) -> u64 {
         self.aside();
         let mut unmatched = shown;
         if let Some(message) = &mut self.turns.message {
@@ -266,9 +272,8 @@ impl Framed<'_> {
             message.thought = Some(if sealed.is_some() { 0 } else { unmatched });
         }
         self.ledger.reason(Feature::ThoughtText, shown);
-        self.ledger.reason(
-            Feature::SealedText,
-            sealed.unwrap_or(0).saturating_sub(unmatched),
-        );
+        let hidden = sealed.unwrap_or(0).saturating_sub(unmatched);
+        self.ledger.reason(Feature::SealedText, hidden);
+        hidden
     }
 }

@@ -16,10 +16,12 @@ pub enum Picture {
         limits: PatchLimits,
     },
     /// A token for each square of `side` pixels, in a picture shrunk to a longest edge and a most
-    /// tokens. Some models end each row with a token, and some round to the nearest square.
+    /// tokens. Some models end each row with a token, and some round to the nearest square and
+    /// enlarge a picture of fewer than `least`.
     Grid {
         side: f64,
         edge: f64,
+        least: f64,
         most: f64,
         row_ends: bool,
         nearest: bool,
@@ -72,6 +74,7 @@ impl Picture {
             Self::Grid {
                 side,
                 edge,
+                least,
                 most,
                 row_ends,
                 nearest,
@@ -79,7 +82,12 @@ impl Picture {
                 let mut size = size.within(edge);
                 if nearest {
                     let round = |length: f64| (length / side).round().max(1.0) * side;
-                    size = Size::new(round(size.width), round(size.height));
+                    let rounded = Size::new(round(size.width), round(size.height));
+                    size = if rounded.squares(side) < least {
+                        size.grown_to(least, side)
+                    } else {
+                        rounded
+                    };
                 }
                 let size = size.shrunk_to(most, side);
                 size.squares(side)
@@ -192,6 +200,15 @@ impl Size {
         (self.width / side).ceil() * (self.height / side).ceil()
     }
 
+    /// This shape with the area of `least` squares, each side rounded up to whole squares.
+    fn grown_to(self, least: f64, side: f64) -> Self {
+        let along = |ratio: f64| (least * ratio).sqrt().ceil() * side;
+        Self::new(
+            along(self.width / self.height),
+            along(self.height / self.width),
+        )
+    }
+
     /// The largest size of this shape that `most` squares cover.
     fn shrunk_to(self, most: f64, side: f64) -> Self {
         if self.squares(side) <= most {
@@ -219,6 +236,7 @@ mod tests {
         let grid = |nearest| Picture::Grid {
             side: 28.0,
             edge: 1568.0,
+            least: 64.0,
             most: 1568.0,
             row_ends: false,
             nearest,

@@ -20,6 +20,7 @@ def framing(model):
         ("gemini/gemini-2.5-flash", 1),
         ("vertex/gemini-2.5-flash", 0),
         ("xai/grok-4.3", 192),
+        ("xai/grok-2", 6),
         ("cerebras/gpt-oss-120b", 67),
         ("us.amazon.nova-2-lite-v1:0", 46),
         ("groq/llama-3.3-70b-versatile", 35),
@@ -165,3 +166,67 @@ def test_gemini_2_crops_only_the_first_picture():
         for n in (1, 2)
     )
     assert (one, two) == (1_290, 1_290 + 258)
+
+
+@pytest.mark.parametrize(
+    ("model", "choice", "change"),
+    [
+        ("claude-haiku-4-5", {"type": "auto"}, -205),
+        ("claude-haiku-4-5", {"type": "tool", "name": "trains"}, 0),
+        ("claude-sonnet-4", {"type": "tool", "name": "trains"}, -38),
+    ],
+)
+def test_claudes_preamble_without_parallel_calls(model, choice, change):
+    request = {**with_tool("anthropic-messages", CITY), "tool_choice": choice}
+    serial = {**request, "tool_choice": {**choice, "disable_parallel_tool_use": True}}
+    assert tokens(serial, model) - tokens(request, model) == pytest.approx(change, abs=3)
+
+
+@pytest.mark.parametrize(
+    ("model", "billed"), [("gpt-4o", True), ("claude-haiku-4-5", True), ("gpt-5", False)]
+)
+def test_the_name_of_a_forced_tool(model, billed):
+    def forcing(name):
+        request = with_tool("openai-chat", CITY, name=name)
+        choice = {"type": "function", "function": {"name": name}}
+        return tokens({**request, "tool_choice": choice}, model) - tokens(request, model)
+
+    short, long = "trains", "find_the_first_night_train_from_lyon_to_vienna"
+    longer = tokguard.count(long, model) - tokguard.count(short, model)
+    assert forcing(long) - forcing(short) == pytest.approx(longer * billed, abs=1)
+
+
+def test_a_tool_that_is_defined_in_a_message_brings_the_preamble_once():
+    model, listed = "claude-opus-4-8", with_tool("anthropic-messages", CITY, PROSE)
+    tool = {"type": "tool_definition", "definition": listed["tools"][0]}
+    addition = {"role": "system", "content": [{"type": "tool_addition", "tool": tool}]}
+    found = tokguard.estimate({"messages": [user(), addition]}, model=model)
+    assert not found.unknown
+    assert found.tokens == pytest.approx(tokens(listed, model), abs=5)
+    again = tokens({"messages": [user(), addition, addition]}, model) - found.tokens
+    assert 0 < again - tokguard.count(PROSE, model) < 100
+
+
+def test_an_older_claude_gets_an_output_schema_as_a_forced_tool_on_chat():
+    model, wanted = "claude-3-7-sonnet", {"name": "trains", "schema": CITY}
+    schema = {"type": "json_schema", "json_schema": wanted}
+    forced = {**with_tool("openai-chat", CITY), "tool_choice": "required"}
+    found = tokens({"messages": [user()], "response_format": schema}, model)
+    assert found == pytest.approx(tokens(forced, model), rel=0.08)
+
+
+def test_upper_allows_for_llama_hosts_with_long_tool_prompts():
+    request = with_tool("openai-chat", CITY)
+    assert tokguard.estimate(request, model="groq/llama-3.1-8b-instant").upper > 520
+
+
+@pytest.mark.parametrize(
+    ("model", "field", "kind", "results"),
+    [
+        ("claude-sonnet-4-5", "messages", "web_search_20250305", 40_000),
+        ("gpt-4o", "input", "file_search", 16_000),
+    ],
+)
+def test_upper_leaves_room_for_search_results(model, field, kind, results):
+    request = {field: [user()], "tools": [{"type": kind}]}
+    assert tokguard.estimate(request, model=model).upper > results

@@ -1,5 +1,7 @@
 """Which reasoning is billed again when it is sent back."""
 
+import base64
+
 import pytest
 import tokguard
 from framing_requests import PROSE, tokens, user
@@ -28,6 +30,24 @@ def test_encrypted_reasoning_is_sized_by_its_length_and_dropped_at_the_next_turn
     assert tokguard.estimate(later[0], model="gpt-5") == tokguard.estimate(later[1], model="gpt-5")
     kept = responses(item, REPLY, user(), reasoning={"context": "all_turns"})
     assert tokens(kept, "gpt-5") - tokens(later[1], "gpt-5") == added
+
+
+@pytest.mark.parametrize(
+    ("model", "context", "kept"),
+    [
+        ("gpt-5.5", None, False),
+        ("gpt-5.6", None, True),
+        ("gpt-5.6", "auto", True),
+        ("gpt-5.6", "current_turn", False),
+        ("gpt-6", None, True),
+    ],
+)
+def test_gpt_keeps_earlier_reasoning_from_5_6_on(model, context, kept):
+    def cost(*items):
+        return tokens(responses(items, REPLY, user(), reasoning={"context": context}), model)
+
+    added = cost({"type": "reasoning", "summary": [], "encrypted_content": SEALED}) - cost()
+    assert added == pytest.approx(1_100 * kept, rel=0.1)
 
 
 def test_a_summary_is_not_billed_beside_its_ciphertext():
@@ -66,19 +86,44 @@ def test_claudes_omitted_thinking_is_sized_by_its_signature():
     assert 1_200 < tokens(claude(thinking), model) - tokens(claude([]), model) < 2_000
 
 
+def signed(signature, model, *after):
+    call = {"functionCall": {"name": "trains"}, "thoughtSignature": signature}
+    result = {"functionResponse": {"name": "trains", "response": {"first": "06:31"}}}
+    turns = ["When?", {"role": "model", "parts": [call]}, {"parts": [result]}, *after]
+    return tokens({"contents": turns}, model)
+
+
 @pytest.mark.parametrize(
     ("model", "in_the_turn", "afterwards"),
     [("gemini-2.5-flash", 0, 0), ("gemini-3-flash-preview", 1, 0), ("gemini-3.5-flash", 1, 1)],
 )
 def test_geminis_thought_signatures(model, in_the_turn, afterwards):
     def cost(signature, *after):
-        call = {"functionCall": {"name": "trains"}, "thoughtSignature": signature}
-        result = {"functionResponse": {"name": "trains", "response": {"first": "06:31"}}}
-        turns = ["When?", {"role": "model", "parts": [call]}, {"parts": [result]}, *after]
-        return tokens({"contents": turns}, model)
+        return signed(signature, model, *after)
 
     assert cost(SEALED) - cost(None) == pytest.approx(1_650 * in_the_turn, abs=150)
     assert cost(SEALED, "Then?") - cost(None, "Then?") == pytest.approx(1_650 * afterwards, abs=150)
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        bytes,
+        lambda raw: base64.b64encode(raw).decode(),
+        lambda raw: base64.urlsafe_b64encode(raw).decode(),
+    ],
+    ids=["bytes", "base64", "url-safe"],
+)
+def test_gemini_2_5_bills_the_signature_of_a_streamed_reply_alone(spell):
+    # 3,000 bytes each: one protobuf field of 2,997, or thirty of 98.
+    whole = spell(b"\x0a\xb5\x17" + b"\xff" * 2997)
+    pieces = spell((b"\x0a\x62" + b"\xff" * 98) * 30)
+    model = "gemini/gemini-2.5-flash"
+    assert signed(whole, model) == signed(None, model)
+    assert signed(pieces, model) - signed(None, model) == pytest.approx(650, rel=0.1)
+    assert signed(pieces, model, "Then?") == signed(None, model, "Then?")
+    for other in ("vertex/gemini-2.5-flash", "gemini-3-flash-preview"):
+        assert signed(pieces, other) == signed(whole, other)
 
 
 def test_a_template_drops_an_earlier_think_element():

@@ -127,6 +127,11 @@ def test_each_model_has_its_own_rate_for_pages(model, size, count, tokens):
     assert measured(pdf(*[""] * count, size=size), model) == tokens
 
 
+def test_upper_allows_for_a_picture_of_each_page_from_gpt_5_4_on():
+    file = pdf("", "")
+    assert cost(file, "gpt-5.2").upper < 2 * 780 < cost(file, "gpt-5.4").upper
+
+
 def test_a_scan_is_not_free_where_only_text_is_billed():
     objects = page_objects([stream(b"/I Do")] * 3, resources=b"/XObject<</I 4 0 R>>")
     objects[4] = stream(bytes(99), b"/Subtype/Image")

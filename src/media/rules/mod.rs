@@ -79,6 +79,7 @@ const fn grid(side: f64, edge: f64, most: f64) -> Picture {
     Picture::Grid {
         side,
         edge,
+        least: 0.0,
         most,
         row_ends: false,
         nearest: false,

@@ -134,11 +134,18 @@ fn openai(id: &str, version: Version, reasoning: bool) -> Rules {
         (5, 5) => patches(1.2, PatchLimits::Original),
         _ => patches(1.2, PatchLimits::Unshrunk),
     };
+    // A picture of each page is billed on some routes only.
+    let page_picture = match version {
+        _ if reasoning => 300.0,
+        (..=4, _) | (5, ..=3) => 300.0,
+        (5, 4 | 5) => 1000.0,
+        _ => 3000.0,
+    };
     Rules {
         image,
         pages: Pages {
             per_file: (4.0, 40.0),
-            per_page: Some((0.0, if version >= (5, 6) { 3000.0 } else { 300.0 })),
+            per_page: Some((0.0, page_picture)),
             per_scan: (765.0, 1600.0),
             bills_text: true,
         },
@@ -155,6 +162,7 @@ fn nova(version: Version) -> Rules {
             Picture::Grid {
                 side: 28.0,
                 edge: 8000.0,
+                least: 0.0,
                 most: 2560.0,
                 row_ends: true,
                 nearest: true,
@@ -190,6 +198,7 @@ fn mistral(host: &str, id: &str) -> Rules {
     let formula = Picture::Grid {
         side,
         edge,
+        least: 0.0,
         most: f64::MAX,
         row_ends: true,
         nearest: false,
@@ -214,11 +223,12 @@ fn mistral(host: &str, id: &str) -> Rules {
 
 fn other(host: &str, id: &str, version: Version) -> Rules {
     let canvas = |side, most, tile| Picture::Canvas { side, most, tile };
-    let nearest = |side, most| {
+    let nearest = |side, least, most| {
         images(
             Picture::Grid {
                 side,
                 edge: 65_535.0,
+                least,
                 most,
                 row_ends: false,
                 nearest: true,
@@ -239,14 +249,15 @@ fn other(host: &str, id: &str, version: Version) -> Rules {
         };
         (image, Table::Llama)
     } else if id.contains("qwen") || id.contains("qvq") {
-        let (side, hosted) = if version < (3, 0) {
-            (28.0, 1280.0)
+        let (side, least, hosted) = if version < (3, 0) {
+            (28.0, 4.0, 1280.0)
         } else {
-            (32.0, 2560.0)
+            (32.0, 64.0, 2560.0)
         };
         (
             nearest(
                 side,
+                least,
                 if host == "dashscope" {
                     hosted
                 } else {
@@ -256,7 +267,7 @@ fn other(host: &str, id: &str, version: Version) -> Rules {
             Table::Qwen,
         )
     } else if id.contains("glm") {
-        (nearest(28.0, 6144.0), Table::Generic)
+        (nearest(28.0, 0.0, 6144.0), Table::Generic)
     } else if id.contains("grok") {
         let formula = if version < (4, 2) {
             canvas(448.0, 6, 256.0)
