@@ -62,15 +62,18 @@ impl Place {
 
 fn in_usage(key: &[u8]) -> Place {
     Place::Figure(match key {
-        b"prompttokens" | b"prompttokencount" => Field::Prompt,
+        b"prompttokens" | b"prompttokencount" | b"totalinputtokens" => Field::Prompt,
         b"inputtokens" => Field::Input,
         b"cachereadinputtokens" => Field::CacheRead,
         b"cachecreationinputtokens" | b"cachewriteinputtokens" => Field::CacheWrite,
-        b"cachedcontenttokencount" | b"promptcachehittokens" | b"numcachedtokens" => {
-            Field::CachedWithin
+        b"cachedcontenttokencount"
+        | b"promptcachehittokens"
+        | b"numcachedtokens"
+        | b"totalcachedtokens" => Field::CachedWithin,
+        b"completiontokens" | b"outputtokens" | b"candidatestokencount" | b"totaloutputtokens" => {
+            Field::Output
         }
-        b"completiontokens" | b"outputtokens" | b"candidatestokencount" => Field::Output,
-        b"thoughtstokencount" => Field::Thoughts,
+        b"thoughtstokencount" | b"totalthoughttokens" => Field::Thoughts,
         b"totaltokens" => Field::Total,
         b"prompttokensdetails" | b"inputtokensdetails" => return Place::InputDetails,
         b"completiontokensdetails" | b"outputtokensdetails" => return Place::OutputDetails,

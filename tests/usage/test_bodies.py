@@ -45,6 +45,16 @@ FIGURES = {
         },
         Usage(73, 5),
     ),
+    "Gemini's Interactions name every figure a total": (
+        {
+            "total_tokens": 977,
+            "total_input_tokens": 10,
+            "total_cached_tokens": 4,
+            "total_output_tokens": 67,
+            "total_thought_tokens": 900,
+        },
+        Usage(10, 967, 4, 900),
+    ),
     "OpenAI reports it inside": (
         {"prompt_tokens": 9000, "prompt_tokens_details": {"cached_tokens": 8000}},
         Usage(9000, 0, 8000),
