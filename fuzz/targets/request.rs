@@ -1,6 +1,8 @@
 //! Any bytes as a request's JSON. The last two choose the model, the method and the API.
 #![no_main]
 
+use std::sync::LazyLock;
+
 use tokguard::api::Api;
 use tokguard::bills::Bills;
 use tokguard::error::Result;
@@ -22,8 +24,10 @@ const MODELS: [Option<&str>; 8] = [
 ];
 
 fn estimate(json: &Json, model: Option<&str>, api: Option<Api>, method: Method) -> Result<Totals> {
-    let (document, bills) = (json.document(), Bills::default());
-    let request = Request::new(document.root(), model.map(Text::from), api, Some(&bills))?;
+    // Half a megabyte made anew for each input would fragment the heap up to the limit on memory.
+    static BILLS: LazyLock<Bills> = LazyLock::new(Bills::default);
+    let document = json.document();
+    let request = Request::new(document.root(), model.map(Text::from), api, Some(&BILLS))?;
     let totals = request.survey(method)?.estimate.totals;
     assert!(totals.tokens() <= totals.upper);
     assert_eq!(request.running_totals(method)?.last(), Some(&totals));
