@@ -1,6 +1,9 @@
 """Ten times the input, hostile input, and two threads."""
 
 import json
+import os
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,12 +11,7 @@ import hostile
 import pytest
 import tokguard
 import workloads
-
-SCALES = {
-    "a million tokens": lambda times: workloads.of_size(4_400_000 * times),
-    "10,000 messages": lambda times: workloads.request(5000 * times, size=100),
-    "500 tools": lambda times: workloads.request(tools=500 * times),
-}
+from workloads import SCALES
 
 
 def seconds(call, *arguments):
@@ -30,6 +28,32 @@ def test_ten_times_the_input(report, name, method):
 
     times = {n: min(seconds(check, SCALES[name](n)) for _ in range(3)) for n in (1, 10)}
     report(f"{name}, {method}", {"as it is": times[1], "ten times that": times[10]})
+
+
+MEMORY = """
+import sys, tokguard, workloads
+def high_water():
+    return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1000
+request = workloads.SCALES[sys.argv[1]](int(sys.argv[2]))
+tokguard.check(workloads.request())
+open("/proc/self/clear_refs", "w").write("5")
+before = high_water()
+tokguard.check(request, method="fast")
+print(high_water() - before)
+"""
+
+
+@pytest.mark.parametrize("name", SCALES)
+def test_memory_for_ten_times_the_input(capsys, name):
+    def megabytes(times):  # in a new process, which has no freed memory to reuse
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        command = [sys.executable, "-c", MEMORY, name, str(times)]
+        return float(subprocess.check_output(command, env=environment))
+
+    once, tenfold = megabytes(1), megabytes(10)
+    with capsys.disabled():
+        print(f"\n{name}: {once:.1f} MB added, and {tenfold:.1f} MB for ten times that")
+    assert tenfold < 20 * max(once, 1)  # quadratic growth would give 100
 
 
 def test_hostile_requests(report):

@@ -95,3 +95,8 @@ REQUESTS = {
     "100-round agent": lambda: request(100, 40, 4500),
     "20-round agent in Chinese": lambda: request(20, 20, 800, chinese, chinese),
 }
+SCALES = {
+    "a million tokens": lambda times: of_size(4_400_000 * times),
+    "10,000 messages": lambda times: request(5000 * times, size=100),
+    "500 tools": lambda times: request(tools=500 * times),
+}
