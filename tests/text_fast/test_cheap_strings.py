@@ -93,3 +93,9 @@ def test_filler_past_the_window_is_refused():
 @pytest.mark.parametrize("char", [" ", "\n", "\t", "\0", "*", "-", "\xa0", "\u200b", "─"])
 def test_no_run_is_free(model, char):
     assert tokguard.count(char * 640_000, model, method="fast") >= 10_000
+
+
+@pytest.mark.parametrize("model", ["claude-opus-4-6", "claude-opus-4-7"])
+@pytest.mark.parametrize("letter", "aexA")
+def test_claude_bills_a_run_of_one_letter_in_threes(model, letter):
+    assert tokguard.count(letter * 90_000, model) >= 0.85 * 30_000

@@ -28,6 +28,9 @@ PUBLISHED = {
     "mistral": "tekken",
     "llama": "llama3",
 }
+# Claude was billed a token for each three of 100,000 `a`s. The published vocabularies, which its
+# tables are blended from, have far longer runs.
+CLAUDE_RUN = np.float32(1 / 3)
 # By the first word of a domain: the weight of its n-grams in the contest for slots, and how many
 # times each pass of the fit sees it. What requests mostly hold comes first.
 EMPHASIS = {
@@ -75,7 +78,13 @@ def families(
         bills = [bill for bill in known if bill.newer == newer]
         billed = Labelled([[bill.text for bill in bills]], args.cache)
         counts = np.array([billed.counts(index) for index in range(len(bills))])
-        yield family, labelled.blend(blends.fit_claude(bills, counts, newer))
+        starts = labelled.blend(blends.fit_claude(bills, counts, newer))
+        yield family, np.maximum(starts, CLAUDE_RUN * in_letter_run(labelled.data))
+
+
+def in_letter_run(data: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    letter = (data | 32) - np.uint8(97) < 26
+    return np.asarray(letter & (data == np.roll(data, 1)) & (data == np.roll(data, 2)))
 
 
 def row_starts(labelled: Labelled) -> NDArray[np.int64]:
