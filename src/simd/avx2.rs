@@ -94,7 +94,7 @@ pub fn short_string(bytes: &[u8]) -> Option<usize> {
 /// The backslashes that begin an escape: in each run of them, every other one from its start.
 /// `pending` marks a byte that is known to be the second of an escape.
 #[inline]
-fn escape_starts(backslashes: u64, pending: u64) -> u64 {
+pub fn escape_starts(backslashes: u64, pending: u64) -> u64 {
     const EVEN: u64 = 0x5555_5555_5555_5555;
     // A branch, so that the usual block need not wait for the one before.
     if backslashes & (backslashes << 1 | pending) == 0 {

@@ -1,10 +1,12 @@
 //! The loops that touch every byte of JSON text. Each has a scalar twin, which is its
-//! specification; AVX2 is picked at run time.
+//! specification; AVX2 or AVX-512 is picked at run time.
 
 #![allow(unsafe_code)]
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod portable;
 mod scalar;
 #[cfg(test)]
@@ -60,6 +62,16 @@ pub fn string_run(bytes: &[u8]) -> Run {
 /// returns how many it read. It stops early at a `\u` escape.
 #[inline]
 pub fn unescape(bytes: &[u8], take: usize, out: &mut Vec<u8>) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    if avx512::available() {
+        // SAFETY: the line above found every feature that the callee needs.
+        return unsafe { avx512::unescape(bytes, take, out) };
+    }
+    unescape_in_rows(bytes, take, out)
+}
+
+#[inline]
+fn unescape_in_rows(bytes: &[u8], take: usize, out: &mut Vec<u8>) -> usize {
     dispatch!(unescape(bytes, take, out))
 }
 

@@ -44,7 +44,7 @@ pub fn extra_len<T: Unit, const JSON: bool, const ENCODED: bool>(units: &[T]) ->
 
 /// The byte that a backslash and `letter` stand for, or zero if they are no two-byte escape.
 #[inline]
-pub fn unescaped(letter: u8) -> u8 {
+pub const fn unescaped(letter: u8) -> u8 {
     match letter {
         b'"' | b'\\' | b'/' => letter,
         b'b' => 8,
