@@ -84,21 +84,20 @@ tokguard.count("first", sys.argv[1], method="exact")
 print(time.process_time() - start)
 """
 
-
 IMPORT = "from time import perf_counter as now; t = now(); import {}; print(now() - t)"
 
 
-def test_first_use(report):
-    def seconds(model):
-        command = [sys.executable, "-c", FIRST_USE, model]
-        return min(float(subprocess.check_output(command)) for _ in range(5))
+def least_printed(program, *arguments):
+    command = [sys.executable, "-c", program, *arguments]
+    return min(float(subprocess.check_output(command)) for _ in range(5))
 
-    report("loading a vocabulary", {"o200k": seconds("gpt-4o"), "cl100k": seconds("gpt-4")})
+
+def test_first_use(report):
+    models = {"o200k": "gpt-4o", "cl100k": "gpt-4"}
+    seconds = {name: least_printed(FIRST_USE, model) for name, model in models.items()}
+    report("loading a vocabulary", seconds)
 
 
 def test_import(report):
-    def seconds(module):
-        command = [sys.executable, "-c", IMPORT.format(module)]
-        return min(float(subprocess.check_output(command)) for _ in range(5))
-
-    report("import", {module: seconds(module) for module in ("tokguard", "tiktoken")})
+    modules = ("tokguard", "tiktoken")
+    report("import", {module: least_printed(IMPORT.format(module)) for module in modules})

@@ -78,6 +78,10 @@ fn in_body(body: Value, usual: Api) -> Result<Signs> {
             _ => {}
         }
     }
+    let in_lists = || {
+        let messages = body.get(b"messages").each();
+        messages.fold(0, |all, list| all | in_messages(list))
+    };
     match lists {
         0 if converse::names_prompt(body) => Ok(CONVERSE),
         0 if stored == 0 => {
@@ -87,18 +91,14 @@ fn in_body(body: Value, usual: Api) -> Result<Signs> {
         RESPONSES | GEMINI => Ok(lists),
         // Messages with no list in them can only be a sign of Chat.
         CHAT if signs == 0 && (usual != Api::Chat || nested) => {
-            let messages = body.get(b"messages").each();
-            Ok(messages.fold(0, |all, list| all | in_messages(list)) & !(GEMINI | RESPONSES))
+            Ok(in_lists() & !(GEMINI | RESPONSES))
         }
         // Gateways take Converse's settings beside Chat's messages and tools.
-        CHAT if signs & CONVERSE != 0 => {
-            let messages = body.get(b"messages").each();
-            match messages.fold(0, |all, list| all | in_messages(list)) {
-                CHAT => Ok(CHAT),
-                0 if signs & CHAT != 0 => Ok(CHAT),
-                _ => Ok(CONVERSE),
-            }
-        }
+        CHAT if signs & CONVERSE != 0 => match in_lists() {
+            CHAT => Ok(CHAT),
+            0 if signs & CHAT != 0 => Ok(CHAT),
+            _ => Ok(CONVERSE),
+        },
         CHAT => Ok(signs & !RESPONSES),
         _ => Err(body.invalid(
             "more than one of `messages`, `input` and `contents`; pass `api` to say which counts",

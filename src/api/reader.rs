@@ -179,8 +179,7 @@ impl<'a, 's> Reader<'a, 's> {
 
     #[inline(always)]
     pub fn label(&mut self, at: Value, text: Text) -> Result<()> {
-        // No form of a string takes less than half the bytes of its UTF-8.
-        if text.storage().0.len() > LONGEST_LABEL / 2 {
+        if text.may_exceed(LONGEST_LABEL) {
             self.long_label(at, text)?;
         }
         Ok(())

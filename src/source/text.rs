@@ -70,6 +70,12 @@ impl<'a> Text<'a> {
         }
     }
 
+    /// Whether the UTF-8 could be longer than `len`. No form takes less than half its bytes.
+    #[inline(always)]
+    pub fn may_exceed(self, len: usize) -> bool {
+        self.storage().0.len() > len / 2
+    }
+
     /// Appends bytes that no other text would, without decoding this one.
     #[inline(always)]
     pub fn describe(self, out: &mut Vec<u8>) {
@@ -124,8 +130,7 @@ impl<'a> Text<'a> {
             return;
         }
         let (mut rest, mut buffer) = (self, Scratch::take());
-        // No form takes less than half the bytes of its UTF-8.
-        if (1..=Self::BLOCK / 2).contains(&self.storage().0.len()) {
+        if !self.is_empty() && !self.may_exceed(Self::BLOCK) {
             self.append_to(&mut buffer);
             return visit(&buffer);
         }

@@ -21,8 +21,7 @@ const LONGEST_UNREAD: usize = 80;
 
 #[inline]
 fn is_long(text: Text) -> bool {
-    // No form of a string takes less than half the bytes of its UTF-8.
-    text.storage().0.len() > LONGEST_UNREAD / 2 && text.decoded_len() > LONGEST_UNREAD as u64
+    text.may_exceed(LONGEST_UNREAD) && text.decoded_len() > LONGEST_UNREAD as u64
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -10,7 +10,7 @@ use std::arch::x86_64::*;
 use std::mem::transmute;
 
 const LANES: usize = 64;
-/// A gather takes as long for one lane as for all, so `avx2` is quicker below this.
+/// A gather takes as long for one lane as for all, so shorter text is left to `avx2`.
 pub const SHORTEST: usize = 16;
 
 /// ASCII folded, in two halves; then, by a folded byte's top six bits, its class as the byte
