@@ -7,8 +7,9 @@ import zipfile
 import zlib
 from pathlib import Path
 
-import document_files as documents
-import media_files as media
+# The tests' own builders, which have no annotations.
+import document_files as documents  # type: ignore[import-not-found]
+import media_files as media  # type: ignore[import-not-found]
 
 SCHEMA = {
     "type": "object",
@@ -17,7 +18,7 @@ SCHEMA = {
 }
 
 
-def media_seeds():
+def media_seeds() -> list[bytes]:
     files = [media.image(40, 30, kind) for kind in ("PNG", "JPEG", "GIF", "WEBP")]
     files += [media.image(4, 3, "BMP"), media.image(4, 3, "WEBP", lossless=True)]
     files += [media.image(4, 3, "WEBP", mode="RGBA"), media.heic(900, 600)]
@@ -30,7 +31,7 @@ def media_seeds():
     return [file + bytes([model, 0, 63, 7]) for file in files for model in (0, 8)]
 
 
-def pdf_seeds():
+def pdf_seeds() -> list[bytes]:
     # The target compresses what lies between these marks.
     documents.FILTERS["flate"] = (b"/Filter/FlateDecode", lambda data: b"{{" + data + b"}}")
     drawing = (
@@ -59,14 +60,14 @@ def pdf_seeds():
     return [file.removeprefix(b"%PDF-") for file in files]
 
 
-def aws_event(name, payload):
+def aws_event(name: bytes, payload: bytes) -> bytes:
     headers = b"\x0b:event-type\x07" + struct.pack(">H", len(name)) + name
     frame = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
     frame += struct.pack(">I", zlib.crc32(frame)) + headers + payload
     return frame + struct.pack(">I", zlib.crc32(frame))
 
 
-def usage_seeds():
+def usage_seeds() -> list[bytes]:
     chat = {
         "prompt_tokens": 9,
         "completion_tokens": 2,
@@ -93,7 +94,7 @@ def usage_seeds():
     return [body + b"\0\x21" for body in bodies]
 
 
-def request_seeds():
+def request_seeds() -> list[bytes]:
     png, schema = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAAB", {"$ref": "#/$defs/a", "$defs": {"a": SCHEMA}}
     tool, text = {"name": "f", "description": "d"}, {"type": "text", "text": "hé\n\ud83d😀"}
     call = {"id": "1", "type": "function", "function": {"name": "f", "arguments": "{}"}}
