@@ -3,14 +3,14 @@
 //! A fingerprint is a keyed hash chained over the parts that the model reads. Key order, the form
 //! of the input, sampling settings and cache markers are not among them, so they change nothing.
 
-use crate::api::{Api, Choice, Part, Tool, Unseen};
-use crate::media::Data;
-use crate::method::{Fleeting, Section, Tally, Totals};
+use crate::count::media::Data;
+use crate::count::text::memo::{self, Memo};
+use crate::count::{CurrentTurnReasoning, Estimator, Section, Totals};
+use crate::input::compact::{self, Output};
+use crate::input::{Text, Value};
+use crate::models::ModelSpec;
 use crate::scratch::Scratch;
-use crate::source::{Text, Value};
-use crate::target::Target;
-use crate::text::memo::{self, Memo};
-use crate::wire::{self, Output};
+use crate::shapes::{Api, Choice, Part, Tool, Unseen};
 
 /// Half a megabyte.
 const ENTRIES: usize = 32 << 10;
@@ -45,8 +45,9 @@ impl Bills {
             let Some(bill) = self.0.get(start.key) else {
                 continue;
             };
-            let dropped = if start.fleeting.drops < whole.fleeting.drops {
-                start.fleeting.margin
+            let dropped = if start.current_turn_reasoning.drops < whole.current_turn_reasoning.drops
+            {
+                start.current_turn_reasoning.margin
             } else {
                 0
             };
@@ -89,7 +90,7 @@ fn extend(bill: u64, start: Totals, whole: Totals, margin: u64) -> Totals {
 struct Start {
     key: u128,
     totals: Totals,
-    fleeting: Fleeting,
+    current_turn_reasoning: CurrentTurnReasoning,
 }
 
 impl Start {
@@ -107,9 +108,9 @@ pub struct Chain {
 }
 
 impl Chain {
-    pub fn new(target: &Target, api: Api) -> Self {
+    pub fn new(spec: &ModelSpec, api: Api) -> Self {
         let mut digest = Digest(Scratch::take());
-        digest.string(target.model.name.as_str().into());
+        digest.string(spec.model.name.as_str().into());
         digest.raw(&[api as u8]);
         Chain {
             digest,
@@ -119,18 +120,18 @@ impl Chain {
     }
 
     /// Notes what has been read as a start; after the last part, as the whole.
-    pub fn close(&mut self, tally: &dyn Tally) {
+    pub fn close(&mut self, estimator: &dyn Estimator) {
         let key = self.digest.fold();
         self.starts.push(Start {
             key,
-            totals: tally.totals(),
-            fleeting: tally.fleeting(),
+            totals: estimator.totals(),
+            current_turn_reasoning: estimator.current_turn_reasoning(),
         });
     }
 
-    pub fn take(&mut self, part: &Part, tally: &dyn Tally) {
+    pub fn take(&mut self, part: &Part, estimator: &dyn Estimator) {
         match part {
-            Part::Message { .. } => self.close(tally),
+            Part::Message { .. } => self.close(estimator),
             Part::Unseen(Unseen::Block | Unseen::ServerTool) => {}
             Part::Unseen(_) => self.unseen = true,
             Part::Hosted(kind) => self.unseen |= !is_run_by_caller(&kind.head(32)),
@@ -170,7 +171,7 @@ impl Digest {
         self.raw(&[tag]);
         texts.iter().for_each(|&text| self.string(text));
         if let Some(value) = value {
-            wire::write_sorted(value, self);
+            compact::write_sorted(value, self);
         }
     }
 
@@ -211,7 +212,7 @@ impl Digest {
             } => self.texts(17, &[id, name], arguments),
             Part::Result { id, name } => self.texts(18, &[id, name], None),
             Part::Reasoning(text) => self.texts(19, &[text], None),
-            Part::Opaque(len) => self.raw(format!("\x14{len}").as_bytes()),
+            Part::EncryptedReasoning(len) => self.raw(format!("\x14{len}").as_bytes()),
             Part::Unseen(why) => self.raw(&[21, why as u8]),
             Part::Media(item) => {
                 self.raw(format!("\x16{:?}", (item.kind, item.detail, item.clip)).as_bytes());

@@ -1,6 +1,9 @@
 //! What can go wrong. No message holds prompt text.
 
-use crate::source::Text;
+use std::fmt;
+
+use crate::input::Text;
+use crate::models;
 
 /// The largest request, as JSON.
 pub const MAX_BYTES: usize = 256 << 20;
@@ -11,16 +14,20 @@ const MAX_PATH: usize = 160;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Boxed, so that a `Result` on the hot path stays two words wide.
-pub type Error = Box<Fault>;
-
+/// Why a request could not be counted or checked.
+// Boxed, so that a `Result` on the hot path stays two words wide.
 #[derive(Debug)]
-pub enum Fault {
+pub struct Error(Box<ErrorKind>);
+
+/// The cases of [`Error`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum ErrorKind {
     /// The request is malformed at `path`.
     Invalid { path: String, reason: String },
     /// The object at `path` has no JSON form.
     NotJson { path: String, reason: String },
-    /// The request is past [`MAX_BYTES`] or [`MAX_DEPTH`].
+    /// The request is past 256 MiB, or 200 levels deep.
     TooLarge { path: String, reason: String },
     /// No limit is on record for the model; `None` when no model was named.
     UnknownModel(Option<String>),
@@ -53,37 +60,81 @@ impl Step<'_> {
     }
 }
 
-impl Fault {
+impl From<ErrorKind> for Error {
     #[cold]
-    pub fn invalid(reason: impl Into<String>) -> Error {
-        Box::new(Fault::Invalid {
+    fn from(kind: ErrorKind) -> Self {
+        Error(Box::new(kind))
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self.kind() {
+            ErrorKind::Invalid { path, reason }
+            | ErrorKind::NotJson { path, reason }
+            | ErrorKind::TooLarge { path, reason } => match path.as_str() {
+                "" => write!(out, "{reason}"),
+                _ => write!(out, "{path}: {reason}"),
+            },
+            ErrorKind::UnknownModel(Some(name)) => out.write_str(&models::unknown_message(name)),
+            ErrorKind::UnknownModel(None) => {
+                out.write_str("the request names no model; pass `model` or `window`")
+            }
+            ErrorKind::NoTokenizer(Some(name)) => write!(
+                out,
+                "no vocabulary is at hand for {name:?}; use method=\"fast\", or give one with \
+                 tokguard.models.register({name:?}, tokenizer=...)"
+            ),
+            ErrorKind::NoTokenizer(None) => {
+                out.write_str("an exact count needs a model; pass `model`")
+            }
+            ErrorKind::Foreign(error) => error.fmt(out),
+        }
+    }
+}
+
+impl Error {
+    /// Which case this is.
+    pub fn kind(&self) -> &ErrorKind {
+        &self.0
+    }
+
+    pub(crate) fn into_kind(self) -> ErrorKind {
+        *self.0
+    }
+
+    #[cold]
+    pub(crate) fn invalid(reason: impl Into<String>) -> Error {
+        Error::from(ErrorKind::Invalid {
             path: String::new(),
             reason: reason.into(),
         })
     }
 
     #[cold]
-    pub fn too_large(reason: &str) -> Error {
-        Box::new(Fault::TooLarge {
+    pub(crate) fn too_large(reason: &str) -> Error {
+        Error::from(ErrorKind::TooLarge {
             path: String::new(),
             reason: reason.into(),
         })
     }
 
-    pub fn too_long() -> Error {
-        Fault::too_large("the request is over 256 MiB as JSON")
+    pub(crate) fn too_long() -> Error {
+        Error::too_large("the request is over 256 MiB as JSON")
     }
 
-    pub fn too_deep() -> Error {
-        Fault::too_large("the request is over 200 levels deep, or holds a cycle")
+    pub(crate) fn too_deep() -> Error {
+        Error::too_large("the request is over 200 levels deep, or holds a cycle")
     }
 
-    /// The same fault, as seen from one step further out.
+    /// The same error, as seen from one step further out.
     #[cold]
-    pub fn within(mut self: Box<Self>, step: Step<'_>) -> Error {
-        if let Fault::Invalid { path, .. }
-        | Fault::NotJson { path, .. }
-        | Fault::TooLarge { path, .. } = &mut *self
+    pub(crate) fn within(mut self, step: Step<'_>) -> Error {
+        if let ErrorKind::Invalid { path, .. }
+        | ErrorKind::NotJson { path, .. }
+        | ErrorKind::TooLarge { path, .. } = &mut *self.0
         {
             let mut outer = String::new();
             step.append_to(&mut outer);

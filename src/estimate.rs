@@ -3,16 +3,17 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::api::{self, Api, Output, Part, Reading, Sink};
 use crate::bills::{Bills, Chain, Fingerprint};
-use crate::error::{Fault, Result};
-use crate::family::{Amounts, Framed};
-use crate::guard::Fit;
-use crate::method::{Chars, Method, Tally, Totals, Wire};
+use crate::count::framing::{Amounts, FramingEstimator};
+use crate::count::{Chars, Estimator, Method, Totals, Wire};
+use crate::count::{text, wire};
+use crate::error::{Error, ErrorKind, Result};
+use crate::input::compact;
+use crate::input::{Text, Value};
+use crate::models::ModelSpec;
 use crate::scratch::Scratch;
-use crate::source::{Text, Value};
-use crate::target::Target;
-use crate::{text, wire};
+use crate::shapes::{self, Api, Output, Part, Reading, Sink};
+use crate::window::Fit;
 
 /// `auto` trusts the fast table to within this fraction of its figure, whatever `upper` says:
 /// `upper` covers real traffic, and odd text strays further.
@@ -47,17 +48,17 @@ pub struct Survey {
 /// A request whose model and API are settled.
 pub struct Request<'a> {
     body: Value<'a>,
-    pub target: Rc<Target>,
+    pub spec: Rc<ModelSpec>,
     api: Api,
     bills: Option<&'a Bills>,
 }
 
 /// The tokens in plain text.
-pub fn count(text: Text, target: &Target, method: Method) -> Result<u64> {
+pub fn count(text: Text, spec: &ModelSpec, method: Method) -> Result<u64> {
     match method {
-        Method::Auto | Method::Fast => target.fast().units(text).map(text::tokens),
-        Method::Exact => target.exact()?.units(text).map(text::tokens),
-        Method::Wire => Ok(wire::tokens(wire::utf8_len(text))),
+        Method::Auto | Method::Fast => spec.fast().units(text).map(text::tokens),
+        Method::Exact => spec.exact()?.units(text).map(text::tokens),
+        Method::Wire => Ok(wire::tokens(compact::utf8_len(text))),
         Method::Chars => Ok(wire::tokens(text.chars())),
     }
 }
@@ -70,14 +71,14 @@ impl<'a> Request<'a> {
         api: Option<Api>,
         bills: Option<&'a Bills>,
     ) -> Result<Self> {
-        let target = match model {
-            Some(name) => Target::of(name),
-            None => Target::of(api::model_of(body)?.unwrap_or(Text::EMPTY)),
+        let spec = match model {
+            Some(name) => ModelSpec::of(name),
+            None => ModelSpec::of(shapes::model_of(body)?.unwrap_or(Text::EMPTY)),
         };
-        let api = api.map_or_else(|| Api::detect(body, target.profile.usual_api), Ok)?;
+        let api = api.map_or_else(|| Api::detect(body, spec.profile.usual_api), Ok)?;
         Ok(Request {
             body,
-            target,
+            spec,
             api,
             bills,
         })
@@ -90,21 +91,21 @@ impl<'a> Request<'a> {
         } else {
             method
         };
-        let mut chain = self.bills.map(|_| Chain::new(&self.target, self.api));
-        let (reading, mut totals) = self.tally(method, |tally| {
+        let mut chain = self.bills.map(|_| Chain::new(&self.spec, self.api));
+        let (reading, mut totals) = self.estimator(method, |estimator| {
             let reading = match &mut chain {
                 Some(chain) => self
-                    .watch(tally, |part, tally| chain.take(part, tally))
-                    .inspect(|_| chain.close(tally)),
-                None => self.api.read(self.body, tally),
+                    .watch(estimator, |part, estimator| chain.take(part, estimator))
+                    .inspect(|_| chain.close(estimator)),
+                None => self.api.read(self.body, estimator),
             };
-            Ok((reading?, tally.totals()))
+            Ok((reading?, estimator.totals()))
         })?;
         let (mut fingerprint, mut billed) = (None, 0);
         if let Some((bills, chain)) = self.bills.zip(chain) {
             (fingerprint, billed) = bills.apply(chain, &mut totals);
         }
-        let (unknown, model) = (self.unknown(&reading), self.target.name.clone());
+        let (unknown, model) = (self.unknown(&reading), self.spec.name.clone());
         let estimate = Estimate {
             totals,
             unknown,
@@ -128,15 +129,15 @@ impl<'a> Request<'a> {
         window: Option<u64>,
         reserve: Option<u64>,
     ) -> Result<(Survey, Fit)> {
-        let limits = self.target.model.limits.with_window(window);
+        let limits = self.spec.model.limits.with_window(window);
         loop {
             let survey = self.survey(method)?;
             let reserve = reserve.or(survey.output.cap);
             let Some(fit) = limits.guard(survey.estimate.totals.upper, reserve) else {
-                let name = self.target.name.as_deref().map(str::to_owned);
-                return Err(Box::new(Fault::UnknownModel(name)));
+                let name = self.spec.name.as_deref().map(str::to_owned);
+                return Err(Error::from(ErrorKind::UnknownModel(name)));
             };
-            if method != Method::Auto || !survey.in_doubt(fit) || self.target.exact().is_err() {
+            if method != Method::Auto || !survey.in_doubt(fit) || self.spec.exact().is_err() {
                 return Ok((survey, fit));
             }
             method = Method::Exact;
@@ -145,14 +146,14 @@ impl<'a> Request<'a> {
 
     /// The totals of the request cut to its first 0, 1, ... n messages.
     pub fn running_totals(&self, method: Method) -> Result<Vec<Totals>> {
-        self.tally(method, |tally| {
+        self.estimator(method, |estimator| {
             let mut running = Vec::new();
-            self.watch(tally, |part, tally| {
+            self.watch(estimator, |part, estimator| {
                 if matches!(part, Part::Message { .. }) {
-                    running.push(tally.totals());
+                    running.push(estimator.totals());
                 }
             })?;
-            running.push(tally.totals());
+            running.push(estimator.totals());
             Ok(running)
         })
     }
@@ -160,42 +161,44 @@ impl<'a> Request<'a> {
     /// For the fit: the names of the weights that may apply, the amount of each feature, and the
     /// tokens and margin that come from elsewhere.
     pub fn itemised(&self, method: Method) -> Result<(Vec<String>, Amounts, [u64; 2])> {
-        let (target, mut amounts) = (&self.target, [0; _]);
+        let (spec, mut amounts) = (&self.spec, [0; _]);
         let counter = if method == Method::Exact {
-            target.exact()?
+            spec.exact()?
         } else {
-            target.fast()
+            spec.fast()
         };
-        let mut framed = Framed::new(&target.profile, self.api, counter);
+        let mut framed = FramingEstimator::new(&spec.profile, self.api, counter);
         framed.itemise(&mut amounts);
         self.api.read(self.body, &mut framed)?;
         let allowed = framed.allowances();
         Ok((
-            target
-                .profile
-                .variants(target.model.host.as_deref(), self.api),
+            spec.profile.variants(spec.model.host.as_deref(), self.api),
             amounts,
             allowed,
         ))
     }
 
-    fn tally<R>(&self, method: Method, run: impl FnOnce(&mut dyn Tally) -> Result<R>) -> Result<R> {
-        let framed = |counter| Framed::new(&self.target.profile, self.api, counter);
+    fn estimator<R>(
+        &self,
+        method: Method,
+        run: impl FnOnce(&mut dyn Estimator) -> Result<R>,
+    ) -> Result<R> {
+        let framed = |counter| FramingEstimator::new(&self.spec.profile, self.api, counter);
         match method {
-            Method::Auto | Method::Fast => run(&mut framed(self.target.fast())),
-            Method::Exact => run(&mut framed(self.target.exact()?)),
+            Method::Auto | Method::Fast => run(&mut framed(self.spec.fast())),
+            Method::Exact => run(&mut framed(self.spec.exact()?)),
             Method::Wire => run(&mut Wire::default()),
             Method::Chars => run(&mut Chars::default()),
         }
     }
 
-    /// Reads the request into `tally`, showing `before` each part first.
+    /// Reads the request into `estimator`, showing `before` each part first.
     fn watch(
         &self,
-        tally: &mut dyn Tally,
-        before: impl FnMut(&Part, &dyn Tally),
+        estimator: &mut dyn Estimator,
+        before: impl FnMut(&Part, &dyn Estimator),
     ) -> Result<Reading> {
-        self.api.read(self.body, &mut Watched { tally, before })
+        self.api.read(self.body, &mut Watched { estimator, before })
     }
 
     fn unknown(&self, reading: &Reading) -> Vec<Unknown> {
@@ -224,11 +227,11 @@ impl Survey {
 }
 
 struct Watched<'a, F> {
-    tally: &'a mut dyn Tally,
+    estimator: &'a mut dyn Estimator,
     before: F,
 }
 
-impl<F: FnMut(&Part, &dyn Tally)> Sink for Watched<'_, F> {
+impl<F: FnMut(&Part, &dyn Estimator)> Sink for Watched<'_, F> {
     fn take(&mut self, part: &Part) -> Result<Option<&'static str>> {
         // Both may read a text, so it is decoded once.
         if let Part::Text(text) = *part
@@ -239,7 +242,7 @@ impl<F: FnMut(&Part, &dyn Tally)> Sink for Watched<'_, F> {
             text.append_to(&mut utf8);
             return self.take(&Part::Text(Text::Utf8(&utf8)));
         }
-        (self.before)(part, self.tally);
-        self.tally.take(part)
+        (self.before)(part, self.estimator);
+        self.estimator.take(part)
     }
 }

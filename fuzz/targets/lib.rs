@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
-use tokguard::media::{Cost, Data, Item, Rules};
+use tokguard::internal::media::{Cost, Data, Item, Rules};
 
 /// Prices `file` as `item` describes it. It must cost the same as bytes and as base64, of which
 /// `spelling` picks the kind.

@@ -1,7 +1,7 @@
 //! Any bytes as a file. The last four choose the model and what the request says of the file.
 #![no_main]
 
-use tokguard::media::{Clip, Data, Detail, Item, Kind, Rules};
+use tokguard::internal::media::{Clip, Data, Detail, Item, Kind, Rules};
 use tokguard_fuzz::check_file;
 
 const MODELS: [&str; 16] = [

@@ -3,7 +3,7 @@
 #![no_main]
 
 use miniz_oxide::deflate::compress_to_vec_zlib;
-use tokguard::media::{Clip, Data, Detail, Item, Kind, Rules};
+use tokguard::internal::media::{Clip, Data, Detail, Item, Kind, Rules};
 use tokguard_fuzz::check_file;
 
 fn split<'a>(bytes: &'a [u8], mark: &[u8; 2]) -> Option<(&'a [u8], &'a [u8])> {

@@ -3,13 +3,9 @@
 
 use std::sync::LazyLock;
 
-use tokguard::api::Api;
-use tokguard::bills::Bills;
-use tokguard::error::Result;
-use tokguard::estimate::Request;
-use tokguard::method::{Method, Totals};
-use tokguard::source::{Json, Number, Text, Value};
-use tokguard::wire;
+use tokguard::internal::{
+    Api, Bills, Json, Method, Number, Request, Result, Text, Totals, Value, compact,
+};
 
 /// `None` leaves the model to the body.
 const MODELS: [Option<&str>; 8] = [
@@ -60,7 +56,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     }
     // Key order, white space and escapes change nothing.
     let mut sorted = Vec::new();
-    wire::write_sorted(json.document().root(), &mut sorted);
+    compact::write_sorted(json.document().root(), &mut sorted);
     let sorted = Json::parse(&sorted).expect("what is written can be read");
     assert_eq!(estimate(&sorted, model, api, method).ok(), Some(totals));
 });

@@ -1,7 +1,7 @@
 //! Any bytes as a response. However it is split, it must read the same.
 #![no_main]
 
-use tokguard::usage::{Scanner, Usage};
+use tokguard::internal::{Scanner, Usage};
 
 fn read<'a>(
     chunks: impl IntoIterator<Item = &'a [u8]>,

@@ -3,15 +3,17 @@
 mod hosts;
 mod name;
 mod registry;
+mod spec;
 mod suggest;
 mod table;
 
 use std::sync::Arc;
 
-use crate::guard::Limits;
-use crate::text::Tokenizer;
+use crate::count::text::Tokenizer;
+use crate::window::Limits;
 use name::Name;
 pub use registry::generation;
+pub use spec::ModelSpec;
 pub use suggest::unknown_message;
 
 /// The longest name that can be known, in bytes. Callers choose names, so this bounds the work.

@@ -3,7 +3,7 @@
 use super::name::Name;
 use super::table::{self, Row};
 use super::{hosts, registry, resolve};
-use crate::wire::grouped;
+use crate::display::grouped;
 
 /// Characters of a name that a message repeats, and that are compared with known names.
 const SHOWN: usize = 120;

@@ -4,7 +4,7 @@ use memchr::memmem;
 
 use super::hosts;
 use super::name::{self, Name};
-use crate::guard::Limits;
+use crate::window::Limits;
 
 /// Lines of `key, host, id, window, input, output`, under a header of `#` comments.
 const TABLE: &str = include_str!("../../data/models.tsv");

@@ -6,10 +6,10 @@ use pyo3::types::{PyBool, PyInt, PyString};
 
 use super::error::wrong_type;
 use super::storage;
-use crate::api::Api;
-use crate::guard::MAX_COUNT;
-use crate::method::Method;
-use crate::source::Text;
+use crate::count::Method;
+use crate::input::Text;
+use crate::shapes::Api;
+use crate::window::MAX_COUNT;
 
 pub type Name<'a, 'py> = Option<&'a Bound<'py, PyString>>;
 

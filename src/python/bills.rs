@@ -6,10 +6,10 @@ use super::arguments::{self, Name};
 use super::request::Options;
 use super::results::{Estimate, Verdict};
 use super::usage::UsageScanner;
-use crate::api::Api;
 use crate::bills::{self, Fingerprint};
-use crate::method::Method;
-use crate::text::fast::Table;
+use crate::count::Method;
+use crate::count::text::fast::Table;
+use crate::shapes::Api;
 use crate::usage::Scanner;
 
 #[pyclass(frozen, module = "tokguard._core")]
@@ -117,8 +117,8 @@ impl Bills {
         check_window: bool,
     ) -> PyResult<Admission> {
         let (survey, fit, table) = self.options(model, api, method).open(request, |request| {
-            let table = request.target.profile.table;
-            if check_window && request.target.model.limits.window().is_some() {
+            let table = request.spec.profile.table;
+            if check_window && request.spec.model.limits.window().is_some() {
                 let (survey, fit) = request.check(method, None, None)?;
                 Ok((survey, Some(fit), table))
             } else {

@@ -7,8 +7,8 @@ use pyo3::types::PyBytes;
 use super::storage;
 use super::walk::{Str, Visitor};
 use crate::error::Result;
-use crate::source::{Kind, Number};
-use crate::wire::{self, Output};
+use crate::input::compact::{self, Output};
+use crate::input::{Kind, Number};
 
 pub struct Compact<O>(pub O);
 
@@ -17,13 +17,13 @@ impl<O: Output> Visitor for Compact<O> {
 
     #[inline]
     fn literal(&mut self, kind: Kind) -> Result<()> {
-        wire::literal(kind, &mut self.0);
+        compact::literal(kind, &mut self.0);
         Ok(())
     }
 
     #[inline]
     fn number(&mut self, number: Number) -> Result<()> {
-        wire::number(number, &mut self.0);
+        compact::number(number, &mut self.0);
         Ok(())
     }
 

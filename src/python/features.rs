@@ -6,10 +6,10 @@ use pyo3::prelude::*;
 
 use super::arguments::Name;
 use super::request::Options;
-use crate::api::Api;
-use crate::family::Feature;
-use crate::method::Method;
-use crate::text::UNIT;
+use crate::count::Method;
+use crate::count::framing::Feature;
+use crate::count::text::UNIT;
+use crate::shapes::Api;
 
 type Itemised = (Vec<String>, BTreeMap<&'static str, f64>, u64, u64);
 

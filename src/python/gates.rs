@@ -6,10 +6,10 @@ use pyo3::types::PyString;
 use super::arguments::{self, Name};
 use super::request::{Options, detached_if_long};
 use super::results::{Estimate, Verdict};
-use crate::api::Api;
-use crate::method::Method;
-use crate::source::Text;
-use crate::target::Target;
+use crate::count::Method;
+use crate::input::Text;
+use crate::models::ModelSpec;
+use crate::shapes::Api;
 
 /// The number of tokens in `text`, with no framing.
 #[pyfunction]
@@ -21,7 +21,7 @@ fn count(text: &Bound<PyString>, model: Name, method: Method) -> PyResult<u64> {
         py,
         text.storage().0.len(),
         method,
-        || crate::estimate::count(text, &Target::of(model), method),
+        || crate::estimate::count(text, &ModelSpec::of(model), method),
     )?)
 }
 

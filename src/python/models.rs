@@ -8,12 +8,12 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyString};
 
 use super::arguments::{count, exact_count, text};
-use crate::error::{Fault, Result};
-use crate::family::Profile;
-use crate::guard::Limits;
+use crate::count::framing::Profile;
+use crate::count::text::Tokenizer;
+use crate::error::{Error, ErrorKind, Result};
+use crate::models::ModelSpec;
 use crate::models::{self, MAX_NAME, Model};
-use crate::target::Target;
-use crate::text::Tokenizer;
+use crate::window::Limits;
 
 pyo3::import_exception!(tokguard._errors, UnknownModelError);
 
@@ -54,7 +54,7 @@ impl Callable {
 impl Tokenizer for Callable {
     fn count(&self, text: &str) -> Result<u64> {
         Python::attach(|py| self.call(py, text))
-            .map_err(|error| Box::new(Fault::Foreign(Box::new(error))))
+            .map_err(|error| Error::from(ErrorKind::Foreign(Box::new(error))))
     }
 }
 
@@ -69,13 +69,13 @@ fn fields(model: &Model, profile: &Profile) -> Fields {
     )
 }
 
-fn known(name: &Bound<'_, PyString>) -> PyResult<Rc<Target>> {
-    let target = Target::of(text(name));
-    if !target.model.known {
-        let message = models::unknown_message(&target.model.name);
+fn known(name: &Bound<'_, PyString>) -> PyResult<Rc<ModelSpec>> {
+    let spec = ModelSpec::of(text(name));
+    if !spec.model.known {
+        let message = models::unknown_message(&spec.model.name);
         return Err(UnknownModelError::new_err(message));
     }
-    Ok(target)
+    Ok(spec)
 }
 
 fn limit(argument: &str, given: Option<&Bound<'_, PyAny>>) -> PyResult<Option<u64>> {
@@ -85,7 +85,7 @@ fn limit(argument: &str, given: Option<&Bound<'_, PyAny>>) -> PyResult<Option<u6
 
 #[pyfunction]
 fn get_model(name: &Bound<'_, PyString>) -> PyResult<Fields> {
-    known(name).map(|target| fields(&target.model, &target.profile))
+    known(name).map(|spec| fields(&spec.model, &spec.profile))
 }
 
 #[pyfunction]
@@ -98,7 +98,7 @@ fn register_model(
     tokenizer: Option<Py<PyAny>>,
 ) -> PyResult<Fields> {
     let like = like.map(known).transpose()?;
-    let like = like.as_ref().map(|target| &*target.model);
+    let like = like.as_ref().map(|spec| &*spec.model);
     let limits = Limits {
         context_window: limit("context_window", context_window)?,
         max_input_tokens: limit("max_input_tokens", max_input_tokens)?,

@@ -11,7 +11,7 @@ use pyo3::{Borrowed, ffi};
 use super::storage;
 use super::walk::{Object, Str, Visitor, Walk};
 use crate::error::Result;
-use crate::source::{Document, Kind, Number, Store, Tape, Text};
+use crate::input::{Document, Kind, Number, Store, Tape, Text};
 
 /// Marks a number's handle as an index into the list of those too wide to be their own handle.
 const LISTED: u64 = 8;

@@ -7,13 +7,14 @@ use pyo3::types::{PyByteArray, PyBytes, PyDict, PyList, PyMemoryView, PyString};
 use super::arguments::{self, Name};
 use super::error::wrong_type;
 use super::{objects, storage};
-use crate::api::Api;
 use crate::bills::Bills;
-use crate::error::{Fault, MAX_BYTES, Result};
+use crate::count::Method;
+use crate::count::text;
+use crate::error::{Error, MAX_BYTES, Result};
 use crate::estimate::Request;
-use crate::method::Method;
-use crate::source::{Document, Json, Kind, Text};
-use crate::{text, wire};
+use crate::input::compact;
+use crate::input::{Document, Json, Kind, Text};
+use crate::shapes::Api;
 
 /// Other threads run during work on this many bytes or more, about 100 microseconds' worth. Taking
 /// the interpreter back from a busy thread costs more than shorter work would.
@@ -69,7 +70,7 @@ impl<'a> Options<'a> {
         let read = |document: Document, bytes| {
             let request = Request::new(document.root(), self.model, self.api, self.bills)?;
             if matches!(self.method, Method::Auto | Method::Fast) {
-                text::prepare(request.target.profile.table, bytes);
+                text::prepare(request.spec.profile.table, bytes);
             }
             work(&request)
         };
@@ -88,8 +89,8 @@ impl<'a> Options<'a> {
                     text.storage().0.len(),
                     self.method,
                     || {
-                        if wire::utf8_len(text) > MAX_BYTES as u64 {
-                            Err(Fault::too_long())
+                        if compact::utf8_len(text) > MAX_BYTES as u64 {
+                            Err(Error::too_long())
                         } else {
                             raw(&text.to_utf8())
                         }

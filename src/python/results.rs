@@ -3,11 +3,11 @@
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyMappingProxy, PyTuple};
 
-use crate::api::Api;
+use crate::count::{Breakdown, Method, Totals};
+use crate::display::{approximate, grouped};
 use crate::estimate;
-use crate::guard::Fit;
-use crate::method::{Breakdown, Method, Totals};
-use crate::wire::{approximate, grouped};
+use crate::shapes::Api;
+use crate::window::Fit;
 
 /// What `__reduce__` gives: a way to make the object, and the arguments.
 type Recipe<'py> = (Bound<'py, PyAny>, Bound<'py, PyTuple>);

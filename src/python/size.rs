@@ -9,9 +9,9 @@ use pyo3::types::PyBytes;
 
 use super::compact::Compact;
 use super::walk::{self, Object, Str, Visitor, Walk};
-use crate::error::{Fault, MAX_BYTES, Result};
-use crate::source::{Kind, Number};
-use crate::wire::Length;
+use crate::error::{Error, ErrorKind, MAX_BYTES, Result};
+use crate::input::compact::Length;
+use crate::input::{Kind, Number};
 
 /// The bytes of `root` as JSON, or an error if they are too many. Any other fault ends the measure
 /// early, and is left for the walk proper to find and place.
@@ -24,7 +24,7 @@ pub fn check(root: Object) -> Result<u64> {
         },
     );
     match walk.value(root, 0) {
-        Err(error) if matches!(*error, Fault::Foreign(_)) => Err(error),
+        Err(error) if matches!(error.kind(), ErrorKind::Foreign(_)) => Err(error),
         _ => walk.visitor.within_limit().map(|()| walk.visitor.json.0.0),
     }
 }
@@ -38,7 +38,7 @@ struct Size {
 impl Size {
     fn within_limit(&self) -> Result<()> {
         if self.json.0.0 > MAX_BYTES as u64 {
-            Err(Fault::too_long())
+            Err(Error::too_long())
         } else {
             Ok(())
         }

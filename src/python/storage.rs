@@ -10,7 +10,7 @@ use pyo3::ffi::{self, PyObject};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
-use crate::source::Text;
+use crate::input::Text;
 
 #[inline(always)]
 pub fn text<'a>(string: Borrowed<'a, '_, PyString>) -> Text<'a> {

@@ -17,8 +17,8 @@ use pyo3::{Borrowed, PyTypeInfo, ffi};
 
 use super::error::foreign;
 use super::{size, storage};
-use crate::error::{Error, Fault, MAX_DEPTH, Result, Step};
-use crate::source::{Kind, Number};
+use crate::error::{Error, ErrorKind, MAX_DEPTH, Result, Step};
+use crate::input::{Kind, Number};
 
 /// A container that is referred to many times expands that many times. After this much work, in
 /// bytes of text and [`NODE_WORK`] for a value, the walk stops to measure the whole. Nothing
@@ -106,7 +106,7 @@ impl<'a, 'py, V: Visitor> Walk<'a, 'py, V> {
     #[cold]
     fn check_size(&mut self) -> Result<()> {
         if std::mem::replace(&mut self.checked, true) {
-            return Err(Fault::too_long()); // it grew after it was measured
+            return Err(Error::too_long()); // it grew after it was measured
         }
         self.allowance = size::check(self.root)? as i64 * NODE_WORK + UNCHECKED_WORK;
         Ok(())
@@ -333,13 +333,13 @@ fn deeper(depth: usize) -> Result<usize> {
     if depth < MAX_DEPTH {
         Ok(depth + 1)
     } else {
-        Err(Fault::too_deep())
+        Err(Error::too_deep())
     }
 }
 
 #[cold]
 fn not_json(reason: &str) -> Error {
-    Box::new(Fault::NotJson {
+    Error::from(ErrorKind::NotJson {
         path: String::new(),
         reason: reason.into(),
     })

@@ -8,10 +8,12 @@ use super::arguments;
 use super::compact::Compact;
 use super::error::wrong_type;
 use super::walk::{Visitor, Walk};
+use crate::count::wire;
+use crate::display;
 use crate::error::{Result, Step};
-use crate::guard::{DEFAULT_RESERVE, Limits};
+use crate::input::compact::{self, Length};
 use crate::scratch::Scratch;
-use crate::wire::{self, Length};
+use crate::window::{DEFAULT_RESERVE, Limits};
 
 fn walk<V: Visitor>(value: &Bound<PyAny>, visitor: V) -> Result<V> {
     let mut walk = Walk::new(value.as_borrowed(), visitor);
@@ -39,7 +41,7 @@ fn tools_tokens(argument: &str, tools: Option<&Bound<PyAny>>) -> PyResult<u64> {
 /// The bytes of `text` as UTF-8. A lone surrogate counts 3, as U+FFFD.
 #[pyfunction]
 fn utf8_len(text: &Bound<PyString>) -> u64 {
-    wire::utf8_len(arguments::text(text))
+    compact::utf8_len(arguments::text(text))
 }
 
 /// The bytes of `orjson.dumps(value)`: no spaces, key order kept, non-ASCII unescaped.
@@ -137,7 +139,7 @@ fn context_guard(
 /// `~21,904 tok`
 #[pyfunction]
 fn fmt_approx_tokens(tokens: &Bound<PyAny>) -> PyResult<String> {
-    arguments::exact_count("tokens", tokens).map(wire::approximate)
+    arguments::exact_count("tokens", tokens).map(display::approximate)
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {

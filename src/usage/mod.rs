@@ -15,7 +15,7 @@ mod keys;
 mod place;
 mod sse;
 
-use crate::text::fast::{Table, UNIT};
+use crate::count::text::fast::{Table, UNIT};
 use document::Document;
 use figures::Figures;
 pub use figures::Usage;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use tokguard::media::{Clip, Data, Detail, Item, Kind, Rules};
+use tokguard::internal::media::{Clip, Data, Detail, Item, Kind, Rules};
 
 static LIVE: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);

@@ -1,6 +1,6 @@
 """What is believed about each family's framing before the fit.
 
-The features are those of src/family/feature.rs. A belief comes from a published chat template,
+The features are those of src/count/framing/feature.rs. A belief comes from a published chat template,
 from a provider's documentation, or from the difference between two bills of one run. The fit moves
 it as far as the bills demand, so a belief matters most where bills are few.
 """

@@ -34,7 +34,7 @@ VOCABULARIES = {
     ),
 }
 
-# One bit each, lowest first, as in src/text/exact/class.rs. A character in none has the last bit.
+# One bit each, lowest first, as in src/count/text/exact/class.rs. A character in none has the last bit.
 CLASSES = (
     r"[\p{Lu}\p{Lt}]",
     r"\p{Ll}",
@@ -60,7 +60,7 @@ A vocabulary is `merges1\\n`, then five little-endian bytes for each merge in ra
 `left << {id_bits} | right`. A byte's id is its value, and merge `n` makes the token `256 + n`.
 
 `classes.bin` is `classes1`, then one byte for each {block} code points that names their block, then
-the blocks. A block has one byte for each code point, its class in `src/text/exact/class.rs`.
+the blocks. A block has one byte for each code point, its class in `src/count/text/exact/class.rs`.
 """
 ROW = (
     "| `{name}.bin` | OpenAI's `{name}_base.tiktoken` "

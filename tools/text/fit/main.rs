@@ -5,9 +5,9 @@
 mod descent;
 mod examples;
 #[allow(dead_code, reason = "the fit has no use for what only the floors read")]
-#[path = "../../../src/text/fast/features.rs"]
+#[path = "../../../src/count/text/fast/features.rs"]
 mod features;
-#[path = "../../../src/text/fast/format.rs"]
+#[path = "../../../src/count/text/fast/format.rs"]
 mod format;
 
 use std::path::Path;

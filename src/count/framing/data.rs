@@ -1,0 +1,115 @@
+//! A call's arguments and a tool's structured result, as a family writes them.
+
+use crate::count::text::{self, Counter, UNIT};
+use crate::error::Result;
+use crate::input::compact;
+use crate::input::{Json, Kind, Text, Value};
+use crate::scratch::Scratch;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Notation {
+    Json,
+    /// Each argument in a tag of its own, with a string neither quoted nor escaped.
+    Tags,
+    /// Keys and leaves at any depth, in punctuation that is not known.
+    Words,
+}
+
+/// Text in `UNIT`s, and the members or items whose punctuation is not in it.
+#[derive(Default)]
+pub struct Data {
+    pub units: u64,
+    pub members: i64,
+    pub quoted: i64,
+}
+
+impl Notation {
+    /// `arguments` is an object, or a string of JSON.
+    #[inline]
+    pub fn arguments(self, arguments: Value, counter: Counter) -> Result<Data> {
+        let mut data = Data::default();
+        match arguments.as_text() {
+            Some(text) if self == Notation::Json => data.units = counter.units(text)?,
+            Some(text) => parsed(text, |object| match object {
+                Some(object) => data.arguments(self, object, counter),
+                None => data.text(text, counter),
+            })?,
+            None => data.arguments(self, arguments, counter)?,
+        }
+        Ok(data)
+    }
+
+    pub fn result(self, value: Value, counter: Counter) -> Result<Data> {
+        let mut data = Data::default();
+        if self == Notation::Words {
+            data.words(value, counter)
+        } else {
+            data.json(value, counter)
+        }?;
+        Ok(data)
+    }
+}
+
+/// A string that is tokenised alone is a whole number of tokens. A table's figure for a single word
+/// can only err upwards, so its fractions would add up over many keys and names.
+#[inline]
+pub fn whole(units: u64) -> u64 {
+    UNIT * text::tokens(units)
+}
+
+/// Shows `read` the object that `text` spells in JSON, if it spells one.
+pub fn parsed<R>(text: Text, read: impl FnOnce(Option<Value>) -> R) -> R {
+    let mut utf8 = Scratch::take();
+    text.append_to(&mut utf8);
+    let json = Json::parse(&utf8).ok();
+    let document = json.as_ref().map(Json::document);
+    read(
+        document
+            .as_ref()
+            .map(|document| document.root())
+            .filter(|root| root.kind() == Kind::Object),
+    )
+}
+
+impl Data {
+    fn arguments(&mut self, notation: Notation, value: Value, counter: Counter) -> Result<()> {
+        match notation {
+            Notation::Words => self.words(value, counter),
+            Notation::Tags if value.kind() == Kind::Object => {
+                value.children().try_for_each(|member| {
+                    self.members += 1;
+                    self.text(member.key(), counter)?;
+                    self.json(member, counter)
+                })
+            }
+            _ => self.json(value, counter),
+        }
+    }
+
+    fn words(&mut self, value: Value, counter: Counter) -> Result<()> {
+        if !matches!(value.kind(), Kind::Array | Kind::Object) {
+            return self.json(value, counter);
+        }
+        value.children().try_for_each(|child| {
+            self.members += 1;
+            self.quoted += i64::from(child.kind() == Kind::Text);
+            self.text(child.key(), counter)?;
+            self.words(child, counter)
+        })
+    }
+
+    /// A string as it is, and anything else as compact JSON.
+    fn json(&mut self, value: Value, counter: Counter) -> Result<()> {
+        if let Some(text) = value.as_text() {
+            return self.text(text, counter);
+        }
+        let mut json = Scratch::take();
+        compact::write_sorted(value, &mut *json);
+        self.text(Text::Utf8(&json), counter)
+    }
+
+    fn text(&mut self, text: Text, counter: Counter) -> Result<()> {
+        self.units += whole(counter.units(text)?);
+        Ok(())
+    }
+}

@@ -1,0 +1,101 @@
+//! A request's parts to amounts of each feature.
+
+use super::accumulator::TokenAccumulator;
+use super::setup::Setup;
+use super::turns::Turns;
+use super::{Amounts, Feature, Profile};
+use crate::count::text::Counter;
+use crate::count::{CurrentTurnReasoning, Estimator, Section, Totals};
+use crate::error::Result;
+use crate::input::Text;
+use crate::shapes::{Api, Part, Role, Sink, Unseen};
+
+pub struct FramingEstimator<'a> {
+    pub(super) profile: &'a Profile,
+    pub(super) counter: Counter<'a>,
+    pub(super) accumulator: TokenAccumulator<'a>,
+    pub(super) setup: Setup,
+    pub(super) turns: Turns,
+}
+
+impl<'a> FramingEstimator<'a> {
+    #[inline]
+    pub fn new(profile: &'a Profile, api: Api, counter: Counter<'a>) -> Self {
+        let accumulator = TokenAccumulator::new(
+            profile.weights[api as usize],
+            counter.is_exact(),
+            !profile.known,
+        );
+        FramingEstimator {
+            profile,
+            counter,
+            accumulator,
+            setup: Setup::of(profile.rule.family),
+            turns: Turns::default(),
+        }
+    }
+
+    /// For the fit: has the amount of each feature noted in `amounts`.
+    pub fn itemise(&mut self, amounts: &'a mut Amounts) {
+        self.accumulator.itemise(amounts);
+    }
+
+    /// For the fit: the tokens and the margin that come from media rules and allowances.
+    pub fn allowances(&self) -> [u64; 2] {
+        self.accumulator.allowed
+    }
+
+    #[inline(always)]
+    pub(super) fn text(&mut self, section: Section, feature: Feature, text: Text) -> Result<()> {
+        self.accumulator
+            .text(section, feature, self.counter.units(text)?);
+        Ok(())
+    }
+}
+
+impl Sink for FramingEstimator<'_> {
+    fn take(&mut self, part: &Part) -> Result<Option<&'static str>> {
+        match *part {
+            Part::Start => {
+                self.accumulator.frame(Feature::Request);
+                return Ok(self.profile.unseen);
+            }
+            Part::Setting(setting) => self.setting(setting),
+            Part::Choice(choice) => self.choose(choice)?,
+            Part::Tools(tools) => return self.tools(tools),
+            Part::Hosted(kind) => self.hosted(kind),
+            Part::Loaded(tools) => return self.load(tools),
+            Part::Format(format) => return self.format(format),
+            Part::System(_) => self.begin(Role::System),
+            Part::Message { role, .. } => self.begin(role),
+            Part::Name(name) => {
+                self.accumulator.frame(Feature::Name);
+                self.text(Section::Messages, Feature::Text, name)?;
+            }
+            Part::Text(text) => self.said(text)?,
+            Part::Json(value) => self.json(value)?,
+            Part::Document => self.accumulator.frame(Feature::Document),
+            Part::Call {
+                name, arguments, ..
+            } => self.call(name, arguments)?,
+            Part::Result { name, .. } => self.result(name)?,
+            Part::Reasoning(text) => self.thought(text)?,
+            Part::EncryptedReasoning(sealed) => self.sealed(sealed),
+            Part::Unseen(Unseen::StoredReasoning) => self.stored_reasoning(),
+            Part::Encrypted(chars) => self.encrypted(chars),
+            Part::Media(item) => return Ok(self.media(&item)),
+            Part::ToolList(_) | Part::Unseen(_) => {}
+        }
+        Ok(None)
+    }
+}
+
+impl Estimator for FramingEstimator<'_> {
+    fn totals(&self) -> Totals {
+        self.accumulator.totals()
+    }
+
+    fn current_turn_reasoning(&self) -> CurrentTurnReasoning {
+        self.accumulator.current_turn_reasoning()
+    }
+}

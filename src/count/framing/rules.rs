@@ -1,0 +1,282 @@
+//! Which family and generation a model's name stands for.
+
+use super::data::Notation;
+use super::schema::Style;
+use crate::count::text::exact::Vocabulary;
+use crate::count::text::fast::Table;
+use crate::shapes::Api;
+
+/// A tokenizer, and the way that structured parts are written for it.
+pub struct Family {
+    pub name: &'static str,
+    pub table: Table,
+    pub vocabulary: Option<Vocabulary>,
+    pub usual_api: Api,
+    pub tools: Style,
+    pub output_schema: Style,
+    pub data: Notation,
+    /// The base64 characters of encrypted reasoning that holds nothing.
+    pub envelope: u64,
+    pub hides_tools: bool,
+    /// Its template takes a reply's leading `<think>` element for reasoning.
+    pub think_tags: bool,
+    /// Reasoning from earlier turns stays, unless the request drops it.
+    pub keeps_reasoning: bool,
+}
+
+/// The chat templates of open models mostly hold tools and calls as JSON.
+const fn open(name: &'static str, table: Table) -> Family {
+    Family {
+        name,
+        table,
+        vocabulary: None,
+        usual_api: Api::Chat,
+        tools: Style::Json,
+        output_schema: Style::Json,
+        data: Notation::Json,
+        envelope: 0,
+        hides_tools: false,
+        think_tags: false,
+        keeps_reasoning: false,
+    }
+}
+
+const fn tagged(family: Family) -> Family {
+    Family {
+        data: Notation::Tags,
+        ..family
+    }
+}
+
+const O200K: Family = Family {
+    vocabulary: Some(Vocabulary::O200k),
+    tools: Style::TypeScript,
+    output_schema: Style::Terse,
+    envelope: 1150,
+    ..open("o200k", Table::O200k)
+};
+const CL100K: Family = Family {
+    name: "cl100k",
+    table: Table::Cl100k,
+    vocabulary: Some(Vocabulary::Cl100k),
+    ..O200K
+};
+const CLAUDE: Family = Family {
+    usual_api: Api::Messages,
+    envelope: 290,
+    ..tagged(open("claude", Table::ClaudeOld))
+};
+const NEW_CLAUDE: Family = Family {
+    table: Table::ClaudeNew,
+    ..CLAUDE
+};
+const GEMINI: Family = Family {
+    tools: Style::Words,
+    data: Notation::Words,
+    envelope: 100,
+    ..open("gemini", Table::Gemini)
+};
+const DEEPSEEK: Family = Family {
+    hides_tools: true,
+    think_tags: true,
+    ..open("deepseek", Table::DeepSeek)
+};
+const MISTRAL: Family = Family {
+    hides_tools: true,
+    ..open("mistral", Table::Mistral)
+};
+const LLAMA: Family = open("llama", Table::Llama);
+const QWEN: Family = Family {
+    think_tags: true,
+    ..open("qwen", Table::Qwen)
+};
+// These have no table of their own, and take that of a similar tokenizer.
+const GROK: Family = tagged(open("grok", Table::O200k));
+const GLM: Family = tagged(Family {
+    name: "glm",
+    ..QWEN
+});
+const NOVA: Family = open("nova", Table::Mistral);
+
+pub struct Rule {
+    /// The name holds one of these. `^` stands for its start, and `#` for a digit.
+    words: &'static [&'static str],
+    /// The least version.
+    since: (u32, u32),
+    pub family: &'static Family,
+    /// The name of its weights.
+    weights: &'static str,
+}
+
+const fn rule(
+    words: &'static [&'static str],
+    since: (u32, u32),
+    family: &'static Family,
+    weights: &'static str,
+) -> Rule {
+    Rule {
+        words,
+        since,
+        family,
+        weights,
+    }
+}
+
+const ANY: (u32, u32) = (0, 0);
+/// What a name with no version counts as.
+const UNVERSIONED: (u32, u32) = (u32::MAX, 0);
+const MISTRALS: &[&str] = &["stral", "mixtral", "pixtral", "voxtral"];
+
+/// The first that matches holds, so a name with a later version, or none, gets the newest rule.
+#[rustfmt::skip]
+static RULES: &[Rule] = &[
+    rule(&["gpt-oss"], ANY, &O200K, "gpt-oss"),
+    rule(&["gpt-35"], ANY, &CL100K, "gpt-3.5"),
+    rule(&["gpt-4o", "gpt-audio", "gpt-realtime"], ANY, &O200K, "gpt-4o"),
+    rule(&["^o#", "^codex-", "computer-use-preview"], ANY, &O200K, "o1"),
+    rule(&["gpt-"], (5, 6), &Family { keeps_reasoning: true, ..O200K }, "gpt-5"),
+    rule(&["gpt-"], (5, 0), &O200K, "gpt-5"),
+    rule(&["gpt-"], (4, 1), &O200K, "gpt-4o"),
+    rule(&["gpt-3", "gpt-4", "text-embedding-3", "text-embedding-ada"], ANY, &CL100K, "gpt-3.5"),
+
+    rule(&["claude-sonnet"], (5, 0), &NEW_CLAUDE, "claude-sonnet-5"),
+    rule(&["claude"], (4, 8), &NEW_CLAUDE, "claude-4.8"),
+    rule(&["claude"], (4, 7), &NEW_CLAUDE, "claude-4.7"),
+    rule(&["claude"], (4, 6), &CLAUDE, "claude-4.6"),
+    rule(&["claude-opus"], (4, 5), &CLAUDE, "claude-4.6"),
+    rule(&["claude"], (4, 5), &CLAUDE, "claude-4.5"),
+    rule(&["claude-3-haiku", "claude-3-5-haiku", "claude-3.5-haiku"], ANY, &CLAUDE, "claude-3-haiku"),
+    rule(&["claude-3-sonnet"], ANY, &CLAUDE, "claude-3-sonnet"),
+    rule(&["claude-3-opus"], ANY, &CLAUDE, "claude-3-opus"),
+    rule(&["claude"], (3, 7), &CLAUDE, "claude-4"),
+    rule(&["claude"], ANY, &CLAUDE, "claude-3.5"),
+
+    rule(&["gemini"], (3, 5), &GEMINI, "gemini-3.5"),
+    rule(&["gemini"], (3, 1), &GEMINI, "gemini-3.1"),
+    rule(&["gemini"], (3, 0), &GEMINI, "gemini-3"),
+    rule(&["gemini"], (2, 5), &GEMINI, "gemini-2.5"),
+    rule(&["gemini"], ANY, &GEMINI, "gemini-2"),
+    rule(&["gemma"], ANY, &GEMINI, "gemma"),
+
+    rule(&["grok"], (4, 2), &GROK, "grok-4.2"),
+    rule(&["grok-2"], ANY, &GROK, "grok-2"),
+    rule(&["grok"], ANY, &GROK, "grok"),
+    rule(&["^nova-#"], ANY, &NOVA, "nova-2"),
+    rule(&["^nova-"], ANY, &NOVA, "nova"),
+    rule(&["distill-llama"], ANY, &Family { think_tags: true, ..LLAMA }, "deepseek"),
+    rule(&["llama"], (4, 0), &LLAMA, "llama-4"),
+    rule(&["llama"], (3, 1), &LLAMA, "llama-3.1"),
+    rule(&["llama"], ANY, &LLAMA, "llama"),
+    rule(&["qwen3-coder", "qwen-3-coder"], ANY, &tagged(QWEN), "qwen-coder"),
+    rule(&["qwen", "qwq"], (3, 5), &tagged(QWEN), "qwen-coder"),
+    rule(&["qwen", "qwq"], ANY, &QWEN, "qwen"),
+    rule(&["deepseek-chat", "deepseek-reasoner"], UNVERSIONED, &tagged(DEEPSEEK), "deepseek-3.2"),
+    rule(&["deepseek"], (4, 0), &tagged(DEEPSEEK), "deepseek-4"),
+    rule(&["deepseek"], (3, 2), &tagged(DEEPSEEK), "deepseek-3.2"),
+    rule(&["deepseek"], ANY, &DEEPSEEK, "deepseek"),
+    rule(&["mistral-small", "magistral-small"], ANY, &MISTRAL, "mistral-small"),
+    rule(MISTRALS, ANY, &MISTRAL, "mistral"),
+    rule(&["glm"], (5, 0), &GLM, "glm-5"),
+    rule(&["glm"], ANY, &GLM, "glm"),
+    rule(&["kimi"], ANY, &open("kimi", Table::Qwen), "kimi"),
+    rule(&["minimax"], ANY, &tagged(open("minimax", Table::O200k)), "minimax"),
+];
+
+static GENERIC: Rule = rule(&[], ANY, &open("generic", Table::Generic), "generic");
+
+pub fn find(id: &str) -> &'static Rule {
+    let version = version(id).unwrap_or(UNVERSIONED);
+    let matches =
+        |rule: &&Rule| version >= rule.since && rule.words.iter().any(|word| holds(id, word));
+    RULES.iter().find(matches).unwrap_or(&GENERIC)
+}
+
+/// Whether the model searches the web of its own accord.
+pub fn searches(id: &str) -> bool {
+    ["^sonar", "^compound", "-search", "deep-research"]
+        .iter()
+        .any(|word| holds(id, word))
+}
+
+fn holds(id: &str, word: &str) -> bool {
+    let Some(start) = word.strip_prefix('^') else {
+        return id.contains(word);
+    };
+    let same =
+        |(found, wanted): (u8, u8)| found == wanted || (wanted == b'#' && found.is_ascii_digit());
+    id.len() >= start.len() && id.bytes().zip(start.bytes()).all(same)
+}
+
+/// The first number in a name, and the minor version after it: `4-5` or `4.5`, but not `3-8b`.
+/// A size or a date is no version.
+fn version(id: &str) -> Option<(u32, u32)> {
+    fn number(text: &str, longest: usize) -> Option<(u32, &str)> {
+        let rest = text.trim_start_matches(|c: char| c.is_ascii_digit());
+        let digits = &text[..text.len() - rest.len()];
+        let plain = digits.len() <= longest && !rest.starts_with(['b', 'k', 'x']);
+        Some((digits.parse().ok().filter(|_| plain)?, rest))
+    }
+    let Some((major, rest)) = number(&id[id.find(|c: char| c.is_ascii_digit())?..], 2) else {
+        return Some(ANY);
+    };
+    let minor = match rest.split_at_checked(1) {
+        Some((".", rest)) => number(rest, 2),
+        Some(("-" | "p", rest)) => number(rest, 1),
+        _ => None,
+    };
+    Some((major, minor.map_or(0, |(minor, _)| minor)))
+}
+
+impl Rule {
+    /// A host or an API may have weights of its own.
+    pub fn variants(&self, host: Option<&str>, api: Api) -> Vec<String> {
+        let hosted = host.map(|host| format!("{}@{host}", self.weights));
+        let names = hosted.into_iter().chain([self.weights.to_owned()]);
+        names
+            .flat_map(|name| [format!("{name}/{}", api.name()), name])
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::feature::Weights;
+    use super::*;
+
+    #[test]
+    fn every_rule_has_weights() {
+        for rule in RULES.iter().chain([&GENERIC]) {
+            assert!(Weights::named(rule.weights).is_some(), "{}", rule.weights);
+        }
+    }
+
+    #[test]
+    fn names_find_their_generation() {
+        for (id, weights) in [
+            ("gpt-4-32k", "gpt-3.5"),
+            ("gpt-4-1106-preview", "gpt-3.5"),
+            ("gpt-4.1-mini", "gpt-4o"),
+            ("gpt-12", "gpt-5"),
+            ("o4-mini", "o1"),
+            ("olmo-2", "generic"),
+            ("claude-3-7-sonnet", "claude-4"),
+            ("claude-haiku-4.5", "claude-4.5"),
+            ("claude-opus-4-5", "claude-4.6"),
+            ("claude-haiku-7", "claude-4.8"),
+            ("gemini-flash", "gemini-3.5"),
+            ("gemini-2.0-flash", "gemini-2"),
+            ("llama3-8b-8192", "llama"),
+            ("llama-v3p1-8b-instruct", "llama-3.1"),
+            ("qwq-32b", "qwen"),
+            ("deepseek-r1-0528", "deepseek"),
+            ("deepseek-chat", "deepseek-3.2"),
+            ("deepseek-chat-v3-0324", "deepseek"),
+            ("deepseek-chat-v3.1", "deepseek"),
+            ("nova-pro", "nova"),
+            ("nova-2-lite", "nova-2"),
+            ("", "generic"),
+        ] {
+            assert_eq!(find(id).weights, weights, "{id}");
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! What comes before the messages: settings, tools and the output schema.
+
+use super::rules::Family;
+use super::schema::{Effort, Page, Style};
+use super::{Feature, FramingEstimator, data, hosted};
+use crate::count::Section;
+use crate::error::Result;
+use crate::input::{Text, Value};
+use crate::shapes::{Choice, Format, Setting, Tool};
+
+const TANGLED: &str = "the schemas' references expand too far to be followed to the end";
+
+/// A reason why the cost is only an allowance.
+type Doubt = Result<Option<&'static str>>;
+
+#[derive(Default)]
+pub struct Setup {
+    /// The settings so far, a bit each.
+    settings: u8,
+    forbidden: bool,
+    forced: bool,
+    /// The `UNIT`s in the name of the tool that must be called.
+    named: Option<u64>,
+    /// Reasoning from earlier turns stays in the prompt.
+    pub keeps_reasoning: bool,
+    has_tools: bool,
+    /// A system message is charged to hold the tools or the schema.
+    pub has_header: bool,
+    /// The [`Effort`] spent so far.
+    effort: u64,
+}
+
+impl Setup {
+    #[inline]
+    pub fn of(family: &Family) -> Self {
+        Setup {
+            keeps_reasoning: family.keeps_reasoning,
+            ..Setup::default()
+        }
+    }
+
+    #[inline]
+    pub fn is_set(&self, setting: Setting) -> bool {
+        self.settings >> setting as u8 & 1 == 1
+    }
+}
+
+impl FramingEstimator<'_> {
+    pub(super) fn setting(&mut self, setting: Setting) {
+        let is_new = !self.setup.is_set(setting);
+        self.setup.settings |= 1 << setting as u8;
+        let feature = match setting {
+            Setting::Thinking => Feature::Thinking,
+            Setting::AdaptiveThinking => Feature::AdaptiveThinking,
+            Setting::NoThinking => Feature::NoThinking,
+            Setting::JsonMode => Feature::JsonMode,
+            Setting::Citations => Feature::Citations,
+            Setting::SerialCalls => return,
+            Setting::KeepReasoning | Setting::DropReasoning => {
+                self.setup.keeps_reasoning = self.setup.is_set(Setting::KeepReasoning);
+                return;
+            }
+        };
+        self.accumulator
+            .count(Section::Framing, feature, is_new.into());
+    }
+
+    pub(super) fn choose(&mut self, choice: Choice) -> Result<()> {
+        self.setup.forbidden = matches!(choice, Choice::None);
+        self.setup.forced = matches!(choice, Choice::Required | Choice::Named(_));
+        self.setup.named = match choice {
+            Choice::Named(name) => Some(data::whole(self.counter.units(name)?)),
+            _ => None,
+        };
+        Ok(())
+    }
+
+    pub(super) fn tools(&mut self, tools: &[Tool]) -> Doubt {
+        if self.profile.hides_tools && self.setup.forbidden {
+            return self.write(Feature::HiddenText, tools.iter());
+        }
+        self.preamble();
+        let deferred = self.write(
+            Feature::DeferredText,
+            tools.iter().filter(|tool| tool.deferred),
+        )?;
+        let shown = self.write(
+            Feature::ToolText,
+            tools.iter().filter(|tool| !tool.deferred),
+        )?;
+        Ok(shown.or(deferred))
+    }
+
+    pub(super) fn load(&mut self, tools: &[Tool]) -> Doubt {
+        self.aside();
+        // OpenAI writes a header with each load, which `Load` stands for.
+        if self.profile.rule.family.tools != Style::TypeScript {
+            self.preamble();
+        }
+        self.accumulator.frame(Feature::Load);
+        self.write(Feature::ToolText, tools.iter())
+    }
+
+    pub(super) fn hosted(&mut self, kind: Text) {
+        let (tokens, upper) = hosted::allowance(self.profile.family, &kind.head(64));
+        self.preamble();
+        self.accumulator.allow(Section::Tools, tokens, upper);
+    }
+
+    pub(super) fn format(&mut self, format: Format) -> Doubt {
+        let style = self.profile.rule.family.output_schema;
+        self.header();
+        self.accumulator.frame(Feature::Schema);
+        let describe = |out: &mut Vec<u8>| {
+            out.extend([0, style as u8]);
+            describe([format.name, format.description], Some(format.schema), out);
+        };
+        self.page(Feature::SchemaText, describe, |page| {
+            page.line(format.name);
+            page.line(format.description);
+            match format.schema.as_text() {
+                Some(text) => data::parsed(text, |schema| {
+                    page.json(style, schema.unwrap_or(format.schema))
+                }),
+                None => page.json(style, format.schema),
+            }
+        })
+    }
+
+    fn preamble(&mut self) {
+        if std::mem::replace(&mut self.setup.has_tools, true) {
+            return;
+        }
+        self.header();
+        let (forced, serial) = (self.setup.forced, self.setup.is_set(Setting::SerialCalls));
+        if let Some(units) = self.setup.named {
+            self.accumulator.count(Section::Tools, Feature::Named, 1);
+            self.accumulator
+                .text(Section::Tools, Feature::NamedText, units);
+        }
+        for (feature, applies) in [
+            (Feature::Tools, true),
+            (Feature::Forced, forced),
+            (Feature::Serial, serial && !forced),
+            (Feature::ForcedSerial, serial && forced),
+        ] {
+            self.accumulator
+                .count(Section::Tools, feature, applies.into());
+        }
+    }
+
+    fn header(&mut self) {
+        if !std::mem::replace(&mut self.setup.has_header, true) {
+            self.accumulator.frame(Feature::Header);
+        }
+    }
+
+    fn write<'t>(
+        &mut self,
+        feature: Feature,
+        tools: impl Iterator<Item = &'t Tool<'t>> + Clone,
+    ) -> Doubt {
+        let (style, count) = (self.profile.rule.family.tools, tools.clone().count());
+        if count == 0 {
+            return Ok(None);
+        }
+        match feature {
+            Feature::ToolText => {
+                self.accumulator
+                    .count(Section::Tools, Feature::Tool, count as i64)
+            }
+            Feature::DeferredText => self.accumulator.count(Section::Tools, Feature::Deferred, 1),
+            _ => {}
+        }
+        let described = tools.clone();
+        let describe = |out: &mut Vec<u8>| {
+            out.extend([1, style as u8]);
+            described.for_each(|tool| describe([tool.name, tool.description], tool.schema, out));
+        };
+        self.page(feature, describe, |page| page.tools(style, tools))
+    }
+
+    /// Counts what `write` writes as `feature`, unless the memo has the count of what `describe`
+    /// says that it would write.
+    fn page(
+        &mut self,
+        feature: Feature,
+        describe: impl FnOnce(&mut Vec<u8>),
+        write: impl FnOnce(&mut Page),
+    ) -> Doubt {
+        let (counter, before) = (self.counter, self.setup.effort);
+        let describe = |out: &mut Vec<u8>| {
+            out.extend(before.to_le_bytes());
+            describe(out);
+        };
+        let [units, spent, marks @ ..] = counter.remember(describe, || {
+            let mut page = Page::new(Effort::after(before));
+            write(&mut page);
+            let [a, b, c, d, e] = page.marks;
+            Ok([
+                counter.counted(Text::Utf8(&page.text))?,
+                page.effort.spent(),
+                a,
+                b,
+                c,
+                d,
+                e,
+            ])
+        })?;
+        self.accumulator.text(Section::Tools, feature, units);
+        for (mark, times) in Page::MARKS.into_iter().zip(marks) {
+            self.accumulator.count(Section::Tools, mark, times as i64);
+        }
+        self.setup.effort = spent;
+        Ok(Effort::after(spent).is_spent().then_some(TANGLED))
+    }
+}
+
+fn describe(texts: [Text; 2], schema: Option<Value>, out: &mut Vec<u8>) {
+    texts.into_iter().for_each(|text| text.describe(out));
+    out.push(schema.is_some().into());
+    schema.into_iter().for_each(|schema| schema.describe(out));
+}

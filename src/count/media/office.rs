@@ -1,0 +1,73 @@
+//! The text of Word, Excel, PowerPoint and OpenDocument files, which are XML in a zip archive.
+
+use super::budget::Budget;
+use super::payload::Payload;
+use crate::count::text::fast::{Table, UNIT};
+
+/// The parts that hold what a reader sees, by the start of their names.
+const PARTS: [&[u8]; 6] = [
+    b"word/document",
+    b"word/footnotes",
+    b"ppt/slides/slide",
+    b"xl/sharedStrings",
+    b"xl/worksheets/sheet",
+    b"content.xml",
+];
+/// The tags that end a paragraph or a cell.
+const BREAKS: [&[u8]; 6] = [b"/w:p", b"/a:p", b"/si", b"/c", b"/text:p", b"/text:h"];
+/// Of a longer part, the start stands for the whole.
+const LONGEST_PART: usize = 1 << 20;
+
+pub fn tokens(file: &Payload, table: Table) -> Option<f64> {
+    let budget = Budget::for_file(file.len());
+    let tail = file.len().saturating_sub(1024);
+    let end = tail + memchr::memmem::rfind(&file.slice(tail, 1024)?, b"PK\x05\x06")?;
+    let mut entry = file.after(0, file.le::<4>(end + 16)?);
+    // What was read, and the stored bytes that it came from, of all the stored bytes.
+    let (mut cost, mut read, mut stored) = (0, 0.0, 0.0);
+    for _ in 0..file.le::<2>(end + 10)? {
+        let name = file.slice(entry + 46, 20)?;
+        if PARTS.iter().any(|part| name.starts_with(part)) {
+            stored += file.le::<4>(entry + 20)? as f64;
+            if let Some((xml, bytes)) = part(file, entry, &budget) {
+                cost += table.cost(&text(&xml));
+                read += bytes;
+            }
+        }
+        let lengths = [28, 30, 32].map(|at| file.le::<2>(entry + at));
+        entry = file.after(entry + 46, lengths.into_iter().sum::<Option<u64>>()?);
+    }
+    (read > 0.0).then(|| cost as f64 / UNIT as f64 * stored / read)
+}
+
+/// The start of an entry's content, and how many stored bytes gave it.
+fn part(file: &Payload, entry: usize, budget: &Budget) -> Option<(Vec<u8>, f64)> {
+    let local = file.after(0, file.le::<4>(entry + 42)?);
+    let start = file.after(
+        local + 30,
+        file.le::<2>(local + 26)? + file.le::<2>(local + 28)?,
+    );
+    let len = file.after(start, file.le::<4>(entry + 20)?) - start;
+    budget.spend(len.min(LONGEST_PART))?;
+    let bytes = file.slice(start, len.min(LONGEST_PART))?;
+    let (xml, share) = match file.le::<2>(entry + 10)? {
+        0 => (bytes.to_vec(), 1.0),
+        8 => budget.inflate(&bytes)?,
+        _ => return None,
+    };
+    Some((xml, bytes.len() as f64 * share))
+}
+
+fn text(xml: &[u8]) -> Vec<u8> {
+    let mut text = Vec::new();
+    for piece in xml.split(|byte| *byte == b'<') {
+        let Some(close) = memchr::memchr(b'>', piece) else {
+            continue;
+        };
+        if BREAKS.contains(&&piece[..close]) {
+            text.push(b'\n');
+        }
+        text.extend_from_slice(&piece[close + 1..]);
+    }
+    text
+}

@@ -1,0 +1,155 @@
+//! A PDF's pages, and an estimate of its text.
+
+mod font;
+mod objects;
+mod syntax;
+mod text;
+
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use super::Size;
+use super::payload::Payload;
+use crate::count::text::fast::{Table, UNIT};
+use objects::Objects;
+use syntax::Object;
+
+pub const LETTER: Size = Size::new(612.0, 792.0);
+/// Far more than any provider takes.
+const MOST_PAGES: usize = 100_000;
+/// Pages whose text is read. They are spread over the document and stand for the rest.
+const SAMPLE: usize = 64;
+/// A page with a picture and fewer bytes of text than this is taken for a scan.
+const CAPTION: usize = 32;
+
+#[derive(Debug, PartialEq)]
+pub struct Document {
+    pub pages: f64,
+    /// Of the first page.
+    pub size: Size,
+    /// `None` when it was not asked for or cannot be read.
+    pub text: Option<Text>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Text {
+    pub tokens: f64,
+    pub scanned_pages: f64,
+}
+
+/// What a page takes from the nodes above it, unless it has its own.
+#[derive(Clone, Default)]
+struct Inherited {
+    resources: Rc<Object>,
+    bounds: Rc<Object>,
+}
+
+struct Leaf {
+    contents: Object,
+    inherited: Inherited,
+}
+
+/// Reads the page tree, and the text too when there is a `table` to count it with.
+pub fn read(file: &Payload, table: Option<Table>) -> Option<Document> {
+    let objects = Objects::read(file)?;
+    let catalogue = objects.resolve(objects.trailer.get(b"Root"));
+    let root = catalogue.get(b"Pages");
+    let stated = objects
+        .resolve(objects.resolve(root).get(b"Count"))
+        .number();
+    let (leaves, whole) = leaves(&objects, root);
+    let pages = match whole {
+        true => leaves.len(),
+        false => (stated? as usize).clamp(leaves.len(), MOST_PAGES),
+    };
+    let size = leaves
+        .first()
+        .and_then(|leaf| size(&objects.resolve(&leaf.inherited.bounds)));
+    let readable = *objects.trailer.get(b"Encrypt") == Object::Null;
+    (pages > 0).then(|| Document {
+        pages: pages as f64,
+        size: size.unwrap_or(LETTER),
+        text: table
+            .filter(|_| readable)
+            .and_then(|table| sample(&objects, &leaves, pages, table)),
+    })
+}
+
+/// The pages in order, and whether the tree was sound and read to its end.
+fn leaves(objects: &Objects, root: &Object) -> (Vec<Leaf>, bool) {
+    let (mut leaves, mut whole) = (Vec::new(), true);
+    let mut branches = HashSet::new();
+    let mut pending = vec![(root.clone(), Inherited::default())];
+    while let Some((reference, mut inherited)) = pending.pop() {
+        let node = objects.resolve(&reference);
+        if let (&Object::Reference(number), Object::Dictionary(_)) = (&reference, &*node)
+            && !branches.contains(&number)
+            && leaves.len() < MOST_PAGES
+        {
+            let Inherited { resources, bounds } = &mut inherited;
+            for (slot, own) in [
+                (resources, node.get(b"Resources")),
+                (bounds, node.get(b"MediaBox")),
+            ] {
+                if *own != Object::Null {
+                    *slot = Rc::new(own.clone());
+                }
+            }
+            if *node.get(b"Kids") == Object::Null {
+                leaves.push(Leaf {
+                    contents: node.get(b"Contents").clone(),
+                    inherited,
+                });
+            } else {
+                branches.insert(number);
+                let kids = objects.resolve(node.get(b"Kids"));
+                pending.extend(
+                    kids.items()
+                        .iter()
+                        .rev()
+                        .map(|kid| (kid.clone(), inherited.clone())),
+                );
+            }
+        } else {
+            whole = false;
+        }
+    }
+    (leaves, whole && !objects.budget.is_spent())
+}
+
+fn size(bounds: &Object) -> Option<Size> {
+    let [left, bottom, right, top] = bounds.items() else {
+        return None;
+    };
+    let side = |from: &Object, to: &Object| {
+        Some((to.number()? - from.number()?).abs()).filter(|side| *side >= 1.0)
+    };
+    Some(Size::new(side(left, right)?, side(bottom, top)?))
+}
+
+fn sample(objects: &Objects, leaves: &[Leaf], pages: usize, table: Table) -> Option<Text> {
+    let count = leaves.len().min(SAMPLE);
+    // In this order the pages read are spread out, wherever the budget ends.
+    let mut order: Vec<_> = (0..count).collect();
+    order.sort_unstable_by_key(|index| index.reverse_bits());
+    let mut reader = text::Reader::new(objects);
+    let (mut read, mut cost, mut scans) = (0, 0, 0);
+    for index in order {
+        let leaf = &leaves[(2 * index + 1) * leaves.len() / (2 * count)];
+        match reader.page(&leaf.contents, &leaf.inherited.resources) {
+            Some(page) => {
+                read += 1;
+                cost += table.cost(page.text.as_bytes());
+                scans += usize::from(page.has_image && page.text.len() < CAPTION);
+            }
+            // A few pages cannot stand for one that is unlike them.
+            None if read < SAMPLE / 16 => return None,
+            None => {}
+        }
+    }
+    let scale = pages as f64 / read as f64;
+    (read > 0).then(|| Text {
+        tokens: cost as f64 / UNIT as f64 * scale,
+        scanned_pages: scans as f64 * scale,
+    })
+}

@@ -1,0 +1,122 @@
+//! The ways to turn a request's parts into tokens: [`text`], [`framing`] and [`media`] for `fast`
+//! and `exact`, and the two plain formulas.
+
+mod chars;
+pub mod framing;
+pub mod media;
+pub mod text;
+pub mod wire;
+
+use std::ops::{Index, IndexMut};
+
+pub use chars::Chars;
+pub use wire::Wire;
+
+use crate::shapes::Sink;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Method {
+    Auto,
+    Fast,
+    Exact,
+    Wire,
+    Chars,
+}
+
+impl Method {
+    pub const ALL: [Method; 5] = [
+        Method::Auto,
+        Method::Fast,
+        Method::Exact,
+        Method::Wire,
+        Method::Chars,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Method::Auto => "auto",
+            Method::Fast => "fast",
+            Method::Exact => "exact",
+            Method::Wire => "wire",
+            Method::Chars => "chars",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Section {
+    System,
+    Messages,
+    Tools,
+    Media,
+    Framing,
+}
+
+/// A figure for each [`Section`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Breakdown(pub [u64; 5]);
+
+impl Breakdown {
+    pub const NAMES: [&'static str; 5] = ["system", "messages", "tools", "media", "framing"];
+
+    #[inline]
+    pub fn sum(self) -> u64 {
+        self.0.iter().sum()
+    }
+}
+
+impl Index<Section> for Breakdown {
+    type Output = u64;
+
+    #[inline]
+    fn index(&self, section: Section) -> &u64 {
+        &self.0[section as usize]
+    }
+}
+
+impl IndexMut<Section> for Breakdown {
+    #[inline]
+    fn index_mut(&mut self, section: Section) -> &mut u64 {
+        &mut self.0[section as usize]
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Totals {
+    pub breakdown: Breakdown,
+    pub upper: u64,
+}
+
+impl Totals {
+    #[inline]
+    pub fn tokens(self) -> u64 {
+        self.breakdown.sum()
+    }
+
+    /// With the plain formulas' margin.
+    fn plain(breakdown: Breakdown) -> Self {
+        Totals {
+            breakdown,
+            upper: wire::with_margin(breakdown.sum()),
+        }
+    }
+}
+
+pub trait Estimator: Sink {
+    /// The totals of a request that ended here. Trimming and recorded bills ask before every
+    /// message, so this takes constant time.
+    fn totals(&self) -> Totals;
+
+    fn current_turn_reasoning(&self) -> CurrentTurnReasoning {
+        CurrentTurnReasoning::default()
+    }
+}
+
+/// The part of a margin that is on reasoning which a user turn drops.
+#[derive(Clone, Copy, Default)]
+pub struct CurrentTurnReasoning {
+    /// In the totals now, until the next user turn.
+    pub margin: u64,
+    /// How many user turns have dropped some so far.
+    pub drops: u32,
+}

@@ -1,0 +1,147 @@
+//! Estimates from a small fitted table. `docs/text-tables.md` describes the model.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+mod features;
+mod format;
+#[cfg(target_arch = "x86_64")]
+mod groups;
+mod scalar;
+#[cfg(test)]
+mod tests;
+mod weights;
+
+use crate::once;
+pub use format::UNIT;
+use format::{GRAMS, RUNS, SINGLES, WIDE_GRAMS};
+use scalar::Sums;
+use std::sync::OnceLock;
+use weights::{File, Weights, sum};
+
+/// Floors, in units, for each byte and for each ASCII byte unlike the one before it. Ordinary
+/// text costs more than their sum. Text built from the cheapest grams does not.
+const BYTE_FLOOR: i64 = 1;
+const CHANGE_FLOOR: i64 = 9;
+/// A wide character costs at least its own weight divided by this, whatever its neighbours.
+const WIDE_FLOOR_DIVISOR: i64 = 4;
+
+/// The tokenizer family that a table was fitted to.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Table {
+    O200k,
+    Cl100k,
+    Gemini,
+    ClaudeOld,
+    ClaudeNew,
+    Qwen,
+    DeepSeek,
+    Mistral,
+    Llama,
+    Generic,
+}
+
+/// In the order of [`Table`].
+static FILES: [&File; 10] = [
+    include_bytes!("../../../../data/text/o200k.bin"),
+    include_bytes!("../../../../data/text/cl100k.bin"),
+    include_bytes!("../../../../data/text/gemini.bin"),
+    include_bytes!("../../../../data/text/claude_old.bin"),
+    include_bytes!("../../../../data/text/claude_new.bin"),
+    include_bytes!("../../../../data/text/qwen.bin"),
+    include_bytes!("../../../../data/text/deepseek.bin"),
+    include_bytes!("../../../../data/text/mistral.bin"),
+    include_bytes!("../../../../data/text/llama.bin"),
+    include_bytes!("../../../../data/text/generic.bin"),
+];
+
+impl Table {
+    /// The estimated tokens in `utf8`, in [`UNIT`]s: none if it is empty, else at least one token.
+    pub fn cost(self, utf8: &[u8]) -> u64 {
+        if utf8.len() <= 1 {
+            return UNIT * utf8.len() as u64;
+        }
+        let weights = self.weights();
+        let sums = sums(weights, utf8);
+        let (wide, wide_floor) = if sums.has_wide {
+            wide_cost(weights, utf8)
+        } else {
+            (0, 0)
+        };
+        let digits = weights.digit_group * sums.digit_groups as i64;
+        let fitted = weights.start + sum(GRAMS, sums.weights, utf8.len()) + digits + wide;
+        let mut floor = BYTE_FLOOR * utf8.len() as i64 + wide_floor;
+        // One long word can be a single token, so a string's first few changes are free.
+        let change_floor = |changes: i64| (CHANGE_FLOOR * changes - UNIT as i64).max(0);
+        if fitted < floor + change_floor(utf8.len() as i64) {
+            floor += change_floor(ascii_changes(utf8));
+        }
+        // No vocabulary joins two words, bar the odd contraction.
+        let words = sums.words + u64::from(utf8.last().is_some_and(u8::is_ascii_alphabetic));
+        (fitted.max(floor) as u64).max(UNIT * words.max(1))
+    }
+
+    /// Brings the weights of ASCII text into the cache.
+    pub fn prefetch(self) {
+        self.weights()
+            .grams
+            .0
+            .iter()
+            .step_by(32)
+            .for_each(crate::simd::prefetch);
+    }
+
+    #[inline]
+    fn weights(self) -> &'static Weights {
+        static LOADED: [OnceLock<Weights>; FILES.len()] = [const { OnceLock::new() }; FILES.len()];
+        once::made(&LOADED[self as usize], || {
+            Weights::new(FILES[self as usize])
+        })
+    }
+}
+
+#[inline]
+fn sums(weights: &Weights, text: &[u8]) -> Sums {
+    #[cfg(target_arch = "x86_64")]
+    if text.len() >= avx512::SHORTEST
+        && let Some(cpu) = avx512::Cpu::found()
+    {
+        return cpu.sums(weights, text);
+    } else if let Some(cpu) = avx2::Cpu::found() {
+        return cpu.sums(weights, text);
+    }
+    scalar::sums(weights, text)
+}
+
+fn ascii_changes(text: &[u8]) -> i64 {
+    // Counting in bytes, which 224 changes cannot overflow, lets the compiler use whole vectors.
+    let count = |(before, after): (&[u8], &[u8])| {
+        let changes = before
+            .iter()
+            .zip(after)
+            .map(|(a, b)| u8::from((a != b) & b.is_ascii()));
+        i64::from(changes.sum::<u8>())
+    };
+    text.chunks(224).zip(text[1..].chunks(224)).map(count).sum()
+}
+
+/// What the characters outside ASCII add to the fitted cost, and to the floor.
+#[inline(never)]
+fn wide_cost(weights: &Weights, text: &[u8]) -> (i64, i64) {
+    let (singles, runs) = (weights.characters(SINGLES), weights.characters(RUNS));
+    let slots = weights.wide_grams();
+    let (mut alone, mut joined) = (0, 0);
+    features::wide_chars(text, |wide| {
+        let Some([pair, triple]) = wide.keys else {
+            alone += u64::from(runs[usize::from(wide.single)]);
+            return;
+        };
+        let weight = |key| slots.get(key, WIDE_GRAMS.zero as u8).0;
+        alone += u64::from(singles[usize::from(wide.single)]);
+        joined += sum(WIDE_GRAMS, weight(pair) + weight(triple), 2);
+    });
+    let alone = SINGLES.step * alone as i64;
+    // Crafted characters must not pay for the ASCII around them.
+    ((alone + joined).max(0), alone / WIDE_FLOOR_DIVISOR)
+}

@@ -1,0 +1,125 @@
+//! Tokens in a string.
+
+mod cache;
+pub mod exact;
+pub mod fast;
+pub mod memo;
+
+use std::sync::Arc;
+
+use crate::error::{Error, Result};
+use crate::input::Text;
+use crate::scratch::Scratch;
+pub use cache::prepare;
+use exact::Vocabulary;
+use fast::Table;
+pub use fast::UNIT;
+
+/// A vocabulary that the caller supplies.
+pub trait Tokenizer: Send + Sync {
+    fn count(&self, text: &str) -> Result<u64>;
+}
+
+/// One way to count text.
+#[derive(Clone, Copy)]
+pub enum Counter<'a> {
+    Fast(Table),
+    Exact(Vocabulary),
+    Custom(&'a Arc<dyn Tokenizer>),
+}
+
+impl Counter<'_> {
+    pub fn is_exact(self) -> bool {
+        !matches!(self, Counter::Fast(_))
+    }
+
+    /// The tokens in `text`, in [`UNIT`]s, so that a sum over many strings is rounded once.
+    #[inline]
+    pub fn units(self, text: Text) -> Result<u64> {
+        match (self, text) {
+            (_, Text::Utf8([])) => Ok(0),
+            (Counter::Fast(table), Text::Utf8(bytes)) if bytes.len() < cache::SHORTEST => {
+                Ok(table.cost(bytes))
+            }
+            _ => self.cached(text),
+        }
+    }
+
+    fn cached(self, text: Text) -> Result<u64> {
+        let (stored, form) = text.storage();
+        let key = match self {
+            _ if stored.len() < cache::SHORTEST => None,
+            Counter::Fast(_) => cache::fast_key(stored, text.unit_count()),
+            Counter::Exact(_) => Some(memo::hash(stored)),
+            Counter::Custom(_) => None,
+        };
+        match key {
+            Some(key) => self
+                .cached_under(key, form, || Ok([self.counted(text)?]))
+                .map(|[units]| units),
+            None => self.counted(text),
+        }
+    }
+
+    /// The figures that `count` gives, which depend only on this counter and on what `describe`
+    /// writes.
+    pub fn remember<const N: usize>(
+        self,
+        describe: impl FnOnce(&mut Vec<u8>),
+        count: impl FnOnce() -> Result<[u64; N]>,
+    ) -> Result<[u64; N]> {
+        let mut description = Scratch::take();
+        describe(&mut description);
+        let key = memo::hash(&description);
+        drop(description);
+        self.cached_under(key, u8::MAX, count)
+    }
+
+    #[inline]
+    fn cached_under<const N: usize>(
+        self,
+        key: u128,
+        form: u8,
+        count: impl FnOnce() -> Result<[u64; N]>,
+    ) -> Result<[u64; N]> {
+        let counter = match self {
+            Counter::Fast(table) => table as u8,
+            Counter::Exact(vocabulary) => 128 + vocabulary as u8,
+            Counter::Custom(_) => return count(),
+        };
+        cache::shared().get_or_make(key ^ u128::from(u16::from_le_bytes([form, counter])), count)
+    }
+
+    /// As [`Counter::units`], without the memo.
+    pub fn counted(self, text: Text) -> Result<u64> {
+        let mut units = 0;
+        match self {
+            Counter::Fast(table) => text.blocks(|block| units += table.cost(block)),
+            Counter::Exact(vocabulary) => text.pieces(|piece, last| {
+                let piece = checked(piece)?;
+                let len = if last {
+                    piece.len()
+                } else {
+                    exact::safe_cut(piece).unwrap_or(0)
+                };
+                units += UNIT * vocabulary.count(&piece[..len]);
+                Ok(len)
+            })?,
+            Counter::Custom(tokenizer) => {
+                units = UNIT * tokenizer.count(checked(&text.to_utf8())?)?
+            }
+        }
+        Ok(units)
+    }
+}
+
+/// [`UNIT`]s to the nearest token. Text that is not empty costs at least one token.
+#[inline]
+pub fn tokens(units: u64) -> u64 {
+    ((units + UNIT / 2) / UNIT).max(u64::from(units > 0))
+}
+
+fn checked(utf8: &[u8]) -> Result<&str> {
+    simdutf8::basic::from_utf8(utf8)
+        .map_err(|_| Error::invalid("the request changed while it was read"))
+}

@@ -1,0 +1,287 @@
+//! Raw JSON, checked and laid out on a tape without copying a string.
+
+use std::ops::Range;
+
+use super::decode::unit_escape;
+use super::{Document, Kind, Number, Store, Tape, Text, tape};
+use crate::error::{Error, MAX_BYTES, MAX_DEPTH, Result, Step};
+use crate::simd;
+
+// A handle is an end and a start of 29 bits each, above these flags. A container's has only the
+// end of its opening bracket.
+const ESCAPED: u64 = 1 << 3;
+const RESPELLED: u64 = 1 << 4;
+/// With each letter written as a `\u` escape.
+const LONGEST_KEYWORD: usize = 6 * Text::LONGEST_KEYWORD;
+
+const NOT_UTF8: &str = "the text is not UTF-8";
+
+pub struct Json<'a> {
+    bytes: &'a [u8],
+    /// Short strings that spell ASCII with `\u` escapes, decoded, so that they match keywords.
+    respelled: Vec<u8>,
+    tape: Tape,
+}
+
+#[inline(always)]
+fn span(start: usize, end: usize) -> u64 {
+    (end as u64) << 34 | (start as u64) << 5
+}
+
+#[inline(always)]
+fn range(handle: u64) -> Range<usize> {
+    (handle >> 5) as usize & ((1 << 29) - 1)..(handle >> 34) as usize
+}
+
+impl Store for Json<'_> {
+    #[inline(always)]
+    fn word(&self, handle: u64) -> &[u8] {
+        let bytes = match handle & (ESCAPED | RESPELLED) {
+            0 => self.bytes,
+            RESPELLED => &self.respelled,
+            _ => return b"",
+        };
+        bytes.get(range(handle)).unwrap_or_default()
+    }
+
+    #[inline(always)]
+    fn text(&self, handle: u64) -> Text<'_> {
+        let bytes = if handle & RESPELLED == 0 {
+            self.bytes
+        } else {
+            &self.respelled
+        };
+        let bytes = bytes.get(range(handle)).unwrap_or_default();
+        if handle & ESCAPED == 0 {
+            Text::Utf8(bytes)
+        } else {
+            Text::Escaped(bytes)
+        }
+    }
+
+    /// A container's own text, up to its last value: only closing brackets follow that.
+    fn describe(&self, nodes: &[[u64; 2]], index: usize, out: &mut Vec<u8>) {
+        let &[[_, first], .., [_, last]] = nodes else {
+            return tape::describe_each(self, nodes, index, out);
+        };
+        if Kind::of(last) == Kind::Text && last & RESPELLED != 0 {
+            return tape::describe_each(self, nodes, index, out);
+        }
+        out.push(u8::MAX);
+        Text::Escaped(&self.bytes[range(first).end - 1..range(last).end]).describe(out);
+    }
+
+    fn bytes(&self, handle: u64) -> &[u8] {
+        self.text(handle).storage().0
+    }
+
+    fn number(&self, handle: u64) -> Number {
+        let digits = self.bytes(handle);
+        if digits.len() < 20 && digits.iter().all(u8::is_ascii_digit) {
+            return Number::Int(
+                digits
+                    .iter()
+                    .fold(0, |int: u64, digit| {
+                        int.wrapping_mul(10).wrapping_add(u64::from(digit & 15))
+                    })
+                    .into(),
+            );
+        }
+        let text = str::from_utf8(digits).unwrap_or_default();
+        if text.contains(['.', 'e', 'E']) {
+            return Number::Float(text.parse().unwrap_or_default());
+        }
+        text.parse().map_or(Number::Huge(text.len()), Number::Int)
+    }
+}
+
+impl<'a> Json<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        if bytes.len() > MAX_BYTES {
+            return Err(Error::too_long());
+        }
+        let bytes = bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(bytes);
+        let mut json = Json {
+            bytes,
+            respelled: Vec::new(),
+            tape: Tape::empty(),
+        };
+        let end = json.value(0, 0, 0)?;
+        match json.token(end) {
+            (end, _) if end == bytes.len() => Ok(json),
+            (end, _) => Err(json.malformed(end, "more follows the request")),
+        }
+    }
+
+    #[inline]
+    pub fn document(&self) -> Document<'_> {
+        let mut document = Document::new(&self.tape, self);
+        document.json = Some(self);
+        document
+    }
+
+    /// The place and value of the first byte from `at` on that is not white space; 0 at the end.
+    #[inline(always)]
+    fn token(&self, mut at: usize) -> (usize, u8) {
+        loop {
+            match self.bytes.get(at) {
+                Some(&byte) if byte > b' ' => return (at, byte),
+                Some(b' ' | b'\n' | b'\r' | b'\t') => at += 1,
+                _ => return (at, 0),
+            }
+        }
+    }
+
+    /// Reads one value, and returns where it ends.
+    #[inline(always)]
+    fn value(&mut self, at: usize, key: u64, depth: usize) -> Result<usize> {
+        match self.token(at) {
+            (at, b'"') => {
+                let (handle, end) = self.string(at + 1)?;
+                self.tape.push(key, Kind::Text, handle).map(|_| end)
+            }
+            (_, b'{' | b'[') if depth == MAX_DEPTH => Err(Error::too_deep()),
+            (at, b'{') => self.object(at + 1, key, depth + 1),
+            (at, b'[') => self.array(at + 1, key, depth + 1),
+            (at, _) => self.scalar(at, key),
+        }
+    }
+
+    fn object(&mut self, mut at: usize, key: u64, depth: usize) -> Result<usize> {
+        let index = self.tape.push(key, Kind::Object, span(0, at))?;
+        let mut next = self.token(at);
+        if next.1 != b'}' {
+            loop {
+                if next.1 != b'"' {
+                    return Err(self.malformed(next.0, "expected a key in double quotes"));
+                }
+                let (key, end) = self.string(next.0 + 1)?;
+                next = self.token(end);
+                if next.1 != b':' {
+                    return Err(self.malformed(next.0, "expected `:`"));
+                }
+                let value = self.value(next.0 + 1, key, depth);
+                at = value.map_err(|error| error.within(Step::Key(self.text(key))))?;
+                next = self.token(at);
+                match next.1 {
+                    b',' => next = self.token(next.0 + 1),
+                    b'}' => break,
+                    _ => return Err(self.malformed(next.0, "expected `,` or `}`")),
+                }
+            }
+        }
+        self.tape.close(index);
+        Ok(next.0 + 1)
+    }
+
+    fn array(&mut self, at: usize, key: u64, depth: usize) -> Result<usize> {
+        let index = self.tape.push(key, Kind::Array, span(0, at))?;
+        let mut next = self.token(at);
+        if next.1 != b']' {
+            for item in 0.. {
+                let value = self.value(next.0, 0, depth);
+                next = self.token(value.map_err(|error| error.within(Step::Index(item)))?);
+                match next.1 {
+                    b',' => next.0 += 1,
+                    b']' => break,
+                    _ => return Err(self.malformed(next.0, "expected `,` or `]`")),
+                }
+            }
+        }
+        self.tape.close(index);
+        Ok(next.0 + 1)
+    }
+
+    fn scalar(&mut self, at: usize, key: u64) -> Result<usize> {
+        let (kind, len) = match self.bytes[at..] {
+            [b'n', b'u', b'l', b'l', ..] => (Kind::Null, Some(4)),
+            [b't', b'r', b'u', b'e', ..] => (Kind::True, Some(4)),
+            [b'f', b'a', b'l', b's', b'e', ..] => (Kind::False, Some(5)),
+            _ => (Kind::Number, number_len(&self.bytes[at..])),
+        };
+        let end = at + len.ok_or_else(|| self.malformed(at, "expected a value"))?;
+        self.tape.push(key, kind, span(at, end)).map(|_| end)
+    }
+
+    /// The handle of the string whose inside begins at `start`, and the place after it.
+    #[inline(always)]
+    fn string(&mut self, start: usize) -> Result<(u64, usize)> {
+        match simd::short_string(&self.bytes[start..]) {
+            Some(len) => Ok((span(start, start + len), start + len + 1)),
+            None => self.long_string(start),
+        }
+    }
+
+    fn long_string(&mut self, start: usize) -> Result<(u64, usize)> {
+        let (mut at, mut escaped, mut wide, mut spells_ascii) = (start, false, false, false);
+        loop {
+            let run = simd::string_run(&self.bytes[at..]);
+            (at, escaped, wide) = (at + run.len, escaped | run.escapes, wide | run.wide);
+            if self.bytes.get(at) == Some(&b'"') {
+                break;
+            }
+            let stop = at;
+            while let Some(unit) = unit_escape(&self.bytes[at..]) {
+                (at, escaped, spells_ascii) = (at + 6, true, spells_ascii | (unit < 0x80));
+            }
+            if at == stop {
+                let escape = self.bytes.get(at) == Some(&b'\\');
+                let what = if escape {
+                    "a bad escape"
+                } else {
+                    "a raw control character in a string"
+                };
+                return Err(self.malformed(at, what));
+            }
+        }
+        if wide && let Err(error) = simdutf8::compat::from_utf8(&self.bytes[start..at]) {
+            return Err(self.malformed(start + error.valid_up_to(), NOT_UTF8));
+        }
+        if spells_ascii && at - start <= LONGEST_KEYWORD {
+            let from = self.respelled.len();
+            Text::Escaped(&self.bytes[start..at]).append_to(&mut self.respelled);
+            return Ok((span(from, self.respelled.len()) | RESPELLED, at + 1));
+        }
+        Ok((span(start, at) | if escaped { ESCAPED } else { 0 }, at + 1))
+    }
+
+    #[cold]
+    fn malformed(&self, at: usize, what: &str) -> Error {
+        let next = self.bytes[at..].iter().take(4).copied().collect::<Vec<_>>();
+        let what = match str::from_utf8(&next) {
+            Ok("") => "it ends too soon",
+            Err(error) if error.valid_up_to() == 0 => NOT_UTF8,
+            _ => what,
+        };
+        let before = &self.bytes[..at];
+        let line = memchr::memchr_iter(b'\n', before).count() + 1;
+        let line_start = memchr::memrchr(b'\n', before).map_or(0, |newline| newline + 1);
+        let column = Text::Utf8(&before[line_start..]).chars() + 1;
+        Error::invalid(format!(
+            "malformed JSON at line {line}, column {column}: {what}"
+        ))
+    }
+}
+
+fn number_len(bytes: &[u8]) -> Option<usize> {
+    let digits = |from: usize| {
+        let count = bytes[from..]
+            .iter()
+            .take_while(|byte| byte.is_ascii_digit())
+            .count();
+        (count > 0).then_some(from + count)
+    };
+    let start = usize::from(bytes.first() == Some(&b'-'));
+    let mut end = if bytes.get(start) == Some(&b'0') {
+        start + 1
+    } else {
+        digits(start)?
+    };
+    if bytes.get(end) == Some(&b'.') {
+        end = digits(end + 1)?;
+    }
+    if matches!(bytes.get(end), Some(b'e' | b'E')) {
+        end = digits(end + 1 + usize::from(matches!(bytes.get(end + 1), Some(b'+' | b'-'))))?;
+    }
+    Some(end)
+}

@@ -1,0 +1,21 @@
+//! One view of a request, whatever form it came in.
+//!
+//! A source lays its input out once as a [`Tape`]: 16 bytes a value, each pointing at the input's
+//! own storage. Readers then take the fields in the order they need, so key order cannot matter.
+
+pub mod compact;
+mod decode;
+mod field;
+mod json;
+mod tape;
+#[cfg(test)]
+mod tests;
+mod text;
+mod value;
+
+pub use field::Field;
+pub(crate) use field::pick;
+pub use json::Json;
+pub use tape::{Kind, Number, Store, Tape};
+pub use text::Text;
+pub use value::{Document, Value};

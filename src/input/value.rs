@@ -1,0 +1,311 @@
+//! Reading a tape.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use super::{Json, Kind, Number, Store, Tape, Text, tape};
+use crate::error::{Error, ErrorKind, Result, Step};
+use crate::scratch::Scratch;
+
+pub struct Document<'a> {
+    nodes: &'a [[u64; 2]],
+    store: &'a dyn Store,
+    /// The store again if it is raw JSON, so that reading a string can be inlined.
+    pub(super) json: Option<&'a Json<'a>>,
+    /// Values that a reader passed over because their key came again.
+    pub(super) shadowed: RefCell<BTreeSet<usize>>,
+}
+
+/// One value of a request.
+#[derive(Clone, Copy)]
+pub struct Value<'a> {
+    pub(super) document: &'a Document<'a>,
+    pub(super) index: usize,
+}
+
+impl<'a> Document<'a> {
+    #[inline]
+    pub fn new(tape: &'a Tape, store: &'a dyn Store) -> Self {
+        Document {
+            nodes: tape.nodes(),
+            store,
+            json: None,
+            shadowed: RefCell::default(),
+        }
+    }
+
+    #[inline(always)]
+    fn text(&self, handle: u64) -> Text<'a> {
+        match self.json {
+            Some(json) => json.text(handle),
+            // A word comes back in registers, and most strings are ASCII.
+            None => match self.store.word(handle) {
+                [] => self.store.text(handle),
+                word => Text::Utf8(word),
+            },
+        }
+    }
+
+    #[inline(always)]
+    fn word(&self, handle: u64) -> &'a [u8] {
+        match self.json {
+            Some(json) => json.word(handle),
+            None => self.store.word(handle),
+        }
+    }
+
+    #[inline]
+    pub fn root(&'a self) -> Value<'a> {
+        Value {
+            document: self,
+            index: 0,
+        }
+    }
+}
+
+impl<'a> Value<'a> {
+    #[inline(always)]
+    fn node(self) -> [u64; 2] {
+        self.document.nodes[self.index]
+    }
+
+    #[inline(always)]
+    pub fn kind(self) -> Kind {
+        Kind::of(self.node()[1])
+    }
+
+    /// The index after this value and all inside it.
+    #[inline(always)]
+    fn end(self) -> usize {
+        let [_, value] = self.node();
+        if value & 6 == 6 {
+            tape::end(value)
+        } else {
+            self.index + 1
+        }
+    }
+
+    /// The value's place in document order.
+    #[inline]
+    pub fn position(self) -> usize {
+        self.index
+    }
+
+    /// The value at another [`Value::position`] in the same document.
+    #[inline(always)]
+    pub fn at(self, index: usize) -> Self {
+        Value { index, ..self }
+    }
+
+    /// Its key in the object that holds it.
+    #[inline]
+    pub fn key(self) -> Text<'a> {
+        match self.node()[0] {
+            0 => Text::EMPTY,
+            handle => self.document.text(handle),
+        }
+    }
+
+    /// `key().word()`, but quicker.
+    #[inline(always)]
+    pub fn keyword(self) -> &'a [u8] {
+        match self.node()[0] {
+            0 => b"",
+            handle => self.document.word(handle),
+        }
+    }
+
+    #[inline(always)]
+    pub fn as_text(self) -> Option<Text<'a>> {
+        let [_, value] = self.node();
+        if Kind::of(value) == Kind::Text {
+            Some(self.document.text(value & !7))
+        } else {
+            None
+        }
+    }
+
+    #[inline]
+    pub fn as_bytes(self) -> Option<&'a [u8]> {
+        (self.kind() == Kind::Bytes).then(|| self.document.store.bytes(self.node()[1] & !7))
+    }
+
+    #[inline]
+    pub fn as_number(self) -> Option<Number> {
+        (self.kind() == Kind::Number).then(|| self.document.store.number(self.node()[1] & !7))
+    }
+
+    /// See [`Text::word`]. Empty for anything but a string.
+    #[inline(always)]
+    pub fn word(self) -> &'a [u8] {
+        if self.kind() == Kind::Text {
+            self.document.word(self.node()[1] & !7)
+        } else {
+            b""
+        }
+    }
+
+    /// Appends bytes that no other value would, far more quickly than writing it as JSON. The same
+    /// value in another form or key order gives other bytes.
+    pub fn describe(self, out: &mut Vec<u8>) {
+        let nodes = &self.document.nodes[self.index..self.end()];
+        self.document.store.describe(nodes, self.index, out);
+    }
+
+    /// The items of a list or the members of an object; nothing for other values.
+    #[inline]
+    pub fn children(self) -> impl Iterator<Item = Value<'a>> + Clone {
+        self.at(self.index + 1).siblings_before(self.end())
+    }
+
+    #[inline]
+    pub(super) fn siblings_before(mut self, end: usize) -> impl Iterator<Item = Value<'a>> + Clone {
+        std::iter::from_fn(move || {
+            let value = (self.index < end).then_some(self)?;
+            self.index = value.end();
+            Some(value)
+        })
+    }
+
+    /// Whether a list is anywhere inside this value.
+    #[inline]
+    pub fn holds_list(self) -> bool {
+        let inside = &self.document.nodes[self.index + 1..self.end()];
+        inside.iter().any(|node| Kind::of(node[1]) == Kind::Array)
+    }
+
+    /// The members that are not null, repeated keys included.
+    #[inline]
+    pub fn members(self) -> impl Iterator<Item = Value<'a>> + Clone {
+        self.children().filter(|member| member.kind() != Kind::Null)
+    }
+
+    /// All the members, in the order of their keys.
+    pub fn sorted(self) -> impl Iterator<Item = Value<'a>> {
+        let at = move |index: u64| self.at(index as usize);
+        let mut order = Scratch::<[u64; 2]>::take();
+        order.extend(self.children().map(|member| {
+            let lead = match member.keyword() {
+                [] => lead(&member.key().head(8)),
+                word => lead(word),
+            };
+            [lead, member.index as u64]
+        }));
+        order.sort_unstable();
+        for tied in order.chunk_by_mut(|a, b| a[0] == b[0]) {
+            tied.sort_by_cached_key(|&[_, index]| at(index).key().to_utf8());
+        }
+        (0..order.len()).map(move |rank| at(order[rank][1]))
+    }
+
+    #[inline(always)]
+    pub fn text(self) -> Result<Text<'a>> {
+        self.as_text().ok_or_else(|| self.expected("a string"))
+    }
+
+    #[inline]
+    pub fn object(self) -> Result<Self> {
+        if self.kind() == Kind::Object {
+            Ok(self)
+        } else {
+            Err(self.expected("an object"))
+        }
+    }
+
+    #[inline]
+    pub fn items(self) -> Result<impl Iterator<Item = Value<'a>> + Clone> {
+        if self.kind() == Kind::Array {
+            Ok(self.children())
+        } else {
+            Err(self.expected("a list"))
+        }
+    }
+
+    #[cold]
+    pub fn expected(self, what: &str) -> Error {
+        self.invalid(format!("expected {what}, found {}", self.kind().name()))
+    }
+
+    #[cold]
+    pub fn missing(self, key: &str) -> Error {
+        let mut path = self.paths(&[self.index]).swap_remove(0);
+        Step::Key(key.into()).append_to(&mut path);
+        Error::from(ErrorKind::Invalid {
+            path,
+            reason: "this field is required".into(),
+        })
+    }
+
+    #[cold]
+    pub fn invalid(self, reason: impl Into<String>) -> Error {
+        let path = self.paths(&[self.index]).swap_remove(0);
+        Error::from(ErrorKind::Invalid {
+            path,
+            reason: reason.into(),
+        })
+    }
+
+    /// The values of this one's document that were passed over since the last call.
+    #[inline]
+    pub fn take_shadowed(self) -> Vec<Value<'a>> {
+        if self.document.shadowed.borrow().is_empty() {
+            return Vec::new();
+        }
+        self.document
+            .shadowed
+            .take()
+            .into_iter()
+            .map(|index| self.at(index))
+            .collect()
+    }
+
+    /// The paths of the values at ascending `positions` in this one's document, in one pass.
+    pub fn paths(self, positions: &[usize]) -> Vec<String> {
+        let mut paths = Vec::with_capacity(positions.len());
+        self.document
+            .root()
+            .find_paths(&mut String::new(), positions, &mut paths);
+        paths
+    }
+
+    fn find_paths(self, path: &mut String, positions: &[usize], paths: &mut Vec<String>) {
+        while positions.get(paths.len()) == Some(&self.index) {
+            paths.push(path.clone());
+        }
+        let (len, keyed) = (path.len(), self.kind() == Kind::Object);
+        for (index, child) in self.children().enumerate() {
+            let Some(&next) = positions
+                .get(paths.len())
+                .filter(|&&next| next < self.end())
+            else {
+                return;
+            };
+            if next < child.end() {
+                (if keyed {
+                    Step::Key(child.key())
+                } else {
+                    Step::Index(index)
+                })
+                .append_to(path);
+                child.find_paths(path, positions, paths);
+                path.truncate(len);
+            }
+        }
+    }
+}
+
+/// The first eight bytes as a number that sorts as they do.
+#[inline]
+fn lead(bytes: &[u8]) -> u64 {
+    let short = || {
+        bytes
+            .iter()
+            .zip((0..8).rev())
+            .map(|(&byte, place)| u64::from(byte) << (8 * place))
+            .sum()
+    };
+    bytes
+        .first_chunk()
+        .copied()
+        .map_or_else(short, u64::from_be_bytes)
+}

@@ -1,0 +1,65 @@
+//! Anthropic's Messages, also as Bedrock and Vertex host it.
+
+use super::reader::Reader;
+use super::{Unseen, messages, settings, tools, unknown};
+use crate::error::Result;
+use crate::input::{Value, pick};
+
+pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
+    let [
+        messages,
+        system,
+        listed,
+        choice,
+        config,
+        format,
+        thinking,
+        cap,
+        servers,
+        container,
+        context,
+        thread,
+        resumption,
+        compaction,
+    ] = pick!(
+        body,
+        b"messages",
+        b"system",
+        b"tools",
+        b"tool_choice",
+        b"output_config",
+        b"output_format",
+        b"thinking",
+        b"max_tokens",
+        b"mcp_servers",
+        b"container",
+        b"context_management",
+        b"thread",
+        b"resumption",
+        b"compaction",
+    );
+    let lists = reader.lists(messages, "messages")?;
+    reader.cap(cap)?;
+    for stored in [
+        container,
+        thread.get(b"previous_message_id"),
+        resumption.get(b"token"),
+    ] {
+        reader.unseen_fields(stored, Unseen::ServerState)?;
+    }
+    settings::context(reader, context)?;
+    settings::thinking(reader, thinking)?;
+    settings::choice(reader, choice)?;
+    servers
+        .each()
+        .try_for_each(|each| reader.hosted_field(each))?;
+    tools::define(reader, listed.each(), tools::typed)?;
+    settings::format(reader, format)?;
+    settings::format(reader, config.get(b"format"))?;
+    for request in compaction.each() {
+        reader.unseen(request, Unseen::Compaction)?;
+        reader.texts(request.get(b"instructions"))?;
+    }
+    unknown::foreign(reader, body, &[b"system", b"tools"])?;
+    messages::read(reader, system, lists)
+}

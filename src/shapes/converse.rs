@@ -1,0 +1,229 @@
+//! Bedrock's Converse.
+
+use super::files::File;
+use super::reader::Reader;
+use super::{Choice, Format, Part, Unseen, settings, tools, unknown};
+use crate::count::media;
+use crate::error::Result;
+use crate::input::{Field, Kind, Value, pick};
+
+pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
+    let [
+        messages,
+        system,
+        config,
+        inference,
+        output,
+        extra,
+        variables,
+    ] = pick!(
+        body,
+        b"messages",
+        b"system",
+        b"toolConfig",
+        b"inferenceConfig",
+        b"outputConfig",
+        b"additionalModelRequestFields",
+        b"promptVariables",
+    );
+    let only_stored = !messages.is_set() && (variables.is_set() || names_prompt(body));
+    let lists = if only_stored {
+        None
+    } else {
+        Some(reader.lists(messages, "messages")?)
+    };
+    inference
+        .each()
+        .try_for_each(|each| reader.cap(each.object()?.get(b"maxTokens")))?;
+    reader.unseen_fields(variables, Unseen::ServerState)?;
+    for variable in variables.each().flat_map(Value::sorted) {
+        block(reader, variable)?;
+    }
+    for fields in extra.each() {
+        let [thinking, config, output, format, context] = pick!(
+            fields,
+            b"thinking",
+            b"reasoning_config" | b"reasoningConfig",
+            b"output_config",
+            b"output_format" | b"response_format",
+            b"context_management",
+        );
+        settings::thinking(reader, thinking)?;
+        settings::thinking(reader, config)?;
+        settings::context(reader, context)?;
+        settings::format(reader, output.get(b"format"))?;
+        settings::format(reader, format)?;
+        tools::define(reader, fields.get(b"tools").each(), tools::typed)?;
+        unknown::foreign(reader, fields, &[b"tools"])?;
+    }
+    for config in config.each() {
+        let [listed, chosen] = pick!(config.object()?, b"tools", b"toolChoice");
+        choice(reader, chosen)?;
+        tools::define(reader, listed.each(), tool)?;
+    }
+    for format in output
+        .get(b"textFormat")
+        .get(b"structure")
+        .get(b"jsonSchema")
+        .each()
+    {
+        let [name, description, schema] = pick!(format, b"name", b"description", b"schema");
+        let schema = schema.value().ok_or_else(|| format.missing("schema"))?;
+        reader.emit(
+            format,
+            Part::Format(Format {
+                name: name.text()?,
+                description: description.text()?,
+                schema,
+            }),
+        )?;
+    }
+    unknown::foreign(reader, body, &[b"system", b"toolConfig"])?;
+    for prompt in system.each() {
+        reader.emit(prompt, Part::System(prompt))?;
+        content(reader, prompt)?;
+    }
+    for list in lists.into_iter().flatten() {
+        for message in list.items()? {
+            let [role, blocks, other] = pick!(message.object()?, b"role", b"content", _);
+            reader.begin_as(message, role)?;
+            if !blocks.is_set() {
+                return Err(message.missing("content"));
+            }
+            blocks.each().try_for_each(|each| content(reader, each))?;
+            if other.is_set() {
+                unknown::members(reader, message, |key| !matches!(key, b"role" | b"content"))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Whether `modelId` is the ARN of a stored prompt, which needs no messages.
+pub fn names_prompt(body: Value) -> bool {
+    let mut ids = body.get(b"modelId").each().filter_map(Value::as_text);
+    ids.any(|id| is_prompt_arn(&id.head(256)))
+}
+
+pub fn is_prompt_arn(name: &[u8]) -> bool {
+    name.starts_with(b"arn:") && memchr::memmem::find(name, b":prompt/").is_some()
+}
+
+fn tool<'a>(reader: &mut Reader<'a, '_>, tool: Value<'a>) -> Result<()> {
+    for member in tool.members() {
+        match member.keyword() {
+            b"toolSpec" => {
+                let [name, description, schema] =
+                    pick!(member.object()?, b"name", b"description", b"inputSchema");
+                let json = schema.get(b"json");
+                let schema = if json.is_set() { json } else { schema };
+                tools::push(reader, [name, description], &[schema], false)?;
+            }
+            b"cachePoint" => {}
+            b"systemTool" => reader.hosted(member, member.get(b"name").text()?)?,
+            _ => unknown::block(reader, member)?,
+        }
+    }
+    Ok(())
+}
+
+fn choice(reader: &mut Reader, chosen: Field) -> Result<()> {
+    chosen.each().try_for_each(|chosen| {
+        let choice = match pick!(chosen, b"any", b"tool") {
+            [_, tool] if tool.is_set() => Choice::Named(tool.get(b"name").text()?),
+            [any, _] if any.is_set() => Choice::Required,
+            _ => Choice::Auto,
+        };
+        if let Choice::Named(name) = choice {
+            reader.label(chosen, name)?;
+        }
+        reader.emit(chosen, Part::Choice(choice))
+    })
+}
+
+fn content(reader: &mut Reader, content: Value) -> Result<()> {
+    match content.kind() {
+        Kind::Text => reader.data(content),
+        _ => content.items()?.try_for_each(|each| block(reader, each)),
+    }
+}
+
+fn block(reader: &mut Reader, block: Value) -> Result<()> {
+    for member in block
+        .object()?
+        .sorted()
+        .filter(|member| member.kind() != Kind::Null)
+    {
+        match member.keyword() {
+            b"text" => reader.emit(member, Part::Text(member.text()?))?,
+            b"json" => reader.emit(member, Part::Json(member))?,
+            b"cachePoint" => {}
+            b"toolUse" => {
+                let [id, name, input] = pick!(member.object()?, b"toolUseId", b"name", b"input");
+                reader.call(member, id, name, input)?;
+            }
+            b"toolResult" => {
+                let [id, name, blocks] = pick!(member.object()?, b"toolUseId", b"name", b"content");
+                reader.result(member, id, name)?;
+                blocks.each().try_for_each(|each| content(reader, each))?;
+            }
+            b"reasoningContent" => {
+                let [thought, redacted] =
+                    pick!(member.object()?, b"reasoningText", b"redactedContent");
+                reader.reasoning(thought.get(b"text"))?;
+                reader.encrypted_reasoning(thought.get(b"signature"))?;
+                reader.encrypted_reasoning(redacted)?;
+            }
+            b"guardContent" => {
+                let [text, image] = pick!(member.object()?, b"text", b"image");
+                reader.texts(text.get(b"text"))?;
+                image
+                    .each()
+                    .try_for_each(|each| file(reader, each, media::Kind::Image))?;
+            }
+            b"searchResult" | b"citationsContent" => {
+                let [title, source, blocks] =
+                    pick!(member.object()?, b"title", b"source", b"content");
+                settings::citations(reader, member.get(b"citations"))?;
+                reader.texts(title)?;
+                reader.texts(source)?;
+                blocks.each().try_for_each(|each| content(reader, each))?;
+            }
+            b"image" => file(reader, member, media::Kind::Image)?,
+            b"audio" => file(reader, member, media::Kind::Audio)?,
+            b"video" => file(reader, member, media::Kind::Video)?,
+            b"document" => file(reader, member, media::Kind::Document)?,
+            _ => unknown::block(reader, member)?,
+        }
+    }
+    Ok(())
+}
+
+fn file(reader: &mut Reader, file: Value, kind: media::Kind) -> Result<()> {
+    let [format, name, context, source, citations] = pick!(
+        file.object()?,
+        b"format",
+        b"name",
+        b"context",
+        b"source",
+        b"citations"
+    );
+    settings::citations(reader, citations)?;
+    reader.texts(name)?;
+    reader.texts(context)?;
+    let source = source.value().ok_or_else(|| file.missing("source"))?;
+    let [bytes, text, blocks] = pick!(source, b"bytes", b"text", b"content");
+    reader.texts(text)?;
+    blocks.each().try_for_each(|each| content(reader, each))?;
+    if !bytes.is_set() && (text.is_set() || blocks.is_set()) {
+        return reader.emit(file, Part::Document);
+    }
+    let mime: &[u8] = match format.tag() {
+        b"txt" | b"md" | b"csv" | b"html" => b"text/plain",
+        b"pdf" => b"application/pdf",
+        _ => b"",
+    };
+    File::of(kind)
+        .typed(mime)
+        .inline_or_remote(reader, file, bytes)
+}

@@ -1,0 +1,153 @@
+//! OpenAI's Responses.
+
+use super::reader::Reader;
+use super::{Part, Role, Unseen, blocks, messages, settings, tools, unknown};
+use crate::error::Result;
+use crate::input::{Kind, Text, Value, pick};
+
+pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
+    let [
+        input,
+        instructions,
+        listed,
+        choice,
+        text,
+        cap,
+        previous,
+        conversation,
+        prompt,
+        parallel,
+        reasoning,
+        context,
+        parsed,
+    ] = pick!(
+        body,
+        b"input",
+        b"instructions",
+        b"tools",
+        b"tool_choice",
+        b"text",
+        b"max_output_tokens",
+        b"previous_response_id",
+        b"conversation",
+        b"prompt",
+        b"parallel_tool_calls",
+        b"reasoning",
+        b"context_management",
+        b"text_format",
+    );
+    let stored = [previous, conversation, prompt];
+    let only_stored = !input.is_set() && stored.iter().any(|field| field.is_set());
+    let lists = if only_stored {
+        None
+    } else {
+        Some(reader.lists(input, "input")?)
+    };
+    reader.cap(cap)?;
+    stored
+        .into_iter()
+        .try_for_each(|field| reader.unseen_fields(field, Unseen::ServerState))?;
+    settings::context(reader, context)?;
+    settings::thinking(reader, reasoning)?;
+    settings::parallel(reader, parallel)?;
+    settings::choice(reader, choice)?;
+    tools::define(reader, listed.each(), tools::typed)?;
+    settings::format(reader, text.get(b"format"))?;
+    settings::format(reader, parsed)?;
+    unknown::foreign(reader, body, &[b"instructions", b"tools"])?;
+    for prompt in instructions.each() {
+        reader.emit(prompt, Part::System(prompt))?;
+        blocks::content(reader, prompt)?;
+    }
+    for variable in prompt.get(b"variables").each().flat_map(Value::sorted) {
+        blocks::content(reader, variable)?;
+    }
+    for list in lists.into_iter().flatten() {
+        match list.kind() {
+            Kind::Text => {
+                reader.begin(list, Role::User, "user".into())?;
+                reader.data(list)?;
+            }
+            Kind::Array => list
+                .children()
+                .try_for_each(|each| item(reader, each.object()?))?,
+            _ => return Err(list.expected("a string or a list")),
+        }
+    }
+    Ok(())
+}
+
+fn item<'a>(reader: &mut Reader<'a, '_>, item: Value<'a>) -> Result<()> {
+    let [
+        kind,
+        role,
+        id,
+        name,
+        arguments,
+        input,
+        output,
+        summary,
+        content,
+        encrypted,
+        listed,
+        namespace,
+    ] = pick!(
+        item,
+        b"type",
+        b"role",
+        b"call_id",
+        b"name",
+        b"arguments",
+        b"input",
+        b"output",
+        b"summary",
+        b"content",
+        b"encrypted_content",
+        b"tools",
+        b"namespace",
+    );
+    let kind = match kind.tag() {
+        b"" if !role.is_set() && !content.is_set() && item.get(b"id").is_set() => b"item_reference",
+        b"" | b"message" => return messages::one(reader, item),
+        kind => kind,
+    };
+    let answers = kind.ends_with(b"_output") || kind.ends_with(b"_response");
+    reader.begin(
+        item,
+        if answers { Role::Tool } else { Role::Assistant },
+        Text::EMPTY,
+    )?;
+    reader.labels(namespace)?;
+    match kind {
+        b"function_call" | b"tool_search_call" => reader.call(item, id, name, arguments),
+        b"custom_tool_call" => reader.call(item, id, name, input),
+        b"function_call_output" | b"custom_tool_call_output" | b"computer_call_output" => {
+            reader.result(item, id, name)?;
+            output
+                .each()
+                .try_for_each(|each| blocks::result_content(reader, each))
+        }
+        b"reasoning" => {
+            for block in summary
+                .each()
+                .chain(content.each())
+                .flat_map(Value::children)
+            {
+                reader.reasoning(block.get(b"text"))?;
+            }
+            let shown = content
+                .each()
+                .any(|blocks| blocks.children().next().is_some());
+            if !shown && !encrypted.is_set() {
+                reader.unseen(item, Unseen::StoredReasoning)?;
+            }
+            reader.encrypted_reasoning(encrypted)
+        }
+        b"compaction" => reader
+            .encrypted(encrypted)
+            .and_then(|()| reader.unseen(item, Unseen::ServerState)),
+        b"item_reference" => reader.unseen(item, Unseen::ServerState),
+        b"additional_tools" | b"tool_search_output" => tools::load(reader, listed),
+        _ => unknown::block(reader, item),
+    }
+}
