@@ -56,7 +56,7 @@ def trims():
         for thinking in THINKING:
             request, field = history(api, thinking), fit_histories.FIELDS[api]
             places = {id(message): index for index, message in enumerate(request[field])}
-            for window in (1200, 1800, 2400, 3000):
+            for window in (1600, 2000, 2400, 3000):
                 fitted = tokguard.fit(request, model=model, window=window, reserve=0)
                 kept = (places.get(id(message), "new") for message in fitted[field])
                 yield api, thinking, window, *kept
