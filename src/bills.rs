@@ -200,6 +200,7 @@ impl Digest {
             Part::Hosted(kind) => self.texts(23, &[kind], None),
             Part::Encrypted(len) => self.raw(format!("\x18{len}").as_bytes()),
             Part::Document => self.raw(&[25]),
+            Part::Compaction => self.raw(&[26]),
             Part::System(_) => self.raw(&[9]),
             Part::Message { role, label, .. } => self.texts(10 + role as u8, &[label], None),
             Part::Name(name) => self.texts(14, &[name], None),

@@ -232,7 +232,7 @@ struct Watched<'a, F> {
 }
 
 impl<F: FnMut(&Part, &dyn Estimator)> Sink for Watched<'_, F> {
-    fn take(&mut self, part: &Part) -> Result<Option<&'static str>> {
+    fn take(&mut self, at: Value, part: &Part) -> Result<Option<&'static str>> {
         // Both may read a text, so it is decoded once.
         if let Part::Text(text) = *part
             && !matches!(text, Text::Utf8(_))
@@ -240,9 +240,9 @@ impl<F: FnMut(&Part, &dyn Estimator)> Sink for Watched<'_, F> {
         {
             let mut utf8 = Scratch::take();
             text.append_to(&mut utf8);
-            return self.take(&Part::Text(Text::Utf8(&utf8)));
+            return self.take(at, &Part::Text(Text::Utf8(&utf8)));
         }
         (self.before)(part, self.estimator);
-        self.estimator.take(part)
+        self.estimator.take(at, part)
     }
 }

@@ -38,7 +38,7 @@ impl Chars {
 }
 
 impl Sink for Chars {
-    fn take(&mut self, part: &Part) -> Result<Option<&'static str>> {
+    fn take(&mut self, _: Value, part: &Part) -> Result<Option<&'static str>> {
         let chars = match *part {
             Part::System(_) => self.begin(Role::System, "system".into()),
             Part::Message { role, label, .. } => self.begin(role, label),

@@ -2,8 +2,8 @@
 
 use super::{Breakdown, Estimator, Section, Totals};
 use crate::error::Result;
-use crate::input::Kind;
 use crate::input::compact::{self, Length};
+use crate::input::{Kind, Value};
 use crate::shapes::{Part, Role, Sink};
 
 pub const MARGIN_NUM: u64 = 5;
@@ -23,7 +23,7 @@ pub fn with_margin(tokens: u64) -> u64 {
 pub struct Wire(Breakdown);
 
 impl Sink for Wire {
-    fn take(&mut self, part: &Part) -> Result<Option<&'static str>> {
+    fn take(&mut self, _: Value, part: &Part) -> Result<Option<&'static str>> {
         let (section, value) = match *part {
             Part::ToolList(list)
                 if list.kind() == Kind::Object || list.children().next().is_some() =>

@@ -113,6 +113,7 @@ fn block(reader: &mut Reader, block: Value) -> Result<()> {
         }
         b"compaction" => {
             let [sealed, changes] = pick!(block, b"encrypted_content", b"tool_changes");
+            reader.emit(block, Part::Compaction)?;
             if !inner.is_set() {
                 reader.encrypted(sealed)?;
                 reader.unseen_fields(sealed, Unseen::ServerState)?;

@@ -125,6 +125,8 @@ pub enum Part<'a> {
     EncryptedReasoning(EncryptedReasoning),
     /// Other content that only the provider can read, of this many base64 characters.
     Encrypted(u64),
+    /// Begins a summary that the provider made, and that stands for all that came before.
+    Compaction,
     /// A file that is given as text, which comes next to this.
     Document,
     Media(media::Item<'a>),
@@ -132,8 +134,12 @@ pub enum Part<'a> {
 }
 
 pub trait Sink {
-    /// Takes the next part. Returns a reason if its cost is only an allowance.
-    fn take(&mut self, part: &Part) -> Result<Option<&'static str>>;
+    /// Takes the next part, which was found at `at`. Returns a reason if its cost is only an
+    /// allowance.
+    fn take(&mut self, at: Value, part: &Part) -> Result<Option<&'static str>>;
+
+    /// Takes a part that is in the body but that the model will not read.
+    fn ignored(&mut self, _at: Value, _part: &Part) {}
 }
 
 impl Unseen {

@@ -29,12 +29,16 @@ pub struct Reading {
     pub output: Output,
     /// The position of each value whose cost the body does not show, and why.
     pub unknown: Vec<(usize, &'static str)>,
+    /// What a message costs depends on the messages after it.
+    pub looks_ahead: bool,
 }
 
 pub(super) struct Reader<'a, 's> {
     request: Value<'a>,
     sink: &'s mut dyn Sink,
     reading: Reading,
+    /// The model will not read the parts that come now.
+    ignoring: bool,
     /// Tools that were defined and not yet given to the sink.
     pub tools: Vec<Tool<'a>>,
     /// Deferred tools by name, until a reference loads them.
@@ -48,6 +52,7 @@ impl<'a, 's> Reader<'a, 's> {
             request,
             sink,
             reading: Reading::default(),
+            ignoring: false,
             tools: Vec::new(),
             deferred: None,
         }
@@ -63,7 +68,7 @@ impl<'a, 's> Reader<'a, 's> {
 
     #[inline(always)]
     pub fn start(&mut self) -> Result<()> {
-        let reason = self.sink.take(&Part::Start)?;
+        let reason = self.sink.take(self.request, &Part::Start)?;
         reason.map_or(Ok(()), |reason| self.unseen_model(reason))
     }
 
@@ -87,14 +92,33 @@ impl<'a, 's> Reader<'a, 's> {
     /// Gives the sink a part that was found at `at`.
     #[inline(always)]
     pub fn emit(&mut self, at: Value, part: Part) -> Result<()> {
-        if let Some(reason) = self.sink.take(&part)? {
+        if self.ignoring {
+            self.sink.ignored(at, &part);
+        } else if let Some(reason) = self.sink.take(at, &part)? {
             self.flag(at, reason);
         }
         Ok(())
     }
 
+    /// Runs `read`. If `ignored`, what it finds is content that the model will not read.
+    #[inline]
+    pub fn ignoring(
+        &mut self,
+        ignored: bool,
+        read: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let before = self.ignoring;
+        self.ignoring |= ignored;
+        self.reading.looks_ahead |= ignored;
+        let result = read(self);
+        self.ignoring = before;
+        result
+    }
+
     pub fn flag(&mut self, at: Value, reason: &'static str) {
-        self.reading.unknown.push((at.position(), reason));
+        if !self.ignoring {
+            self.reading.unknown.push((at.position(), reason));
+        }
     }
 
     pub fn unseen(&mut self, at: Value, why: Unseen) -> Result<()> {

@@ -143,9 +143,11 @@ fn item<'a>(reader: &mut Reader<'a, '_>, item: Value<'a>) -> Result<()> {
             }
             reader.encrypted_reasoning(encrypted)
         }
-        b"compaction" => reader
-            .encrypted(encrypted)
-            .and_then(|()| reader.unseen(item, Unseen::ServerState)),
+        b"compaction" => {
+            reader.emit(item, Part::Compaction)?;
+            reader.encrypted(encrypted)?;
+            reader.unseen(item, Unseen::ServerState)
+        }
         b"item_reference" => reader.unseen(item, Unseen::ServerState),
         b"additional_tools" | b"tool_search_output" => tools::load(reader, listed),
         _ => unknown::block(reader, item),

@@ -26,12 +26,9 @@ struct Price {
     margin: i64,
 }
 
-pub struct TokenAccumulator<'a> {
-    weights: &'a Weights,
-    /// The margin on each token of counted text.
-    text_margin: i64,
-    /// The margin is half as wide again.
-    cautious: bool,
+/// The running figures.
+#[derive(Clone, Default)]
+pub struct Sums {
     sections: [i64; 5],
     margin: i64,
     /// The whole tokens, and the margin, that [`TokenAccumulator::allow`] added.
@@ -40,6 +37,15 @@ pub struct TokenAccumulator<'a> {
     reasoning: [i64; 4],
     ageing: Price,
     drops: u32,
+}
+
+pub struct TokenAccumulator<'a> {
+    weights: &'a Weights,
+    /// The margin on each token of counted text.
+    text_margin: i64,
+    /// The margin is half as wide again.
+    cautious: bool,
+    pub sums: Sums,
     /// For the fit: the amount of each feature.
     amounts: Option<&'a mut Amounts>,
 }
@@ -74,12 +80,7 @@ impl<'a> TokenAccumulator<'a> {
             weights,
             text_margin,
             cautious,
-            sections: [0; 5],
-            margin: 0,
-            allowed: [0; 2],
-            reasoning: [0; 4],
-            ageing: Price::default(),
-            drops: 0,
+            sums: Sums::default(),
             amounts: None,
         }
     }
@@ -119,8 +120,8 @@ impl<'a> TokenAccumulator<'a> {
     #[inline(always)]
     fn add(&mut self, section: Section, feature: Feature, units: i64) {
         let price = self.price(feature, units);
-        self.sections[section as usize] += price.tokens;
-        self.margin += price.margin;
+        self.sums.sections[section as usize] += price.tokens;
+        self.sums.margin += price.margin;
         self.note(feature, units);
     }
 
@@ -141,10 +142,10 @@ impl<'a> TokenAccumulator<'a> {
 
     /// Adds figures that come from elsewhere than the weights, and returns the tokens added.
     pub fn allow(&mut self, section: Section, tokens: u64, upper: u64) -> u64 {
-        let tokens = tokens.min(LARGEST_ALLOWANCE - self.allowed[0]);
+        let tokens = tokens.min(LARGEST_ALLOWANCE - self.sums.allowed[0]);
         let margin = upper.min(LARGEST_ALLOWANCE).saturating_sub(tokens);
-        self.sections[section as usize] += tokens as i64 * TOKEN;
-        self.allowed = [self.allowed[0] + tokens, self.allowed[1] + margin];
+        self.sums.sections[section as usize] += tokens as i64 * TOKEN;
+        self.sums.allowed = [self.sums.allowed[0] + tokens, self.sums.allowed[1] + margin];
         tokens
     }
 
@@ -156,25 +157,25 @@ impl<'a> TokenAccumulator<'a> {
             self.price(REASONING[place].1, units),
         );
         // Whole tokens, so that taking them off again leaves no trace.
-        self.sections[Section::Messages as usize] += rounded(now.tokens);
-        self.margin += now.margin;
-        self.ageing.tokens += rounded(later.tokens) - rounded(now.tokens);
-        self.ageing.margin += later.margin - now.margin;
-        self.reasoning[place] += units;
+        self.sums.sections[Section::Messages as usize] += rounded(now.tokens);
+        self.sums.margin += now.margin;
+        self.sums.ageing.tokens += rounded(later.tokens) - rounded(now.tokens);
+        self.sums.ageing.margin += later.margin - now.margin;
+        self.sums.reasoning[place] += units;
         self.note(feature, units);
     }
 
     /// A user turn begins, so the reasoning so far is old.
     #[inline]
     pub fn age_reasoning(&mut self) {
-        if self.reasoning != [0; 4] {
-            let ageing = std::mem::take(&mut self.ageing);
-            self.sections[Section::Messages as usize] += ageing.tokens;
-            self.margin += ageing.margin;
-            self.drops += 1;
+        if self.sums.reasoning != [0; 4] {
+            let ageing = std::mem::take(&mut self.sums.ageing);
+            self.sums.sections[Section::Messages as usize] += ageing.tokens;
+            self.sums.margin += ageing.margin;
+            self.sums.drops += 1;
             for ((recent, old), units) in REASONING
                 .into_iter()
-                .zip(std::mem::take(&mut self.reasoning))
+                .zip(std::mem::take(&mut self.sums.reasoning))
             {
                 self.note(recent, -units);
                 self.note(old, units);
@@ -186,25 +187,25 @@ impl<'a> TokenAccumulator<'a> {
     /// wherever it stands.
     #[inline(always)]
     pub fn round(&mut self) {
-        round(&mut self.sections);
+        round(&mut self.sums.sections);
     }
 
     #[inline]
     pub fn totals(&self) -> Totals {
-        let (mut sections, mut breakdown) = (self.sections, Breakdown::default());
+        let (mut sections, mut breakdown) = (self.sums.sections, Breakdown::default());
         round(&mut sections);
         for (tokens, parts) in breakdown.0.iter_mut().zip(sections) {
             *tokens = (parts.max(0) / TOKEN) as u64;
         }
-        let upper = breakdown.sum() + self.whole_margin(self.margin) + self.allowed[1];
+        let upper = breakdown.sum() + self.whole_margin(self.sums.margin) + self.sums.allowed[1];
         Totals { breakdown, upper }
     }
 
     #[inline]
     pub fn current_turn_reasoning(&self) -> CurrentTurnReasoning {
         CurrentTurnReasoning {
-            margin: self.whole_margin(-self.ageing.margin),
-            drops: self.drops,
+            margin: self.whole_margin(-self.sums.ageing.margin),
+            drops: self.sums.drops,
         }
     }
 

@@ -1,13 +1,13 @@
 //! A request's parts to amounts of each feature.
 
-use super::accumulator::TokenAccumulator;
+use super::accumulator::{Sums, TokenAccumulator};
 use super::setup::Setup;
 use super::turns::Turns;
 use super::{Amounts, Feature, Profile};
 use crate::count::text::Counter;
 use crate::count::{CurrentTurnReasoning, Estimator, Section, Totals};
 use crate::error::Result;
-use crate::input::Text;
+use crate::input::{Text, Value};
 use crate::shapes::{Api, Part, Role, Sink, Unseen};
 
 pub struct FramingEstimator<'a> {
@@ -16,6 +16,15 @@ pub struct FramingEstimator<'a> {
     pub(super) accumulator: TokenAccumulator<'a>,
     pub(super) setup: Setup,
     pub(super) turns: Turns,
+}
+
+/// Everything that changes as parts are read, so that a history can be extended without being read
+/// again.
+#[derive(Clone)]
+pub struct State {
+    sums: Sums,
+    setup: Setup,
+    turns: Turns,
 }
 
 impl<'a> FramingEstimator<'a> {
@@ -35,6 +44,20 @@ impl<'a> FramingEstimator<'a> {
         }
     }
 
+    /// All that has been read so far comes to.
+    pub fn state(&self) -> State {
+        State {
+            sums: self.accumulator.sums.clone(),
+            setup: self.setup.clone(),
+            turns: self.turns.clone(),
+        }
+    }
+
+    /// Goes on from where an estimator for the same model stopped.
+    pub fn resume(&mut self, state: State) {
+        (self.accumulator.sums, self.setup, self.turns) = (state.sums, state.setup, state.turns);
+    }
+
     /// For the fit: has the amount of each feature noted in `amounts`.
     pub fn itemise(&mut self, amounts: &'a mut Amounts) {
         self.accumulator.itemise(amounts);
@@ -42,7 +65,7 @@ impl<'a> FramingEstimator<'a> {
 
     /// For the fit: the tokens and the margin that come from media rules and allowances.
     pub fn allowances(&self) -> [u64; 2] {
-        self.accumulator.allowed
+        self.accumulator.sums.allowed
     }
 
     #[inline(always)]
@@ -54,7 +77,7 @@ impl<'a> FramingEstimator<'a> {
 }
 
 impl Sink for FramingEstimator<'_> {
-    fn take(&mut self, part: &Part) -> Result<Option<&'static str>> {
+    fn take(&mut self, _: Value, part: &Part) -> Result<Option<&'static str>> {
         match *part {
             Part::Start => {
                 self.accumulator.frame(Feature::Request);
@@ -84,7 +107,7 @@ impl Sink for FramingEstimator<'_> {
             Part::Unseen(Unseen::StoredReasoning) => self.stored_reasoning(),
             Part::Encrypted(chars) => self.encrypted(chars),
             Part::Media(item) => return Ok(self.media(&item)),
-            Part::ToolList(_) | Part::Unseen(_) => {}
+            Part::ToolList(_) | Part::Compaction | Part::Unseen(_) => {}
         }
         Ok(None)
     }

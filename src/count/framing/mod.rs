@@ -14,7 +14,7 @@ mod schema;
 mod setup;
 mod turns;
 
-pub use estimator::FramingEstimator;
+pub use estimator::{FramingEstimator, State};
 pub use feature::{Amounts, Feature};
 
 use crate::count::media;

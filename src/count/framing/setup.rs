@@ -13,7 +13,7 @@ const TANGLED: &str = "the schemas' references expand too far to be followed to 
 /// A reason why the cost is only an allowance.
 type Doubt = Result<Option<&'static str>>;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Setup {
     /// The settings so far, a bit each.
     settings: u8,

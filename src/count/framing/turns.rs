@@ -15,7 +15,7 @@ const SEALED_CHARS: u64 = 11;
 /// The tokens allowed for reasoning that is given by its id.
 const STORED_REASONING: u64 = 150;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Turns {
     /// `None` before the first message.
     message: Option<Message>,
