@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import inspect
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .._errors import TokguardError
 from .._usage import Usage
 
 if TYPE_CHECKING:
+    from decimal import Decimal
+
     from .._core import Estimate
 
 _log = logging.getLogger("tokguard")
@@ -22,7 +24,7 @@ class Decision:
     """What became of one guarded request."""
 
     # Often an API key, so it stays out of `repr` and of any log line made from that.
-    holder: str = field(repr=False)
+    holder: str | Mapping[str, object] = field(repr=False)
     api: str
     # `None` when there was no response.
     status_code: int | None
@@ -32,6 +34,18 @@ class Decision:
     usage: Usage | None = None
     # Why the request was refused.
     error: TokguardError | None = None
+    # The model's name as the request or its path gave it.
+    model: str | None = None
+    # The names of the budgets that refused the request, or would have if they were enforced.
+    exceeded: tuple[str, ...] = ()
+    # Whether a budget went unchecked because its store was away.
+    unchecked: bool = False
+    # The seconds spent waiting for room in a budget.
+    waited: float = 0.0
+    # What `on_overflow` changed in the request.
+    edits: tuple[Any, ...] = ()
+    # The dollars charged; `None` unless a budget is in dollars.
+    cost: Decimal | None = None
 
     @property
     def admitted(self) -> bool:
