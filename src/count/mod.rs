@@ -110,12 +110,21 @@ pub trait Estimator: Sink {
     fn current_turn_reasoning(&self) -> CurrentTurnReasoning {
         CurrentTurnReasoning::default()
     }
+
+    /// Asks for [`Estimator::tool_tokens`], which only an outline needs.
+    fn itemise_tools(&mut self) {}
+
+    /// The tokens of each tool in the last `Tools` part, without what is paid once for them all.
+    /// Empty if this method has no such figures.
+    fn tool_tokens(&self) -> &[u64] {
+        &[]
+    }
 }
 
-/// The part of a margin that is on reasoning which a user turn drops.
+/// Reasoning that is in the totals now, and that the next user turn drops.
 #[derive(Clone, Copy, Default)]
 pub struct CurrentTurnReasoning {
-    /// In the totals now, until the next user turn.
+    pub tokens: u64,
     pub margin: u64,
     /// How many user turns have dropped some so far.
     pub drops: u32,

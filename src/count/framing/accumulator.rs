@@ -204,6 +204,7 @@ impl<'a> TokenAccumulator<'a> {
     #[inline]
     pub fn current_turn_reasoning(&self) -> CurrentTurnReasoning {
         CurrentTurnReasoning {
+            tokens: (-self.sums.ageing.tokens / TOKEN).max(0) as u64,
             margin: self.whole_margin(-self.sums.ageing.margin),
             drops: self.sums.drops,
         }

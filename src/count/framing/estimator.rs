@@ -119,6 +119,9 @@ impl Estimator for FramingEstimator<'_> {
     }
 
     fn current_turn_reasoning(&self) -> CurrentTurnReasoning {
+        if self.setup.keeps_reasoning {
+            return CurrentTurnReasoning::default();
+        }
         self.accumulator.current_turn_reasoning()
     }
 }
