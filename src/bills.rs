@@ -111,7 +111,7 @@ impl Chain {
     pub fn new(spec: &ModelSpec, api: Api) -> Self {
         let mut digest = Digest(Scratch::take());
         digest.string(spec.model.name.as_str().into());
-        digest.raw(&[api as u8]);
+        digest.string(api.name().into());
         Chain {
             digest,
             starts: Vec::new(),

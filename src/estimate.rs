@@ -75,13 +75,19 @@ impl<'a> Request<'a> {
             Some(name) => ModelSpec::of(name),
             None => ModelSpec::of(shapes::model_of(body)?.unwrap_or(Text::EMPTY)),
         };
-        let api = api.map_or_else(|| Api::detect(body, spec.profile.usual_api), Ok)?;
+        let api = api.map_or_else(|| Api::detect(body, &spec), Ok)?;
         Ok(Request {
             body,
             spec,
             api,
             bills,
         })
+    }
+
+    /// Gives `sink` the request's parts.
+    #[inline]
+    pub fn read(&self, sink: &mut dyn Sink) -> Result<Reading> {
+        self.api.read(self.body, sink)
     }
 
     #[inline(always)]
@@ -97,7 +103,7 @@ impl<'a> Request<'a> {
                 Some(chain) => self
                     .watch(estimator, |part, estimator| chain.take(part, estimator))
                     .inspect(|_| chain.close(estimator)),
-                None => self.api.read(self.body, estimator),
+                None => self.read(estimator),
             };
             Ok((reading?, estimator.totals()))
         })?;
@@ -169,7 +175,7 @@ impl<'a> Request<'a> {
         };
         let mut framed = FramingEstimator::new(&spec.profile, self.api, counter);
         framed.itemise(&mut amounts);
-        self.api.read(self.body, &mut framed)?;
+        self.read(&mut framed)?;
         let allowed = framed.allowances();
         Ok((
             spec.profile.variants(spec.model.host.as_deref(), self.api),
@@ -198,7 +204,7 @@ impl<'a> Request<'a> {
         estimator: &mut dyn Estimator,
         before: impl FnMut(&Part, &dyn Estimator),
     ) -> Result<Reading> {
-        self.api.read(self.body, &mut Watched { estimator, before })
+        self.read(&mut Watched { estimator, before })
     }
 
     fn unknown(&self, reading: &Reading) -> Vec<Unknown> {

@@ -1,6 +1,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Final, final
 
+APIS: Final[tuple[str, ...]]
 GUARD_MARGIN_NUM: Final = 5
 GUARD_MARGIN_DEN: Final = 4
 CONTEXT_RESPONSE_RESERVE_TOKENS: Final = 16384
@@ -150,6 +151,20 @@ class UsageScanner:
     @property
     def error(self) -> bool: ...
 
+@final
+class Route:
+    @property
+    def api(self) -> str | None: ...
+    @property
+    def dialect(self) -> str: ...
+    @property
+    def model(self) -> str | None: ...
+    @property
+    def streams(self) -> bool: ...
+    @property
+    def needs_body(self) -> bool: ...
+
+def find_route(path: str, body: bytes | None = None) -> Route | None: ...
 def has_keys(body: bytes, wanted: list[str]) -> list[bool]: ...
 
 _ModelFields = tuple[str, str | None, int | None, int | None, int | None, str]

@@ -53,7 +53,7 @@ impl FromPyObject<'_, '_> for Api {
     type Error = PyErr;
 
     fn extract(given: Borrowed<PyAny>) -> PyResult<Self> {
-        one_of("api", given, &Api::ALL, Api::name)
+        one_of("api", given, Api::ALL, Api::name)
     }
 }
 

@@ -10,6 +10,7 @@ mod models;
 mod objects;
 mod request;
 mod results;
+mod routes;
 mod size;
 mod storage;
 mod usage;
@@ -25,6 +26,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     gates::register(module)?;
     models::register(module)?;
     results::register(module)?;
+    routes::register(module)?;
     usage::register(module)?;
     wire::register(module)
 }

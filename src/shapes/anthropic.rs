@@ -1,11 +1,52 @@
 //! Anthropic's Messages, also as Bedrock and Vertex host it.
 
-use super::reader::Reader;
-use super::{Unseen, messages, settings, tools, unknown};
+use super::common::{
+    Dialect, Endpoint, Reader, Shape, Sign, Signs, Unseen, has_block, has_tool_key, messages,
+    settings, tools, unknown,
+};
 use crate::error::Result;
 use crate::input::{Value, pick};
 
-pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
+pub static SHAPE: Shape = Shape {
+    name: "anthropic-messages",
+    read,
+    signs: Signs {
+        member: member_sign,
+        message: message_sign,
+        model: |model| Sign::strong_if(model.profile.family == "claude"),
+    },
+    endpoints: &[Endpoint::CommonPath("messages")],
+    dialect: Dialect::Anthropic,
+};
+
+fn member_sign(key: &[u8], value: Value) -> Sign {
+    match key {
+        b"messages" => Sign::Prompt,
+        b"system" | b"anthropic_version" | b"mcp_servers" | b"output_config"
+        | b"stop_sequences" => Sign::Strong,
+        b"tools" => Sign::strong_if(has_tool_key(value, b"input_schema")),
+        _ => Sign::None,
+    }
+}
+
+fn message_sign(message: Value) -> Sign {
+    Sign::strong_if(has_block(message, |kind| {
+        matches!(
+            kind,
+            b"tool_use"
+                | b"tool_result"
+                | b"image"
+                | b"document"
+                | b"thinking"
+                | b"redacted_thinking"
+                | b"server_tool_use"
+                | b"search_result"
+                | b"compaction"
+        )
+    }))
+}
+
+fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     let [
         messages,
         system,

@@ -1,11 +1,59 @@
 //! OpenAI's Chat Completions, and the many hosts that copy it.
 
-use super::reader::Reader;
-use super::{Unseen, messages, settings, tools, unknown};
+use super::common::{
+    Dialect, Endpoint, Reader, Shape, Sign, Signs, Unseen, has_block, has_tool_key, messages,
+    settings, tools, unknown,
+};
 use crate::error::Result;
 use crate::input::{Value, pick};
 
-pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
+pub static SHAPE: Shape = Shape {
+    name: "openai-chat",
+    read,
+    signs: Signs {
+        member: member_sign,
+        message: message_sign,
+        model: |_| Sign::Weak,
+    },
+    endpoints: &[
+        Endpoint::Path("chat/completions"),
+        // Cohere's.
+        Endpoint::CommonPath("v2/chat"),
+    ],
+    dialect: Dialect::OpenAi,
+};
+
+fn member_sign(key: &[u8], value: Value) -> Sign {
+    match key {
+        b"messages" => Sign::Prompt,
+        b"response_format"
+        | b"max_completion_tokens"
+        | b"functions"
+        | b"stream_options"
+        | b"n"
+        | b"web_search_options"
+        | b"search_parameters"
+        | b"plugins"
+        | b"preset"
+        | b"parallel_tool_calls"
+        | b"reasoning_effort" => Sign::Strong,
+        b"tools" => Sign::strong_if(has_tool_key(value, b"function")),
+        _ => Sign::None,
+    }
+}
+
+fn message_sign(message: Value) -> Sign {
+    let [role, calls] = pick!(message, b"role", b"tool_calls" | b"function_call");
+    let is_own = |kind: &[u8]| matches!(kind, b"image_url" | b"input_audio" | b"file");
+    match role.tag() {
+        b"tool" | b"function" => Sign::Strong,
+        _ if calls.is_set() || has_block(message, is_own) => Sign::Strong,
+        b"system" | b"developer" => Sign::Weak,
+        _ => Sign::None,
+    }
+}
+
+fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     let [
         messages,
         system,

@@ -1,13 +1,57 @@
 //! Bedrock's Converse.
 
-use super::files::File;
-use super::reader::Reader;
-use super::{Choice, Format, Part, Unseen, settings, tools, unknown};
+use super::common::files::File;
+use super::common::{
+    Choice, Dialect, Endpoint, Format, Part, Reader, Shape, Sign, Signs, Unseen, has_block,
+    settings, tools, unknown,
+};
 use crate::count::media;
 use crate::error::Result;
 use crate::input::{Field, Kind, Value, pick};
 
-pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
+pub static SHAPE: Shape = Shape {
+    name: "bedrock-converse",
+    read,
+    signs: Signs {
+        member: member_sign,
+        message: message_sign,
+        model: |_| Sign::None,
+    },
+    endpoints: &[
+        Endpoint::ModelAction("/converse"),
+        Endpoint::ModelAction("/converse-stream"),
+    ],
+    dialect: Dialect::Aws,
+};
+
+fn member_sign(key: &[u8], value: Value) -> Sign {
+    let is_untyped = |block: Value| block.kind() == Kind::Object && !block.get(b"type").is_set();
+    match key {
+        b"messages" => Sign::Prompt,
+        b"promptVariables" => Sign::FallbackPrompt,
+        b"modelId" if names_prompt(value) => Sign::FallbackPrompt,
+        b"system" => Sign::strong_if(value.children().any(is_untyped)),
+        // Gateways take these beside Chat's messages and tools.
+        b"modelId"
+        | b"toolConfig"
+        | b"inferenceConfig"
+        | b"outputConfig"
+        | b"guardrailConfig"
+        | b"additionalModelRequestFields" => Sign::Weak,
+        _ => Sign::None,
+    }
+}
+
+/// Its blocks have no `type`. Nor has the plain data that a Chat `tool` message may hold.
+fn message_sign(message: Value) -> Sign {
+    let is_turn = matches!(
+        message.get(b"role").tag(),
+        b"user" | b"assistant" | b"system"
+    );
+    Sign::strong_if(is_turn && has_block(message, <[u8]>::is_empty))
+}
+
+fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     let [
         messages,
         system,
@@ -26,7 +70,8 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         b"additionalModelRequestFields",
         b"promptVariables",
     );
-    let only_stored = !messages.is_set() && (variables.is_set() || names_prompt(body));
+    let only_stored =
+        !messages.is_set() && (variables.is_set() || body.get(b"modelId").each().any(names_prompt));
     let lists = if only_stored {
         None
     } else {
@@ -99,10 +144,9 @@ pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     Ok(())
 }
 
-/// Whether `modelId` is the ARN of a stored prompt, which needs no messages.
-pub fn names_prompt(body: Value) -> bool {
-    let mut ids = body.get(b"modelId").each().filter_map(Value::as_text);
-    ids.any(|id| is_prompt_arn(&id.head(256)))
+/// Whether a `modelId` is the ARN of a stored prompt, which needs no messages.
+fn names_prompt(id: Value) -> bool {
+    id.as_text().is_some_and(|id| is_prompt_arn(&id.head(256)))
 }
 
 pub fn is_prompt_arn(name: &[u8]) -> bool {

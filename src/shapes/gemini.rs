@@ -1,13 +1,37 @@
 //! Gemini's `generateContent`, in camelCase or snake_case, and the arguments of its SDK.
 
-use super::files::{self, File};
-use super::reader::Reader;
-use super::{Choice, Format, Part, Role, Unseen, tools, unknown};
+use super::common::files::{self, File};
+use super::common::{
+    Choice, Dialect, Endpoint, Format, Part, Reader, Role, Shape, Sign, Signs, Unseen, tools,
+    unknown,
+};
 use crate::count::media::{Clip, Detail};
 use crate::error::Result;
 use crate::input::{Field, Kind, Number, Text, Value, pick};
 
-pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
+pub static SHAPE: Shape = Shape {
+    name: "gemini",
+    read,
+    signs: Signs {
+        member: member_sign,
+        message: |message| Sign::strong_if(message.get(b"parts").is_set()),
+        model: |_| Sign::None,
+    },
+    endpoints: &[
+        Endpoint::ModelAction(":generateContent"),
+        Endpoint::ModelAction(":streamGenerateContent"),
+    ],
+    dialect: Dialect::Google,
+};
+
+fn member_sign(key: &[u8], _: Value) -> Sign {
+    match key {
+        b"contents" | b"generateContentRequest" | b"generate_content_request" => Sign::StrongPrompt,
+        _ => Sign::None,
+    }
+}
+
+fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     let [contents, wrapped, generation, config] = pick!(
         body,
         b"contents",

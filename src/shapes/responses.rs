@@ -1,11 +1,61 @@
 //! OpenAI's Responses.
 
-use super::reader::Reader;
-use super::{Part, Role, Unseen, blocks, messages, settings, tools, unknown};
+use super::common::{
+    Dialect, Endpoint, Part, Reader, Role, Shape, Sign, Signs, Unseen, blocks, has_block, messages,
+    settings, tools, unknown,
+};
 use crate::error::Result;
 use crate::input::{Kind, Text, Value, pick};
 
-pub fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
+pub static SHAPE: Shape = Shape {
+    name: "openai-responses",
+    read,
+    signs: Signs {
+        member: member_sign,
+        message: message_sign,
+        model: |_| Sign::Weak,
+    },
+    endpoints: &[
+        Endpoint::CommonPath("responses"),
+        Endpoint::Path("responses/compact"),
+    ],
+    dialect: Dialect::OpenAi,
+};
+
+fn member_sign(key: &[u8], value: Value) -> Sign {
+    match key {
+        b"input" => Sign::Prompt,
+        b"previous_response_id" | b"conversation" => Sign::FallbackPrompt,
+        b"prompt" if value.kind() == Kind::Object => Sign::FallbackPrompt,
+        b"instructions"
+        | b"max_output_tokens"
+        | b"text"
+        | b"reasoning"
+        | b"include"
+        | b"tool_choice"
+        | b"parallel_tool_calls"
+        | b"prompt_cache_key" => Sign::Strong,
+        _ => Sign::None,
+    }
+}
+
+fn message_sign(item: Value) -> Sign {
+    let [role, kind, content] = pick!(item, b"role", b"type", b"content");
+    let is_message = match role.tag() {
+        b"" => false,
+        b"system" | b"developer" => content.is_set(),
+        _ => true,
+    };
+    let is_own = |kind: &[u8]| {
+        matches!(
+            kind,
+            b"input_text" | b"output_text" | b"input_image" | b"input_file"
+        )
+    };
+    Sign::strong_if((kind.is_set() && !is_message) || has_block(item, is_own))
+}
+
+fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     let [
         input,
         instructions,

@@ -30,11 +30,8 @@ pub struct State {
 impl<'a> FramingEstimator<'a> {
     #[inline]
     pub fn new(profile: &'a Profile, api: Api, counter: Counter<'a>) -> Self {
-        let accumulator = TokenAccumulator::new(
-            profile.weights[api as usize],
-            counter.is_exact(),
-            !profile.known,
-        );
+        let accumulator =
+            TokenAccumulator::new(profile.weights.get(api), counter.is_exact(), !profile.known);
         FramingEstimator {
             profile,
             counter,

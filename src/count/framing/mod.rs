@@ -25,16 +25,13 @@ use crate::shapes::{self, Api};
 use feature::Weights;
 use rules::Rule;
 
-#[derive(Clone, Copy)]
 pub struct Profile {
     pub family: &'static str,
     pub table: Table,
     pub vocabulary: Option<Vocabulary>,
     pub media: media::Rules,
-    /// The API of a list of messages that Chat and Messages would both take.
-    pub usual_api: Api,
     rule: &'static Rule,
-    weights: [&'static Weights; Api::ALL.len()],
+    weights: WeightsByApi,
     /// The model is on record, so its name is more than a hint at its family.
     known: bool,
     /// Why any request to this model is billed for more than its body shows.
@@ -53,9 +50,8 @@ impl Profile {
             table: family.table,
             vocabulary: family.vocabulary,
             media: media::Rules::of(host, id),
-            usual_api: family.usual_api,
             rule,
-            weights: Api::ALL.map(|api| Weights::first_of(&rule.variants(host, api))),
+            weights: WeightsByApi::new(|api| Weights::first_of(&rule.variants(host, api))),
             known: model.known,
             unseen: unseen(model),
             hides_tools: host == Some("groq") || family.hides_tools,
@@ -65,6 +61,27 @@ impl Profile {
     /// The names under which this model's weights are looked for, the most specific first.
     pub fn variants(&self, host: Option<&str>, api: Api) -> Vec<String> {
         self.rule.variants(host, api)
+    }
+}
+
+/// A model's weights, for the few APIs whose prompt differs and for the rest.
+pub struct WeightsByApi {
+    special: Vec<(Api, &'static Weights)>,
+    usual: &'static Weights,
+}
+
+impl WeightsByApi {
+    pub fn new(find: impl Fn(Api) -> &'static Weights) -> Self {
+        let usual = find(Api::ALL[0]);
+        let all = Api::ALL.iter().map(|&api| (api, find(api)));
+        let special = all.filter(|found| !std::ptr::eq(found.1, usual)).collect();
+        WeightsByApi { special, usual }
+    }
+
+    #[inline]
+    pub fn get(&self, api: Api) -> &'static Weights {
+        let special = self.special.iter().find(|found| found.0 == api);
+        special.map_or(self.usual, |found| found.1)
     }
 }
 

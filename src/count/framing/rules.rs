@@ -11,7 +11,6 @@ pub struct Family {
     pub name: &'static str,
     pub table: Table,
     pub vocabulary: Option<Vocabulary>,
-    pub usual_api: Api,
     pub tools: Style,
     pub output_schema: Style,
     pub data: Notation,
@@ -30,7 +29,6 @@ const fn open(name: &'static str, table: Table) -> Family {
         name,
         table,
         vocabulary: None,
-        usual_api: Api::Chat,
         tools: Style::Json,
         output_schema: Style::Json,
         data: Notation::Json,
@@ -62,7 +60,6 @@ const CL100K: Family = Family {
     ..O200K
 };
 const CLAUDE: Family = Family {
-    usual_api: Api::Messages,
     envelope: 290,
     ..tagged(open("claude", Table::ClaudeOld))
 };

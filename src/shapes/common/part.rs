@@ -60,7 +60,7 @@ pub struct Format<'a> {
 }
 
 impl<'a> Format<'a> {
-    pub(super) fn of(schema: Value<'a>) -> Self {
+    pub fn of(schema: Value<'a>) -> Self {
         Format {
             name: Text::EMPTY,
             description: Text::EMPTY,

@@ -1,4 +1,4 @@
-//! What the five readers share: the sink, and what is learned beside the parts.
+//! What the readers share: the sink, and what is learned beside the parts.
 
 use std::collections::HashMap;
 
@@ -33,7 +33,7 @@ pub struct Reading {
     pub looks_ahead: bool,
 }
 
-pub(super) struct Reader<'a, 's> {
+pub struct Reader<'a, 's> {
     request: Value<'a>,
     sink: &'s mut dyn Sink,
     reading: Reading,
@@ -61,7 +61,7 @@ impl<'a, 's> Reader<'a, 's> {
     /// The model's name alone says that more will be billed than the body shows.
     #[cold]
     fn unseen_model(&mut self, reason: &'static str) -> Result<()> {
-        let at = super::model_member(self.request).unwrap_or(self.request);
+        let at = super::shape::model_member(self.request).unwrap_or(self.request);
         self.flag(at, reason);
         self.emit(at, Part::Unseen(Unseen::ServerState))
     }

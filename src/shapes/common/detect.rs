@@ -1,0 +1,207 @@
+//! Which API a request is for.
+//!
+//! The key that holds the prompt leaves a few shapes. The body's other keys choose among those,
+//! then its messages, and last its model.
+
+use super::Api;
+use crate::error::Result;
+use crate::input::{Kind, Value};
+use crate::models::ModelSpec;
+
+/// What gives a shape away.
+pub struct Signs {
+    /// In one member of the body, given with its key.
+    pub member: fn(&[u8], Value) -> Sign,
+    /// In one entry of the list of messages.
+    pub message: fn(Value) -> Sign,
+    /// In the model: `Strong` if this is its maker's API, `Weak` if it is everyone's.
+    pub model: fn(&ModelSpec) -> Sign,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sign {
+    None,
+    /// It belongs to this shape, but is also sent with others.
+    Weak,
+    /// It belongs to this shape alone.
+    Strong,
+    /// This member holds the prompt, as it may in other shapes.
+    Prompt,
+    /// This member holds the prompt, in a form that only this shape has.
+    StrongPrompt,
+    /// This member is the prompt of a body that has no other, such as the id of a stored one.
+    FallbackPrompt,
+}
+
+impl Sign {
+    pub fn strong_if(found: bool) -> Sign {
+        if found { Sign::Strong } else { Sign::None }
+    }
+}
+
+/// The signs of one shape in a body.
+#[derive(Clone, Copy, Default)]
+struct Found {
+    prompt: bool,
+    fallback_prompt: bool,
+    strong: bool,
+    weak: bool,
+}
+
+impl Api {
+    pub fn detect(request: Value, model: &ModelSpec) -> Result<Api> {
+        Api::recognise(request, model)?.ok_or_else(|| {
+            request.invalid("no known shape: expected `messages`, `input`, `contents` or `prompt`")
+        })
+    }
+
+    /// `None` for a body with no prompt of any shape.
+    #[inline]
+    pub(super) fn recognise(request: Value, model: &ModelSpec) -> Result<Option<Api>> {
+        match request.kind() {
+            Kind::Object => by_body(request, model),
+            Kind::Array => {
+                let all = Api::ALL.iter().copied();
+                // A list that shows no sign could be the `messages` of a body.
+                let plain = all
+                    .clone()
+                    .filter(|api| api.is_prompt(b"messages", request));
+                Ok(by_messages(request, all).or_else(|| by_model(model, plain)))
+            }
+            _ => Err(request.expected("a request or a list of messages")),
+        }
+    }
+
+    /// The API of the model's own maker.
+    pub(super) fn native_to(model: &ModelSpec) -> Option<Api> {
+        let mut all = Api::ALL.iter().copied();
+        all.find(|api| (api.signs.model)(model) == Sign::Strong)
+    }
+
+    /// Whether `value`, under `key` in a body, would be this shape's prompt.
+    pub(super) fn is_prompt(self, key: &[u8], value: Value) -> bool {
+        matches!(
+            (self.signs.member)(key, value),
+            Sign::Prompt | Sign::StrongPrompt | Sign::FallbackPrompt
+        )
+    }
+}
+
+#[inline]
+fn by_body(body: Value, model: &ModelSpec) -> Result<Option<Api>> {
+    let mut signs = [Found::default(); Api::ALL.len()];
+    let mut prompt: Option<Value> = None;
+    for member in body.members() {
+        let key = member.keyword();
+        if matches!(key, b"model" | b"max_tokens" | b"temperature" | b"stream") {
+            continue; // Most bodies have these and they tell nothing, so no shape is asked.
+        }
+        let mut is_prompt = false;
+        for (api, found) in Api::ALL.iter().zip(&mut signs) {
+            match (api.signs.member)(key, member) {
+                Sign::None => {}
+                Sign::Weak => found.weak = true,
+                Sign::Strong => found.strong = true,
+                Sign::FallbackPrompt => (found.fallback_prompt, found.strong) = (true, true),
+                sign @ (Sign::Prompt | Sign::StrongPrompt) => {
+                    if !found.prompt && prompt.is_some() {
+                        return Err(body.invalid(SEVERAL_PROMPTS));
+                    }
+                    (is_prompt, found.prompt) = (true, true);
+                    found.strong |= sign == Sign::StrongPrompt;
+                }
+            }
+        }
+        prompt = is_prompt.then_some(member).or(prompt);
+    }
+    let candidates = Api::ALL
+        .iter()
+        .zip(&signs)
+        .filter(|(_, found)| match prompt {
+            Some(_) => found.prompt,
+            None => found.fallback_prompt,
+        });
+    let first = |test: fn(&Found) -> bool| {
+        let found = candidates.clone().find(|(_, found)| test(found));
+        found.map(|(&api, _)| api)
+    };
+    let (strong, weak) = (first(|found| found.strong), first(|found| found.weak));
+    let apis = candidates.clone().map(|(&api, _)| api);
+    if strong.is_some() && weak.is_none() {
+        return Ok(strong);
+    }
+    let by_keys_or_model = strong.or(weak).or_else(|| by_model(model, apis.clone()));
+    let (Some(prompt), Some(guess)) = (prompt, by_keys_or_model) else {
+        return Ok(by_keys_or_model);
+    };
+    // Messages with no list in them have no blocks or calls, so only the common shape fits them.
+    if (guess.signs.model)(model) == Sign::Weak && weak.is_none() && !prompt.holds_list() {
+        return Ok(Some(guess));
+    }
+    Ok(by_messages(prompt, apis).or(Some(guess)))
+}
+
+const SEVERAL_PROMPTS: &str =
+    "more than one of `messages`, `input` and `contents`; pass `api` to say which counts";
+
+/// The shape of the first message with a strong sign, else of the first with a weak one.
+fn by_messages(list: Value, apis: impl Iterator<Item = Api> + Clone) -> Option<Api> {
+    let mut weak = None;
+    for message in list.children().filter(|&message| !is_plain(message)) {
+        for api in apis.clone() {
+            match (api.signs.message)(message) {
+                Sign::Strong => return Some(api),
+                Sign::Weak => weak = weak.or(Some(api)),
+                _ => {}
+            }
+        }
+    }
+    weak
+}
+
+/// Whether a message is only a user's or an assistant's text, which most shapes write alike.
+#[inline]
+fn is_plain(message: Value) -> bool {
+    let is_text_block = |block: Value| block.get(b"type").tag() == b"text";
+    message.members().all(|member| match member.keyword() {
+        b"role" => matches!(member.word(), b"user" | b"assistant"),
+        b"content" => member.children().all(is_text_block),
+        _ => false,
+    })
+}
+
+#[inline]
+fn by_model(model: &ModelSpec, apis: impl Iterator<Item = Api>) -> Option<Api> {
+    let (mut first, mut weak) = (None, None);
+    for api in apis {
+        first = first.or(Some(api));
+        match (api.signs.model)(model) {
+            Sign::Strong => return Some(api),
+            Sign::Weak => weak = weak.or(Some(api)),
+            _ => {}
+        }
+    }
+    weak.or(first)
+}
+
+/// Whether a message's `content` has a block whose `type` passes `test`.
+pub fn has_block(message: Value, test: impl Fn(&[u8]) -> bool) -> bool {
+    let blocks = message.get(b"content").each().flat_map(Value::children);
+    blocks
+        .filter(|block| block.kind() == Kind::Object)
+        .any(|block| test(block.get(b"type").tag()))
+}
+
+/// Whether the first tool that the caller defines has `key`. The provider's own tools, which have
+/// a type and little else, may come before it.
+pub fn has_tool_key(tools: Value, key: &[u8]) -> bool {
+    let is_schema = |member: Value| {
+        matches!(
+            member.keyword(),
+            b"function" | b"input_schema" | b"parameters"
+        )
+    };
+    let mut members = tools.children().flat_map(Value::members);
+    let schema = members.find(|&member| is_schema(member));
+    schema.is_some_and(|schema| schema.keyword() == key)
+}

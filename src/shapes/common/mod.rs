@@ -1,0 +1,23 @@
+//! What the shapes share: the [`Shape`] that each one fills in, the parts that readers report, and
+//! readers for the pieces that several APIs spell alike.
+
+pub mod blocks;
+mod detect;
+mod encrypted;
+pub mod files;
+pub mod messages;
+mod part;
+mod path;
+mod reader;
+mod routes;
+pub mod settings;
+mod shape;
+pub mod tools;
+pub mod unknown;
+
+pub use detect::{Sign, Signs, has_block, has_tool_key};
+pub use encrypted::EncryptedReasoning;
+pub use part::{Choice, Format, Part, Role, Setting, Sink, Tool, Unseen};
+pub use reader::{Output, Reader, Reading};
+pub use routes::{Endpoint, Route, find_route};
+pub use shape::{Api, Dialect, Shape, model_of};

@@ -1,0 +1,102 @@
+//! All that the crate knows about one API.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
+
+use super::{Endpoint, Reader, Reading, Signs, Sink};
+use crate::error::Result;
+use crate::input::{Text, Value, pick};
+
+pub struct Shape {
+    /// What users pass as `api`.
+    pub name: &'static str,
+    /// Reports the parts of a body or of a bare list of messages. The messages come last.
+    pub read: for<'a> fn(&mut Reader<'a, '_>, Value<'a>) -> Result<()>,
+    pub signs: Signs,
+    pub endpoints: &'static [Endpoint],
+    pub dialect: Dialect,
+}
+
+/// Whose form of error a client of an API can read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    OpenAi,
+    Anthropic,
+    Google,
+    Aws,
+}
+
+impl Dialect {
+    pub fn name(self) -> &'static str {
+        match self {
+            Dialect::OpenAi => "openai",
+            Dialect::Anthropic => "anthropic",
+            Dialect::Google => "google",
+            Dialect::Aws => "aws",
+        }
+    }
+}
+
+/// One of the shapes in [`Api::ALL`].
+#[derive(Clone, Copy)]
+pub struct Api(&'static Shape);
+
+impl Api {
+    pub(in crate::shapes) const fn of(shape: &'static Shape) -> Self {
+        Api(shape)
+    }
+
+    pub fn name(self) -> &'static str {
+        self.0.name
+    }
+
+    /// Gives `sink` the parts of `request`.
+    #[inline]
+    pub fn read(self, request: Value, sink: &mut dyn Sink) -> Result<Reading> {
+        let mut reader = Reader::new(request, sink);
+        reader.start()?;
+        (self.0.read)(&mut reader, request)?;
+        reader.finish()
+    }
+}
+
+impl Deref for Api {
+    type Target = Shape;
+
+    fn deref(&self) -> &Shape {
+        self.0
+    }
+}
+
+impl PartialEq for Api {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
+impl Eq for Api {}
+
+impl Hash for Api {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+impl fmt::Debug for Api {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(self.name)
+    }
+}
+
+/// The model that the body names.
+pub fn model_of(request: Value<'_>) -> Result<Option<Text<'_>>> {
+    let name = model_member(request).map(Value::text).transpose()?;
+    Ok(name.filter(|name| !name.is_empty()))
+}
+
+#[inline]
+pub(super) fn model_member(request: Value<'_>) -> Option<Value<'_>> {
+    let [model, id] = pick!(request, b"model", b"modelId");
+    model.each().last().or(id.each().last())
+}
