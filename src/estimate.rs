@@ -173,15 +173,11 @@ impl<'a> Request<'a> {
         } else {
             spec.fast()
         };
-        let mut framed = FramingEstimator::new(&spec.profile, self.api, counter);
+        let mut framed = FramingEstimator::new(spec, self.api, counter);
         framed.itemise(&mut amounts);
         self.read(&mut framed)?;
         let allowed = framed.allowances();
-        Ok((
-            spec.profile.variants(spec.model.host.as_deref(), self.api),
-            amounts,
-            allowed,
-        ))
+        Ok((spec.weight_names(self.api), amounts, allowed))
     }
 
     fn estimator<R>(
@@ -189,7 +185,7 @@ impl<'a> Request<'a> {
         method: Method,
         run: impl FnOnce(&mut dyn Estimator) -> Result<R>,
     ) -> Result<R> {
-        let framed = |counter| FramingEstimator::new(&self.spec.profile, self.api, counter);
+        let framed = |counter| FramingEstimator::new(&self.spec, self.api, counter);
         match method {
             Method::Auto | Method::Fast => run(&mut framed(self.spec.fast())),
             Method::Exact => run(&mut framed(self.spec.exact()?)),

@@ -66,6 +66,7 @@ pub mod internal {
     pub use crate::error::Result;
     pub use crate::estimate::Request;
     pub use crate::input::{Json, Number, Text, Value, compact};
+    pub use crate::models::ModelSpec;
     pub use crate::shapes::Api;
     pub use crate::usage::{Scanner, Usage};
 }

@@ -2,12 +2,17 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
-use tokguard::internal::media::{Cost, Data, Item, Rules};
+use tokguard::internal::ModelSpec;
+use tokguard::internal::media::{Cost, Data, Item};
 
 /// Prices `file` as `item` describes it. It must cost the same as bytes and as base64, of which
 /// `spelling` picks the kind.
-pub fn check_file(rules: Rules, item: Item, file: &[u8], spelling: u8) -> Cost {
-    let cost = |data| rules.cost(&Item { data, ..item });
+pub fn check_file(spec: &ModelSpec, item: Item, file: &[u8], spelling: u8) -> Cost {
+    let cost = |data| {
+        spec.media
+            .cost(&Item { data, ..item }, spec.fast())
+            .unwrap()
+    };
     let text = match spelling % 3 {
         0 => STANDARD.encode(file).into_bytes(),
         1 => URL_SAFE_NO_PAD.encode(file).into_bytes(),

@@ -1,7 +1,8 @@
 //! Any bytes as a file. The last four choose the model and what the request says of the file.
 #![no_main]
 
-use tokguard::internal::media::{Clip, Data, Detail, Item, Kind, Rules};
+use tokguard::internal::ModelSpec;
+use tokguard::internal::media::{Clip, Data, Detail, Item, Kind};
 use tokguard_fuzz::check_file;
 
 const MODELS: [&str; 16] = [
@@ -38,7 +39,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     };
     let [model, detail, span, fps] = choices.map(usize::from);
     let number = |index: usize| NUMBERS.get(index % 8).copied();
-    let rules = Rules::of(None, MODELS[model % 16]);
+    let spec = ModelSpec::of(MODELS[model % 16].into());
+    let cost = |item| spec.media.cost(&item, spec.fast()).unwrap();
     let item = Item {
         kind: KINDS[model / 16 % 4],
         data: Data::Remote,
@@ -49,10 +51,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             fps: number(fps),
         },
     };
-    check_file(rules, item, file, choices[3] / 8);
-    assert!(rules.cost(&item).unknown.is_some());
+    check_file(&spec, item, file, choices[3] / 8);
+    assert!(cost(item).unknown.is_some());
     // The same bytes as base64, which they mostly are not.
-    let damaged = rules.cost(&Item {
+    let damaged = cost(Item {
         data: Data::Base64(file),
         ..item
     });

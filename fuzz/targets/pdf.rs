@@ -3,7 +3,8 @@
 #![no_main]
 
 use miniz_oxide::deflate::compress_to_vec_zlib;
-use tokguard::internal::media::{Clip, Data, Detail, Item, Kind, Rules};
+use tokguard::internal::ModelSpec;
+use tokguard::internal::media::{Clip, Data, Detail, Item, Kind};
 use tokguard_fuzz::check_file;
 
 fn split<'a>(bytes: &'a [u8], mark: &[u8; 2]) -> Option<(&'a [u8], &'a [u8])> {
@@ -32,6 +33,6 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         detail: Detail::Auto,
         clip: Clip::default(),
     };
-    let cost = check_file(Rules::of(None, model), item, &file, input.len() as u8);
+    let cost = check_file(&ModelSpec::of(model.into()), item, &file, input.len() as u8);
     assert!(cost.tokens > 0);
 });

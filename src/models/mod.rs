@@ -1,7 +1,11 @@
-//! Model names to limits, and to the host and id from which framing is inferred.
+//! What a model's name means. [`ModelSpec`] is the whole answer.
 
+#[path = "../../data/models-facts.rs"]
+mod facts;
+mod families;
 mod hosts;
 mod name;
+pub mod pattern;
 mod registry;
 mod spec;
 mod suggest;
@@ -11,6 +15,7 @@ use std::sync::Arc;
 
 use crate::count::text::Tokenizer;
 use crate::window::Limits;
+pub use families::Family;
 use name::Name;
 pub use registry::generation;
 pub use spec::ModelSpec;

@@ -1,23 +1,43 @@
-//! A model's name to its limits and its family's profile, remembered by each thread.
+//! The one answer to "what is this model?", for limits, text, framing and media alike.
 
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::count::framing::Profile;
+use super::families::{self, Family, Rule};
+use super::pattern::Identity;
+use super::{MAX_NAME, Model, facts};
+use crate::count::framing::Weights;
+use crate::count::media;
 use crate::count::text::Counter;
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::Text;
-use crate::models::{self, MAX_NAME, Model};
+use crate::shapes::{self, Api};
 
-const REMEMBERED: usize = 32;
+/// How many specs each thread keeps.
+const CACHED: usize = 32;
 
 /// The model that a request is for.
 pub struct ModelSpec {
     /// As the caller wrote it.
     pub name: Option<Arc<str>>,
+    /// What the table or a registration says of it.
     pub model: Arc<Model>,
-    pub profile: Profile,
+    pub family: &'static Family,
+    pub media: media::Rules,
+    /// Its chat template or its host refuses two user or two assistant messages side by side.
+    pub strict_alternation: bool,
+    /// The provider serves a request whose input and output cap together pass the window.
+    pub allows_cap_past_window: bool,
+    /// It makes embeddings, and its limit is for each input.
+    pub is_embedding: bool,
+    /// `tool_choice: none` takes the tools out of the prompt.
+    pub hides_tools: bool,
+    /// Why any request to this model is billed for more than its body shows.
+    pub hidden_input: Option<&'static str>,
+    rule: &'static Rule,
+    weights: WeightsByApi,
+    /// The registry's generation when this was made.
     generation: u64,
 }
 
@@ -29,7 +49,7 @@ impl ModelSpec {
     pub fn of(name: Text) -> Rc<ModelSpec> {
         let name = name.head(MAX_NAME + 1);
         // Read first: a registration during `resolve` must make the entry stale.
-        let generation = models::generation();
+        let generation = super::generation();
         let fresh = |spec: &&Rc<ModelSpec>| {
             spec.model.name.as_bytes() == &*name && spec.generation == generation
         };
@@ -38,35 +58,88 @@ impl ModelSpec {
         {
             return spec;
         }
-        let model = models::resolve(&String::from_utf8_lossy(&name));
-        let profile = Profile::of(&model);
-        let name = (!name.is_empty()).then(|| model.name.as_str().into());
-        let spec = Rc::new(ModelSpec {
-            name,
-            model,
-            profile,
-            generation,
-        });
+        let model = super::resolve(&String::from_utf8_lossy(&name));
+        let spec = Rc::new(ModelSpec::new(model, generation));
         // The oldest is dropped outside the borrow, since dropping a tokenizer can run its code.
         let _oldest = RECENT.try_with(|recent| {
             let mut recent = recent.borrow_mut();
             recent.push(Rc::clone(&spec));
-            (recent.len() > REMEMBERED).then(|| recent.remove(0))
+            (recent.len() > CACHED).then(|| recent.remove(0))
         });
         spec
     }
 
+    fn new(model: Arc<Model>, generation: u64) -> Self {
+        let host = model.host.as_deref();
+        let identity = Identity::new(host, &model.basis);
+        let rule = families::find(identity);
+        ModelSpec {
+            name: (!model.name.is_empty()).then(|| model.name.as_str().into()),
+            family: rule.family,
+            media: rule.family.media.rules_for(identity),
+            strict_alternation: identity.matches_any(facts::STRICT_ALTERNATION),
+            allows_cap_past_window: identity.look_up(facts::ALLOWS_CAP_PAST_WINDOW) == Some(true),
+            is_embedding: identity.matches_any(facts::EMBEDDING),
+            hides_tools: rule.family.hides_tools || identity.matches_any(facts::HIDES_TOOLS),
+            hidden_input: hidden_input(&model.name, identity),
+            rule,
+            weights: WeightsByApi::new(|api| Weights::first_of(&rule.weight_names(host, api))),
+            generation,
+            model,
+        }
+    }
+
+    /// What each feature of a request costs through `api`.
+    #[inline]
+    pub fn weights(&self, api: Api) -> &'static Weights {
+        self.weights.get(api)
+    }
+
+    /// For the fit: the names under which those weights are looked for, the most specific first.
+    pub fn weight_names(&self, api: Api) -> Vec<String> {
+        self.rule.weight_names(self.model.host.as_deref(), api)
+    }
+
     pub fn fast(&self) -> Counter<'_> {
-        Counter::Fast(self.profile.table)
+        Counter::Fast(self.family.table)
     }
 
     pub fn exact(&self) -> Result<Counter<'_>> {
         let custom = self.model.tokenizer.as_ref().map(Counter::Custom);
-        let counter = custom.or(self.profile.vocabulary.map(Counter::Exact));
+        let counter = custom.or(self.family.vocabulary.map(Counter::Exact));
         counter.ok_or_else(|| {
             Error::from(ErrorKind::NoTokenizer(
                 self.name.as_deref().map(str::to_owned),
             ))
         })
     }
+}
+
+/// A model's weights, for the few APIs whose prompt differs and for the rest.
+struct WeightsByApi {
+    special: Vec<(Api, &'static Weights)>,
+    usual: &'static Weights,
+}
+
+impl WeightsByApi {
+    fn new(find: impl Fn(Api) -> &'static Weights) -> Self {
+        let usual = find(Api::ALL[0]);
+        let all = Api::ALL.iter().map(|&api| (api, find(api)));
+        let special = all.filter(|found| !std::ptr::eq(found.1, usual)).collect();
+        WeightsByApi { special, usual }
+    }
+
+    #[inline]
+    fn get(&self, api: Api) -> &'static Weights {
+        let special = self.special.iter().find(|found| found.0 == api);
+        special.map_or(self.usual, |found| found.1)
+    }
+}
+
+fn hidden_input(name: &str, identity: Identity) -> Option<&'static str> {
+    if shapes::is_prompt_arn(name.as_bytes()) {
+        return Some("the model id names a prompt that the provider stores");
+    }
+    let searches = identity.matches_any(facts::SEARCHES) || name.ends_with(":online");
+    searches.then_some("the model searches the web, and reads what it finds")
 }

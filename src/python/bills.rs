@@ -117,7 +117,7 @@ impl Bills {
         check_window: bool,
     ) -> PyResult<Admission> {
         let (survey, fit, table) = self.options(model, api, method).open(request, |request| {
-            let table = request.spec.profile.table;
+            let table = request.spec.family.table;
             if check_window && request.spec.model.limits.window().is_some() {
                 let (survey, fit) = request.check(method, None, None)?;
                 Ok((survey, Some(fit), table))

@@ -8,11 +8,10 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyString};
 
 use super::arguments::{count, exact_count, text};
-use crate::count::framing::Profile;
 use crate::count::text::Tokenizer;
 use crate::error::{Error, ErrorKind, Result};
 use crate::models::ModelSpec;
-use crate::models::{self, MAX_NAME, Model};
+use crate::models::{self, MAX_NAME};
 use crate::window::Limits;
 
 pyo3::import_exception!(tokguard._errors, UnknownModelError);
@@ -58,14 +57,15 @@ impl Tokenizer for Callable {
     }
 }
 
-fn fields(model: &Model, profile: &Profile) -> Fields {
+fn fields(spec: &ModelSpec) -> Fields {
+    let model = &spec.model;
     (
         model.id.clone(),
         model.host.clone(),
         model.limits.context_window,
         model.limits.max_input_tokens,
         model.limits.max_output_tokens,
-        profile.family,
+        spec.family.name,
     )
 }
 
@@ -85,7 +85,7 @@ fn limit(argument: &str, given: Option<&Bound<'_, PyAny>>) -> PyResult<Option<u6
 
 #[pyfunction]
 fn get_model(name: &Bound<'_, PyString>) -> PyResult<Fields> {
-    known(name).map(|spec| fields(&spec.model, &spec.profile))
+    known(name).map(|spec| fields(&spec))
 }
 
 #[pyfunction]
@@ -106,7 +106,7 @@ fn register_model(
     };
     let tokenizer = tokenizer.map(|callable| Arc::new(Callable(callable)) as Arc<dyn Tokenizer>);
     models::register(&name.to_string_lossy(), like, limits, tokenizer)
-        .map(|model| fields(&model, &Profile::of(&model)))
+        .map(|model| fields(&ModelSpec::of(model.name.as_str().into())))
         .ok_or_else(|| {
             PyValueError::new_err(format!("a model's name must be 1 to {MAX_NAME} bytes"))
         })

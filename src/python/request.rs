@@ -70,7 +70,7 @@ impl<'a> Options<'a> {
         let read = |document: Document, bytes| {
             let request = Request::new(document.root(), self.model, self.api, self.bills)?;
             if matches!(self.method, Method::Auto | Method::Fast) {
-                text::prepare(request.spec.profile.table, bytes);
+                text::prepare(request.spec.family.table, bytes);
             }
             work(&request)
         };

@@ -13,7 +13,7 @@ pub static SHAPE: Shape = Shape {
     signs: Signs {
         member: member_sign,
         message: message_sign,
-        model: |model| Sign::strong_if(model.profile.family == "claude"),
+        model: |model| Sign::strong_if(model.family.name == "claude"),
     },
     endpoints: &[Endpoint::CommonPath("messages")],
     dialect: Dialect::Anthropic,

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use tokguard::internal::media::{Clip, Data, Detail, Item, Kind, Rules};
+use tokguard::internal::ModelSpec;
+use tokguard::internal::media::{Clip, Data, Detail, Item, Kind};
 
 static LIVE: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
@@ -47,6 +48,7 @@ fn ten_megabytes_are_measured_in_less_than_one() {
               trailer<</Root 1 0 R>>",
         ),
     ];
+    let spec = ModelSpec::of("claude-sonnet-4-5".into());
     for file in files {
         let plain = STANDARD.encode(file).into_bytes();
         let wrapped = plain.chunks(76).collect::<Vec<_>>().join(&b'\n');
@@ -59,10 +61,7 @@ fn ten_megabytes_are_measured_in_less_than_one() {
             };
             let before = LIVE.load(Relaxed);
             PEAK.store(before, Relaxed);
-            assert_eq!(
-                Rules::of(None, "claude-sonnet-4-5").cost(&item).unknown,
-                None
-            );
+            assert_eq!(spec.media.cost(&item, spec.fast()).unwrap().unknown, None);
             assert!(PEAK.load(Relaxed) - before < 1_000_000);
         }
     }

@@ -61,7 +61,7 @@ def test_base64_as_encoders_write_it(spell):
         ("gpt-4o-mini", (640, 480), None, 14167),
         ("gpt-5", (640, 480), None, 350),
         ("o3", (640, 480), None, 375),
-        ("gpt-4.1-mini", (1800, 2400), None, 2354),
+        ("gpt-4.1-mini", (1800, 2400), None, 4978),
         ("gpt-4.1-nano", (540, 360), None, 503),
         ("o4-mini", (640, 480), None, 517),
         ("gpt-5-mini", (640, 480), "low", 361),

@@ -3,15 +3,16 @@
 use super::accumulator::{Sums, TokenAccumulator};
 use super::setup::Setup;
 use super::turns::Turns;
-use super::{Amounts, Feature, Profile};
+use super::{Amounts, Feature};
 use crate::count::text::Counter;
 use crate::count::{CurrentTurnReasoning, Estimator, Section, Totals};
 use crate::error::Result;
 use crate::input::{Text, Value};
+use crate::models::ModelSpec;
 use crate::shapes::{Api, Part, Role, Sink, Unseen};
 
 pub struct FramingEstimator<'a> {
-    pub(super) profile: &'a Profile,
+    pub(super) spec: &'a ModelSpec,
     pub(super) counter: Counter<'a>,
     pub(super) accumulator: TokenAccumulator<'a>,
     pub(super) setup: Setup,
@@ -29,14 +30,14 @@ pub struct State {
 
 impl<'a> FramingEstimator<'a> {
     #[inline]
-    pub fn new(profile: &'a Profile, api: Api, counter: Counter<'a>) -> Self {
+    pub fn new(spec: &'a ModelSpec, api: Api, counter: Counter<'a>) -> Self {
         let accumulator =
-            TokenAccumulator::new(profile.weights.get(api), counter.is_exact(), !profile.known);
+            TokenAccumulator::new(spec.weights(api), counter.is_exact(), !spec.model.known);
         FramingEstimator {
-            profile,
+            spec,
             counter,
             accumulator,
-            setup: Setup::of(profile.rule.family),
+            setup: Setup::of(spec.family),
             turns: Turns::default(),
         }
     }
@@ -78,7 +79,7 @@ impl Sink for FramingEstimator<'_> {
         match *part {
             Part::Start => {
                 self.accumulator.frame(Feature::Request);
-                return Ok(self.profile.unseen);
+                return Ok(self.spec.hidden_input);
             }
             Part::Setting(setting) => self.setting(setting),
             Part::Choice(choice) => self.choose(choice)?,
@@ -103,7 +104,7 @@ impl Sink for FramingEstimator<'_> {
             Part::EncryptedReasoning(sealed) => self.sealed(sealed),
             Part::Unseen(Unseen::StoredReasoning) => self.stored_reasoning(),
             Part::Encrypted(chars) => self.encrypted(chars),
-            Part::Media(item) => return Ok(self.media(&item)),
+            Part::Media(item) => return self.media(&item),
             Part::ToolList(_) | Part::Compaction | Part::Unseen(_) => {}
         }
         Ok(None)

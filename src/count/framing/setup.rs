@@ -1,11 +1,11 @@
 //! What comes before the messages: settings, tools and the output schema.
 
-use super::rules::Family;
 use super::schema::{Effort, Page, Style};
 use super::{Feature, FramingEstimator, data, hosted};
 use crate::count::Section;
 use crate::error::Result;
 use crate::input::{Text, Value};
+use crate::models::Family;
 use crate::shapes::{Choice, Format, Setting, Tool};
 
 const TANGLED: &str = "the schemas' references expand too far to be followed to the end";
@@ -76,7 +76,7 @@ impl FramingEstimator<'_> {
     }
 
     pub(super) fn tools(&mut self, tools: &[Tool]) -> Doubt {
-        if self.profile.hides_tools && self.setup.forbidden {
+        if self.spec.hides_tools && self.setup.forbidden {
             return self.write(Feature::HiddenText, tools.iter());
         }
         self.preamble();
@@ -94,7 +94,7 @@ impl FramingEstimator<'_> {
     pub(super) fn load(&mut self, tools: &[Tool]) -> Doubt {
         self.aside();
         // OpenAI writes a header with each load, which `Load` stands for.
-        if self.profile.rule.family.tools != Style::TypeScript {
+        if self.spec.family.tools != Style::TypeScript {
             self.preamble();
         }
         self.accumulator.frame(Feature::Load);
@@ -102,13 +102,13 @@ impl FramingEstimator<'_> {
     }
 
     pub(super) fn hosted(&mut self, kind: Text) {
-        let (tokens, upper) = hosted::allowance(self.profile.family, &kind.head(64));
+        let (tokens, upper) = hosted::allowance(self.spec.family.name, &kind.head(64));
         self.preamble();
         self.accumulator.allow(Section::Tools, tokens, upper);
     }
 
     pub(super) fn format(&mut self, format: Format) -> Doubt {
-        let style = self.profile.rule.family.output_schema;
+        let style = self.spec.family.output_schema;
         self.header();
         self.accumulator.frame(Feature::Schema);
         let describe = |out: &mut Vec<u8>| {
@@ -160,7 +160,7 @@ impl FramingEstimator<'_> {
         feature: Feature,
         tools: impl Iterator<Item = &'t Tool<'t>> + Clone,
     ) -> Doubt {
-        let (style, count) = (self.profile.rule.family.tools, tools.clone().count());
+        let (style, count) = (self.spec.family.tools, tools.clone().count());
         if count == 0 {
             return Ok(None);
         }

@@ -123,8 +123,7 @@ impl FramingEstimator<'_> {
 
     #[inline]
     pub(super) fn said(&mut self, text: Text) -> Result<()> {
-        if self.profile.rule.family.think_tags
-            && self.message_is(|message| message.role == Role::Assistant)
+        if self.spec.family.think_tags && self.message_is(|message| message.role == Role::Assistant)
         {
             return self.said_after_thinking(text);
         }
@@ -156,7 +155,7 @@ impl FramingEstimator<'_> {
 
     pub(super) fn json(&mut self, value: Value) -> Result<()> {
         let section = self.content();
-        let data = self.profile.rule.family.data.result(value, self.counter)?;
+        let data = self.spec.family.data.result(value, self.counter)?;
         self.data(section, data);
         Ok(())
     }
@@ -170,12 +169,12 @@ impl FramingEstimator<'_> {
             .count(Section::Framing, Feature::Quoted, data.quoted);
     }
 
-    pub(super) fn media(&mut self, item: &media::Item) -> Option<&'static str> {
+    pub(super) fn media(&mut self, item: &media::Item) -> Result<Option<&'static str>> {
         self.content();
         let cost = if std::mem::replace(&mut self.turns.has_media, true) {
-            self.profile.media.after_first().cost(item)
+            self.spec.media.after_first().cost(item, self.counter)?
         } else {
-            self.profile.media.cost(item)
+            self.spec.media.cost(item, self.counter)?
         };
         let units = UNIT
             * self
@@ -192,7 +191,7 @@ impl FramingEstimator<'_> {
                     .text(Section::Media, Feature::CitedFileText, units);
             }
         }
-        cost.unknown
+        Ok(cost.unknown)
     }
 
     pub(super) fn encrypted(&mut self, chars: u64) {
@@ -213,12 +212,7 @@ impl FramingEstimator<'_> {
         self.accumulator.frame(Feature::Call);
         self.name(Feature::CalleeText, name)?;
         if let Some(arguments) = arguments {
-            let data = self
-                .profile
-                .rule
-                .family
-                .data
-                .arguments(arguments, self.counter)?;
+            let data = self.spec.family.data.arguments(arguments, self.counter)?;
             self.data(Section::Messages, data);
         }
         Ok(())
@@ -250,9 +244,7 @@ impl FramingEstimator<'_> {
     }
 
     pub(super) fn sealed(&mut self, sealed: EncryptedReasoning) {
-        let inside = sealed
-            .chars
-            .saturating_sub(self.profile.rule.family.envelope);
+        let inside = sealed.chars.saturating_sub(self.spec.family.envelope);
         let hidden = self.reasoning(0, Some(plaintext(inside)));
         if sealed.streamed {
             self.accumulator.reason(Feature::StreamedText, hidden);

@@ -3,22 +3,22 @@
 use std::ops::Add;
 
 use super::payload::Payload;
-use super::pdf::{self, Document, Text};
+use super::pdf::{self, Document};
 use super::picture::Picture;
-use super::{Clip, Cost, Detail, Item, Kind, Recording, Rules, Size};
+use super::rates::{MOST_FPS, OFFICE_WRAPPER};
+use super::{Clip, Cost, Detail, Excerpt, Item, Kind, Recording, Rules, Size};
 use super::{audio, image, mp4, office, webm};
+use crate::count::text::{Counter, UNIT};
+use crate::error::Result;
+use crate::input::Text;
 
 /// No file costs more, so that sums over a request cannot overflow.
 const MOST_TOKENS: f64 = u32::MAX as f64;
 /// Longer than any provider takes.
 const MOST_SECONDS: f64 = 24.0 * 3600.0;
-/// The highest frame rate that Gemini takes.
-const MOST_FPS: f64 = 24.0;
 /// `upper` over `tokens` for a document's text, which each provider extracts in its own way.
-const TEXT_MARGIN: f64 = 1.35;
-
-/// What a host puts around the text of an office file, beyond what it puts around a PDF's.
-const OFFICE_WRAPPER: (f64, f64) = (12.0, 60.0);
+const PDF_TEXT_MARGIN: f64 = 1.35;
+const OFFICE_TEXT_MARGIN: f64 = 2.0;
 
 // Allowances. Pairs are the typical and the cautious figure.
 const USUAL_IMAGE: Size = Size::new(640.0, 480.0);
@@ -72,41 +72,65 @@ impl Price {
     }
 }
 
+/// What a file was found to be.
+enum Content {
+    Image(Size),
+    Recording(Recording),
+    Office(Excerpt),
+    Pdf(Document),
+}
+
 impl Rules {
-    pub fn cost(&self, item: &Item) -> Cost {
+    /// `counter` is the one that counts the rest of the request, so that a text costs the same
+    /// inside a document as outside.
+    pub fn cost(&self, item: &Item, counter: Counter) -> Result<Cost> {
         let Some(file) = Payload::of(item.data) else {
             let reason = "the file is not in the request, so its cost is an allowance";
-            return self.allowance(item, None).cost(Some(reason));
+            return Ok(self.allowance(item, None).cost(Some(reason)));
         };
-        self.measure(&file, item).unwrap_or_else(|| {
-            let reason = "the file is damaged or of an unknown format, so its cost is an allowance";
-            self.allowance(item, Some(file.len() as f64))
-                .cost(Some(reason))
+        Ok(match self.read(&file) {
+            Some(Content::Image(size)) => self.image(size, item.detail).cost(None),
+            Some(Content::Recording(recording)) => self.recording(recording, item).cost(None),
+            Some(Content::Office(excerpt)) => {
+                let text = price((1.0, OFFICE_TEXT_MARGIN), excerpt.tokens(counter)?);
+                (price(self.pages.per_file, 1.0) + price(OFFICE_WRAPPER, 1.0) + text).cost(None)
+            }
+            Some(Content::Pdf(document)) => self.pdf(&document, item, counter)?,
+            None => {
+                let reason =
+                    "the file is damaged or of an unknown format, so its cost is an allowance";
+                self.allowance(item, Some(file.len() as f64))
+                    .cost(Some(reason))
+            }
         })
     }
 
-    fn measure(&self, file: &Payload, item: &Item) -> Option<Cost> {
+    fn read(&self, file: &Payload) -> Option<Content> {
         let head = file.slice(0, 12)?;
         if let Some(size) = image::size(file, &head) {
-            return Some(self.image(size, item.detail).cost(None));
+            return Some(Content::Image(size));
         }
         if let Some(recording) = recording(file, &head) {
-            return Some(self.recording(recording, item).cost(None));
+            return Some(Content::Recording(recording));
         }
         if head.starts_with(b"PK\x03\x04") {
-            let text = price((1.0, 2.0), office::tokens(file, self.table)?);
-            let wrapper = price(self.pages.per_file, 1.0) + price(OFFICE_WRAPPER, 1.0);
-            return Some((wrapper + text).cost(None));
+            return office::excerpt(file).map(Content::Office);
         }
         // Readers allow other bytes before a PDF's signature.
         memchr::memmem::find(&file.slice(0, 1024)?, b"%PDF-")?;
-        let document = pdf::read(file, self.pages.bills_text.then_some(self.table))?;
-        let reason = "the PDF's text could not be read, so its cost is an allowance";
-        let unread = self.pages.bills_text && document.text.is_none();
-        Some(
-            self.document(&document, item.detail)
-                .cost(unread.then_some(reason)),
-        )
+        pdf::read(file, self.pages.bills_text).map(Content::Pdf)
+    }
+
+    fn pdf(&self, document: &Document, item: &Item, counter: Counter) -> Result<Cost> {
+        let pages = self.pages(document.pages, document.size, item.detail);
+        let Some(text) = &document.text else {
+            let reason = "the PDF's text could not be read, so its cost is an allowance";
+            let unknown = self.pages.bills_text.then_some(reason);
+            return Ok((pages + self.unread_text(document.pages)).cost(unknown));
+        };
+        let scans = price(self.pages.per_scan, text.scanned_pages);
+        let text = price((1.0, PDF_TEXT_MARGIN), text.excerpt.tokens(counter)?);
+        Ok((pages + scans + text).cost(None))
     }
 
     fn image(&self, size: Size, detail: Detail) -> Price {
@@ -119,27 +143,28 @@ impl Rules {
         }
     }
 
-    fn document(&self, document: &Document, detail: Detail) -> Price {
-        let (rule, pages) = (self.pages, document.pages);
+    /// What a PDF costs apart from its text.
+    fn pages(&self, pages: f64, size: Size, detail: Detail) -> Price {
+        let rule = self.pages;
         let per_page = rule.per_page.unwrap_or_else(|| {
             let page = match (self.image.formula, detail) {
-                (Picture::Fill(_), Detail::Auto) => self.image(document.size, Detail::Medium),
-                (Picture::Fill(_), _) | (_, Detail::Low) => self.image(document.size, detail),
+                (Picture::Fill(_), Detail::Auto) => self.image(size, Detail::Medium),
+                (Picture::Fill(_), _) | (_, Detail::Low) => self.image(size, detail),
                 // Only a lone page is cropped, and then in four whatever its shape.
                 _ if pages > 1.0 => self.image(pdf::LETTER, Detail::Medium),
                 _ => self.image(pdf::LETTER, detail),
             };
             (page.tokens, page.upper)
         });
-        let (text, scans) = match document.text {
-            Some(Text {
-                tokens,
-                scanned_pages,
-            }) => (price((1.0, TEXT_MARGIN), tokens), scanned_pages),
-            None if rule.bills_text => (price(TEXT_PER_PAGE, pages), 0.0),
-            None => (Price::default(), 0.0),
-        };
-        price(rule.per_file, 1.0) + price(per_page, pages) + price(rule.per_scan, scans) + text
+        price(rule.per_file, 1.0) + price(per_page, pages)
+    }
+
+    /// The allowance for the text of pages that could not be read.
+    fn unread_text(&self, pages: f64) -> Price {
+        price(
+            TEXT_PER_PAGE,
+            if self.pages.bills_text { pages } else { 0.0 },
+        )
     }
 
     fn recording(&self, recording: Recording, item: &Item) -> Price {
@@ -215,14 +240,8 @@ impl Rules {
             Kind::Video => recording(VIDEO_BYTES_PER_SECOND, true),
             Kind::Document => {
                 <[f64; 2]>::from(amounts(REMOTE_PAGES, BYTES_PER_PAGE)).map(|pages| {
-                    self.document(
-                        &Document {
-                            pages: pages.ceil(),
-                            size: pdf::LETTER,
-                            text: None,
-                        },
-                        item.detail,
-                    )
+                    self.pages(pages.ceil(), pdf::LETTER, item.detail)
+                        + self.unread_text(pages.ceil())
                 })
             }
         };
@@ -230,6 +249,14 @@ impl Rules {
             tokens: usual.tokens,
             upper: large.upper,
         }
+    }
+}
+
+impl Excerpt {
+    /// The tokens in the whole text.
+    fn tokens(&self, counter: Counter) -> Result<f64> {
+        let units = counter.units(Text::Utf8(self.text.as_bytes()))?;
+        Ok(units as f64 / UNIT as f64 * self.scale)
     }
 }
 

@@ -14,10 +14,13 @@ mod payload;
 mod pdf;
 mod picture;
 pub mod plain;
+#[rustfmt::skip]
+#[path = "../../../data/media.rs"]
+pub mod rates;
 mod rules;
 mod webm;
 
-pub use rules::Rules;
+pub use rules::{Rules, Tables};
 
 /// What the request says that a file is. Its bytes overrule this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,6 +90,14 @@ impl Size {
     const fn new(width: f64, height: f64) -> Self {
         Self { width, height }
     }
+}
+
+/// Text that was taken from a document. Of a long one it is a sample.
+#[derive(Debug, PartialEq)]
+struct Excerpt {
+    text: String,
+    /// The whole text's size over this one's.
+    scale: f64,
 }
 
 /// A sound or video file.

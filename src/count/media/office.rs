@@ -1,8 +1,8 @@
 //! The text of Word, Excel, PowerPoint and OpenDocument files, which are XML in a zip archive.
 
+use super::Excerpt;
 use super::budget::Budget;
 use super::payload::Payload;
-use crate::count::text::fast::{Table, UNIT};
 
 /// The parts that hold what a reader sees, by the start of their names.
 const PARTS: [&[u8]; 6] = [
@@ -18,26 +18,30 @@ const BREAKS: [&[u8]; 6] = [b"/w:p", b"/a:p", b"/si", b"/c", b"/text:p", b"/text
 /// Of a longer part, the start stands for the whole.
 const LONGEST_PART: usize = 1 << 20;
 
-pub fn tokens(file: &Payload, table: Table) -> Option<f64> {
+pub fn excerpt(file: &Payload) -> Option<Excerpt> {
     let budget = Budget::for_file(file.len());
     let tail = file.len().saturating_sub(1024);
     let end = tail + memchr::memmem::rfind(&file.slice(tail, 1024)?, b"PK\x05\x06")?;
     let mut entry = file.after(0, file.le::<4>(end + 16)?);
-    // What was read, and the stored bytes that it came from, of all the stored bytes.
-    let (mut cost, mut read, mut stored) = (0, 0.0, 0.0);
+    let mut found = String::new();
+    // The compressed bytes that were read, and those of all the parts.
+    let (mut read, mut stored) = (0.0, 0.0);
     for _ in 0..file.le::<2>(end + 10)? {
         let name = file.slice(entry + 46, 20)?;
         if PARTS.iter().any(|part| name.starts_with(part)) {
             stored += file.le::<4>(entry + 20)? as f64;
             if let Some((xml, bytes)) = part(file, entry, &budget) {
-                cost += table.cost(&text(&xml));
+                found += &String::from_utf8_lossy(&text(&xml));
                 read += bytes;
             }
         }
         let lengths = [28, 30, 32].map(|at| file.le::<2>(entry + at));
         entry = file.after(entry + 46, lengths.into_iter().sum::<Option<u64>>()?);
     }
-    (read > 0.0).then(|| cost as f64 / UNIT as f64 * stored / read)
+    (read > 0.0).then(|| Excerpt {
+        text: found,
+        scale: stored / read,
+    })
 }
 
 /// The start of an entry's content, and how many stored bytes gave it.

@@ -5,114 +5,124 @@ use super::{Detail, Size};
 #[derive(Clone, Copy, Debug)]
 pub enum Picture {
     Flat(f64),
-    /// OpenAI: 512-pixel tiles over a picture shrunk to a short side of 768.
+    /// OpenAI: tiles of `side` pixels over a picture shrunk to a longest and a shortest edge.
     Tiles {
+        edge: f64,
+        short_edge: f64,
+        side: f64,
         base: f64,
         tile: f64,
     },
-    /// OpenAI: 32-pixel patches times a factor, under limits that depend on `detail`.
+    /// OpenAI: patches of `side` pixels, times a factor.
     Patches {
-        factor: f64,
-        limits: PatchLimits,
-    },
-    /// A token for each square of `side` pixels, in a picture shrunk to a longest edge and a most
-    /// tokens. Some models end each row with a token, and some round to the nearest square and
-    /// enlarge a picture of fewer than `least`.
-    Grid {
         side: f64,
-        edge: f64,
-        least: f64,
-        most: f64,
-        row_ends: bool,
-        nearest: bool,
+        factor: f64,
+        limits: &'static ByDetail<PatchLimit>,
     },
+    Grid(Grid),
     /// Up to `most` tiles of `side` pixels, and an overview when there are several.
     Canvas {
         side: f64,
         most: u32,
         tile: f64,
     },
-    /// Nova 1: 448-pixel tiles in the nearest of a few shapes, and an overview.
-    Shapes,
+    /// Nova 1: tiles of `side` pixels in the nearest of a few shapes, and an overview.
+    Shapes {
+        side: f64,
+        tile: f64,
+    },
     /// Gemini 1 and 2: an overview, and with `crops` also squares cut from a large picture.
     PanAndScan {
         crops: bool,
+        tile: f64,
+        low_tile: f64,
     },
     /// Gemini 3: the picture is scaled, up or down, to fill a grid of at most so many tokens.
-    Fill(f64),
+    Fill(&'static ByDetail<f64>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PatchLimits {
-    /// 1,536 patches, whatever the detail.
-    Fixed,
-    /// GPT-5.4: `auto` is `high`.
-    High,
-    /// GPT-5.5: `auto` is `original`.
-    Original,
-    /// From GPT-5.6: `original` does not shrink the picture.
-    Unshrunk,
+/// A token for each square of `side` pixels.
+#[derive(Clone, Copy, Debug)]
+pub struct Grid {
+    pub side: f64,
+    /// A picture is shrunk to this longest edge, and to `most` squares.
+    pub edge: f64,
+    pub most: f64,
+    /// Each side is rounded to the nearest square rather than up, and a picture of fewer than
+    /// `least` squares is enlarged.
+    pub nearest: bool,
+    pub least: f64,
+    /// Each row ends with a token.
+    pub row_ends: bool,
 }
 
-/// Gemini 1 and 2 bill this for a tile, a page or a frame.
-pub const GEMINI_TILE: f64 = 258.0;
-pub const GEMINI_LOW_TILE: f64 = 66.0;
+/// A picture is shrunk to this longest edge, and to `most` patches.
+#[derive(Clone, Copy, Debug)]
+pub struct PatchLimit {
+    pub edge: f64,
+    pub most: f64,
+}
+
+/// A value for each [`Detail`].
+#[derive(Clone, Copy, Debug)]
+pub struct ByDetail<T> {
+    pub auto: T,
+    pub low: T,
+    pub medium: T,
+    pub high: T,
+    pub original: T,
+}
+
+impl<T: Copy> ByDetail<T> {
+    fn at(&self, detail: Detail) -> T {
+        match detail {
+            Detail::Auto => self.auto,
+            Detail::Low => self.low,
+            Detail::Medium => self.medium,
+            Detail::High => self.high,
+            Detail::Original => self.original,
+        }
+    }
+}
 
 impl Picture {
     pub fn tokens(self, size: Size, detail: Detail) -> f64 {
         match self {
             Self::Flat(tokens) => tokens,
             Self::Tiles { base, .. } if detail == Detail::Low => base,
-            Self::Tiles { base, tile } => {
-                let size = size.within(2048.0);
-                base + tile * size.scaled(768.0 / size.short()).squares(512.0)
-            }
-            Self::Patches { factor, limits } => {
-                // The small term keeps 300 x 1.2 from rounding up to 361.
-                (patches(size, limits, detail) * factor - 1e-6).ceil()
-            }
-            Self::Grid {
-                side,
+            Self::Tiles {
                 edge,
-                least,
-                most,
-                row_ends,
-                nearest,
+                short_edge,
+                side,
+                base,
+                tile,
             } => {
-                let mut size = size.within(edge);
-                if nearest {
-                    let round = |length: f64| (length / side).round().max(1.0) * side;
-                    let rounded = Size::new(round(size.width), round(size.height));
-                    size = if rounded.squares(side) < least {
-                        size.grown_to(least, side)
-                    } else {
-                        rounded
-                    };
-                }
-                let size = size.shrunk_to(most, side);
-                size.squares(side)
-                    + if row_ends {
-                        (size.height / side).ceil()
-                    } else {
-                        0.0
-                    }
+                let size = size.within(edge);
+                base + tile * size.scaled(short_edge / size.short()).squares(side)
             }
+            Self::Patches {
+                side,
+                factor,
+                limits,
+            } => {
+                // The small term keeps 300 x 1.2 from rounding up to 361.
+                (patches(size, side, limits.at(detail)) * factor - 1e-6).ceil()
+            }
+            Self::Grid(grid) => grid.tokens(size),
             Self::Canvas { side, most, tile } => with_overview(canvas(size, side, most)) * tile,
-            Self::Shapes => with_overview(shape(size)) * 260.0,
-            Self::PanAndScan { crops } => match detail {
-                Detail::Low => GEMINI_LOW_TILE,
-                Detail::Medium => GEMINI_TILE,
-                Detail::Auto if !crops => GEMINI_TILE,
-                _ => with_overview(crops_of(size)) * GEMINI_TILE,
+            Self::Shapes { side, tile } => with_overview(shape(size, side)) * tile,
+            Self::PanAndScan {
+                crops,
+                tile,
+                low_tile,
+            } => match detail {
+                Detail::Low => low_tile,
+                Detail::Medium => tile,
+                Detail::Auto if !crops => tile,
+                _ => with_overview(crops_of(size)) * tile,
             },
-            Self::Fill(usual) => {
-                let most = match detail {
-                    Detail::Auto => usual,
-                    Detail::Low => 280.0,
-                    Detail::Medium => 560.0,
-                    Detail::High => 1120.0,
-                    Detail::Original => 2240.0,
-                };
+            Self::Fill(budgets) => {
+                let most = budgets.at(detail);
                 let along = |ratio: f64| (most * ratio).sqrt().floor().clamp(1.0, most);
                 along(size.width / size.height) * along(size.height / size.width)
             }
@@ -120,28 +130,39 @@ impl Picture {
     }
 }
 
+impl Grid {
+    fn tokens(self, size: Size) -> f64 {
+        let side = self.side;
+        let mut size = size.within(self.edge);
+        if self.nearest {
+            let round = |length: f64| (length / side).round().max(1.0) * side;
+            let rounded = Size::new(round(size.width), round(size.height));
+            size = if rounded.squares(side) < self.least {
+                size.grown_to(self.least, side)
+            } else {
+                rounded
+            };
+        }
+        let size = size.shrunk_to(self.most, side);
+        let rows = (size.height / side).ceil();
+        size.squares(side) + if self.row_ends { rows } else { 0.0 }
+    }
+}
+
 fn with_overview(tiles: f64) -> f64 {
     if tiles > 1.0 { tiles + 1.0 } else { 1.0 }
 }
 
-fn patches(size: Size, limits: PatchLimits, detail: Detail) -> f64 {
-    use PatchLimits::{Fixed, High, Original, Unshrunk};
-    let (edge, most) = match (limits, detail) {
-        (Fixed, _) => (2048.0, 1536.0),
-        (Original | Unshrunk, Detail::Low) => (512.0, 256.0),
-        (Unshrunk, Detail::Auto | Detail::Original) => (65_535.0, 30_000.0),
-        (Original, Detail::Auto) | (High | Original, Detail::Original) => (6000.0, 10_000.0),
-        _ => (2048.0, 2500.0),
-    };
+fn patches(size: Size, side: f64, PatchLimit { edge, most }: PatchLimit) -> f64 {
     let size = size.within(edge);
-    if size.squares(32.0) <= most {
-        return size.squares(32.0);
+    if size.squares(side) <= most {
+        return size.squares(side);
     }
     // Shrink to the area allowed, then further until one side is a whole number of patches.
     let scale = (most / (size.width * size.height)).sqrt();
-    let whole = |length: f64| (length * scale).floor().max(1.0) * 32.0 / length;
+    let whole = |length: f64| (length * scale).floor().max(1.0) * side / length;
     size.scaled(whole(size.width).min(whole(size.height)))
-        .squares(32.0)
+        .squares(side)
         .min(most)
 }
 
@@ -155,7 +176,8 @@ fn canvas(size: Size, side: f64, most: u32) -> f64 {
         .squares(side)
 }
 
-fn shape(size: Size) -> f64 {
+/// The tiles in the shape nearest to the picture's: square, three by two, or one row.
+fn shape(size: Size, side: f64) -> f64 {
     let ratio = size.long() / size.short();
     let (long, short) = match ratio {
         ..1.25 => (1.0, 1.0),
@@ -164,10 +186,11 @@ fn shape(size: Size) -> f64 {
     };
     let least = if long > 1.0 { 1.0 } else { 2.0 };
     let most = (9.0 / (long * short)).sqrt().floor();
-    let times = (size.short() / 448.0 / short).round().clamp(least, most);
+    let times = (size.short() / side / short).round().clamp(least, most);
     long * short * times * times
 }
 
+/// Google's guide "Image understanding": a square is two thirds of the short side, within bounds.
 fn crops_of(size: Size) -> f64 {
     let size = size.within(3072.0);
     match size.long() {
@@ -230,45 +253,23 @@ impl Size {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::models::ModelSpec;
 
     #[test]
     fn no_shape_costs_nothing_or_passes_its_formulas_limit() {
-        let grid = |nearest| Picture::Grid {
-            side: 28.0,
-            edge: 1568.0,
-            least: 64.0,
-            most: 1568.0,
-            row_ends: false,
-            nearest,
-        };
-        let patches = |limits| Picture::Patches {
-            factor: 1.0,
-            limits,
-        };
+        let formula = |name: &str| ModelSpec::of(name.into()).media.image.formula;
         let limits = [
-            (
-                Picture::Tiles {
-                    base: 85.0,
-                    tile: 170.0,
-                },
-                1445.0,
-            ),
-            (patches(PatchLimits::Fixed), 1536.0),
-            (patches(PatchLimits::Unshrunk), 30_000.0),
-            (grid(false), 1568.0),
-            (grid(true), 1568.0),
-            (
-                Picture::Canvas {
-                    side: 336.0,
-                    most: 16,
-                    tile: 1.0,
-                },
-                17.0,
-            ),
-            (Picture::Shapes, 2600.0),
-            (Picture::PanAndScan { crops: true }, 25.0 * GEMINI_TILE),
-            (Picture::Fill(1120.0), 1120.0),
-        ];
+            ("gpt-4o", 1445.0),
+            ("gpt-5-nano", 1536.0 * 1.5),
+            ("gpt-5.6", 30_000.0 * 1.2),
+            ("claude-sonnet-4-5", 1568.0),
+            ("dashscope/qwen3-vl-plus", 2560.0),
+            ("llama-4-scout", 17.0 * 145.0),
+            ("nova-pro", 2600.0),
+            ("gemini-2.0-flash", 25.0 * 258.0),
+            ("gemini-3-flash", 1120.0),
+        ]
+        .map(|(name, most)| (formula(name), most));
         let mut random = fastrand::Rng::with_seed(2);
         for _ in 0..20_000 {
             let [width, height] = [(); 2].map(|()| (random.f64() * 32.0).exp2().floor());

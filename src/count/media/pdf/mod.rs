@@ -8,9 +8,8 @@ mod text;
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use super::Size;
 use super::payload::Payload;
-use crate::count::text::fast::{Table, UNIT};
+use super::{Excerpt, Size};
 use objects::Objects;
 use syntax::Object;
 
@@ -33,7 +32,7 @@ pub struct Document {
 
 #[derive(Debug, PartialEq)]
 pub struct Text {
-    pub tokens: f64,
+    pub excerpt: Excerpt,
     pub scanned_pages: f64,
 }
 
@@ -49,8 +48,8 @@ struct Leaf {
     inherited: Inherited,
 }
 
-/// Reads the page tree, and the text too when there is a `table` to count it with.
-pub fn read(file: &Payload, table: Option<Table>) -> Option<Document> {
+/// Reads the page tree, and the text too if it is wanted.
+pub fn read(file: &Payload, with_text: bool) -> Option<Document> {
     let objects = Objects::read(file)?;
     let catalogue = objects.resolve(objects.trailer.get(b"Root"));
     let root = catalogue.get(b"Pages");
@@ -69,9 +68,9 @@ pub fn read(file: &Payload, table: Option<Table>) -> Option<Document> {
     (pages > 0).then(|| Document {
         pages: pages as f64,
         size: size.unwrap_or(LETTER),
-        text: table
-            .filter(|_| readable)
-            .and_then(|table| sample(&objects, &leaves, pages, table)),
+        text: (with_text && readable)
+            .then(|| sample(&objects, &leaves, pages))
+            .flatten(),
     })
 }
 
@@ -127,19 +126,19 @@ fn size(bounds: &Object) -> Option<Size> {
     Some(Size::new(side(left, right)?, side(bottom, top)?))
 }
 
-fn sample(objects: &Objects, leaves: &[Leaf], pages: usize, table: Table) -> Option<Text> {
+fn sample(objects: &Objects, leaves: &[Leaf], pages: usize) -> Option<Text> {
     let count = leaves.len().min(SAMPLE);
     // In this order the pages read are spread out, wherever the budget ends.
     let mut order: Vec<_> = (0..count).collect();
     order.sort_unstable_by_key(|index| index.reverse_bits());
     let mut reader = text::Reader::new(objects);
-    let (mut read, mut cost, mut scans) = (0, 0, 0);
+    let (mut text, mut read, mut scans) = (String::new(), 0, 0);
     for index in order {
         let leaf = &leaves[(2 * index + 1) * leaves.len() / (2 * count)];
         match reader.page(&leaf.contents, &leaf.inherited.resources) {
             Some(page) => {
                 read += 1;
-                cost += table.cost(page.text.as_bytes());
+                text += &page.text;
                 scans += usize::from(page.has_image && page.text.len() < CAPTION);
             }
             // A few pages cannot stand for one that is unlike them.
@@ -149,7 +148,7 @@ fn sample(objects: &Objects, leaves: &[Leaf], pages: usize, table: Table) -> Opt
     }
     let scale = pages as f64 / read as f64;
     (read > 0).then(|| Text {
-        tokens: cost as f64 / UNIT as f64 * scale,
+        excerpt: Excerpt { text, scale },
         scanned_pages: scans as f64 * scale,
     })
 }

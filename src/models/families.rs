@@ -1,21 +1,27 @@
-//! Which family and generation a model's name stands for.
+//! The families of models, and which family and generation a name stands for.
+//!
+//! To add a family, give it a [`Family`] and a line in `RULES`. Its tables are in `data/`: text in
+//! `text/`, framing weights in `framing.rs` and media rates in `media.rs`.
 
-use super::data::Notation;
-use super::schema::Style;
+use super::pattern::{Identity, Pattern, UNVERSIONED, Version, named};
+use crate::count::framing::{Notation, Style};
+use crate::count::media::{self, rates};
 use crate::count::text::exact::Vocabulary;
 use crate::count::text::fast::Table;
 use crate::shapes::Api;
 
-/// A tokenizer, and the way that structured parts are written for it.
+/// Models that share a tokenizer, a way to write tools and data, and rules for media.
 pub struct Family {
     pub name: &'static str,
     pub table: Table,
     pub vocabulary: Option<Vocabulary>,
+    pub media: &'static media::Tables,
     pub tools: Style,
     pub output_schema: Style,
     pub data: Notation,
-    /// The base64 characters of encrypted reasoning that holds nothing.
+    /// The base64 characters of encrypted reasoning that holds nothing, read off bills.
     pub envelope: u64,
+    /// `tool_choice: none` takes the tools out of the prompt.
     pub hides_tools: bool,
     /// Its template takes a reply's leading `<think>` element for reasoning.
     pub think_tags: bool,
@@ -29,6 +35,7 @@ const fn open(name: &'static str, table: Table) -> Family {
         name,
         table,
         vocabulary: None,
+        media: &rates::GENERIC,
         tools: Style::Json,
         output_schema: Style::Json,
         data: Notation::Json,
@@ -51,6 +58,7 @@ const O200K: Family = Family {
     tools: Style::TypeScript,
     output_schema: Style::Terse,
     envelope: 1150,
+    media: &rates::OPENAI,
     ..open("o200k", Table::O200k)
 };
 const CL100K: Family = Family {
@@ -61,6 +69,7 @@ const CL100K: Family = Family {
 };
 const CLAUDE: Family = Family {
     envelope: 290,
+    media: &rates::CLAUDE,
     ..tagged(open("claude", Table::ClaudeOld))
 };
 const NEW_CLAUDE: Family = Family {
@@ -71,7 +80,12 @@ const GEMINI: Family = Family {
     tools: Style::Words,
     data: Notation::Words,
     envelope: 100,
+    media: &rates::GEMINI,
     ..open("gemini", Table::Gemini)
+};
+const GEMMA: Family = Family {
+    media: &rates::GEMMA,
+    ..GEMINI
 };
 const DEEPSEEK: Family = Family {
     hides_tools: true,
@@ -80,48 +94,55 @@ const DEEPSEEK: Family = Family {
 };
 const MISTRAL: Family = Family {
     hides_tools: true,
+    media: &rates::MISTRAL,
     ..open("mistral", Table::Mistral)
 };
-const LLAMA: Family = open("llama", Table::Llama);
+const LLAMA: Family = Family {
+    media: &rates::LLAMA,
+    ..open("llama", Table::Llama)
+};
 const QWEN: Family = Family {
     think_tags: true,
+    media: &rates::QWEN,
     ..open("qwen", Table::Qwen)
 };
 // These have no table of their own, and take that of a similar tokenizer.
-const GROK: Family = tagged(open("grok", Table::O200k));
+const GROK: Family = tagged(Family {
+    media: &rates::GROK,
+    ..open("grok", Table::O200k)
+});
 const GLM: Family = tagged(Family {
     name: "glm",
+    media: &rates::GLM,
     ..QWEN
 });
-const NOVA: Family = open("nova", Table::Mistral);
+const NOVA: Family = Family {
+    media: &rates::NOVA,
+    ..open("nova", Table::Mistral)
+};
 
+/// One generation of a family.
 pub struct Rule {
-    /// The name holds one of these. `^` stands for its start, and `#` for a digit.
-    words: &'static [&'static str],
-    /// The least version.
-    since: (u32, u32),
+    models: Pattern,
     pub family: &'static Family,
-    /// The name of its weights.
+    /// The name of its weights in `data/framing.rs`.
     weights: &'static str,
 }
 
 const fn rule(
     words: &'static [&'static str],
-    since: (u32, u32),
+    since: Version,
     family: &'static Family,
     weights: &'static str,
 ) -> Rule {
     Rule {
-        words,
-        since,
+        models: named(words).since(since.0, since.1),
         family,
         weights,
     }
 }
 
-const ANY: (u32, u32) = (0, 0);
-/// What a name with no version counts as.
-const UNVERSIONED: (u32, u32) = (u32::MAX, 0);
+const ANY: Version = (0, 0);
 const MISTRALS: &[&str] = &["stral", "mixtral", "pixtral", "voxtral"];
 
 /// The first that matches holds, so a name with a later version, or none, gets the newest rule.
@@ -153,7 +174,7 @@ static RULES: &[Rule] = &[
     rule(&["gemini"], (3, 0), &GEMINI, "gemini-3"),
     rule(&["gemini"], (2, 5), &GEMINI, "gemini-2.5"),
     rule(&["gemini"], ANY, &GEMINI, "gemini-2"),
-    rule(&["gemma"], ANY, &GEMINI, "gemma"),
+    rule(&["gemma"], ANY, &GEMMA, "gemma"),
 
     rule(&["grok"], (4, 2), &GROK, "grok-4.2"),
     rule(&["grok-2"], ANY, &GROK, "grok-2"),
@@ -165,8 +186,8 @@ static RULES: &[Rule] = &[
     rule(&["llama"], (3, 1), &LLAMA, "llama-3.1"),
     rule(&["llama"], ANY, &LLAMA, "llama"),
     rule(&["qwen3-coder", "qwen-3-coder"], ANY, &tagged(QWEN), "qwen-coder"),
-    rule(&["qwen", "qwq"], (3, 5), &tagged(QWEN), "qwen-coder"),
-    rule(&["qwen", "qwq"], ANY, &QWEN, "qwen"),
+    rule(&["qwen", "qwq", "qvq"], (3, 5), &tagged(QWEN), "qwen-coder"),
+    rule(&["qwen", "qwq", "qvq"], ANY, &QWEN, "qwen"),
     rule(&["deepseek-chat", "deepseek-reasoner"], UNVERSIONED, &tagged(DEEPSEEK), "deepseek-3.2"),
     rule(&["deepseek"], (4, 0), &tagged(DEEPSEEK), "deepseek-4"),
     rule(&["deepseek"], (3, 2), &tagged(DEEPSEEK), "deepseek-3.2"),
@@ -181,52 +202,15 @@ static RULES: &[Rule] = &[
 
 static GENERIC: Rule = rule(&[], ANY, &open("generic", Table::Generic), "generic");
 
-pub fn find(id: &str) -> &'static Rule {
-    let version = version(id).unwrap_or(UNVERSIONED);
-    let matches =
-        |rule: &&Rule| version >= rule.since && rule.words.iter().any(|word| holds(id, word));
-    RULES.iter().find(matches).unwrap_or(&GENERIC)
-}
-
-/// Whether the model searches the web of its own accord.
-pub fn searches(id: &str) -> bool {
-    ["^sonar", "^compound", "-search", "deep-research"]
-        .iter()
-        .any(|word| holds(id, word))
-}
-
-fn holds(id: &str, word: &str) -> bool {
-    let Some(start) = word.strip_prefix('^') else {
-        return id.contains(word);
-    };
-    let same =
-        |(found, wanted): (u8, u8)| found == wanted || (wanted == b'#' && found.is_ascii_digit());
-    id.len() >= start.len() && id.bytes().zip(start.bytes()).all(same)
-}
-
-/// The first number in a name, and the minor version after it: `4-5` or `4.5`, but not `3-8b`.
-/// A size or a date is no version.
-fn version(id: &str) -> Option<(u32, u32)> {
-    fn number(text: &str, longest: usize) -> Option<(u32, &str)> {
-        let rest = text.trim_start_matches(|c: char| c.is_ascii_digit());
-        let digits = &text[..text.len() - rest.len()];
-        let plain = digits.len() <= longest && !rest.starts_with(['b', 'k', 'x']);
-        Some((digits.parse().ok().filter(|_| plain)?, rest))
-    }
-    let Some((major, rest)) = number(&id[id.find(|c: char| c.is_ascii_digit())?..], 2) else {
-        return Some(ANY);
-    };
-    let minor = match rest.split_at_checked(1) {
-        Some((".", rest)) => number(rest, 2),
-        Some(("-" | "p", rest)) => number(rest, 1),
-        _ => None,
-    };
-    Some((major, minor.map_or(0, |(minor, _)| minor)))
+pub fn find(model: Identity) -> &'static Rule {
+    let found = RULES.iter().find(|rule| model.matches(&rule.models));
+    found.unwrap_or(&GENERIC)
 }
 
 impl Rule {
-    /// A host or an API may have weights of its own.
-    pub fn variants(&self, host: Option<&str>, api: Api) -> Vec<String> {
+    /// The names under which weights are looked for, the most specific first: a host or an API may
+    /// have its own.
+    pub fn weight_names(&self, host: Option<&str>, api: Api) -> Vec<String> {
         let hosted = host.map(|host| format!("{}@{host}", self.weights));
         let names = hosted.into_iter().chain([self.weights.to_owned()]);
         names
@@ -237,8 +221,8 @@ impl Rule {
 
 #[cfg(test)]
 mod tests {
-    use super::super::feature::Weights;
     use super::*;
+    use crate::count::framing::Weights;
 
     #[test]
     fn every_rule_has_weights() {
@@ -273,7 +257,7 @@ mod tests {
             ("nova-2-lite", "nova-2"),
             ("", "generic"),
         ] {
-            assert_eq!(find(id).weights, weights, "{id}");
+            assert_eq!(find(Identity::new(None, id)).weights, weights, "{id}");
         }
     }
 }
