@@ -6,7 +6,7 @@
 use super::pattern::{Identity, Pattern, UNVERSIONED, Version, named};
 use crate::count::framing::{Notation, Style};
 use crate::count::media::{self, rates};
-use crate::count::text::exact::Vocabulary;
+use crate::count::text::Vocabulary;
 use crate::count::text::fast::Table;
 use crate::shapes::Api;
 
@@ -68,13 +68,19 @@ const CL100K: Family = Family {
     ..O200K
 };
 const CLAUDE: Family = Family {
+    vocabulary: Some(Vocabulary::Claude3),
     envelope: 290,
     media: &rates::CLAUDE,
     ..tagged(open("claude", Table::ClaudeOld))
 };
-const NEW_CLAUDE: Family = Family {
+const CLAUDE_4_7: Family = Family {
     table: Table::ClaudeNew,
+    vocabulary: Some(Vocabulary::Claude4_7),
     ..CLAUDE
+};
+const NEW_CLAUDE: Family = Family {
+    vocabulary: Some(Vocabulary::Claude4_8),
+    ..CLAUDE_4_7
 };
 const GEMINI: Family = Family {
     tools: Style::Words,
@@ -159,7 +165,7 @@ static RULES: &[Rule] = &[
 
     rule(&["claude-sonnet"], (5, 0), &NEW_CLAUDE, "claude-sonnet-5"),
     rule(&["claude"], (4, 8), &NEW_CLAUDE, "claude-4.8"),
-    rule(&["claude"], (4, 7), &NEW_CLAUDE, "claude-4.7"),
+    rule(&["claude"], (4, 7), &CLAUDE_4_7, "claude-4.7"),
     rule(&["claude"], (4, 6), &CLAUDE, "claude-4.6"),
     rule(&["claude-opus"], (4, 5), &CLAUDE, "claude-4.6"),
     rule(&["claude"], (4, 5), &CLAUDE, "claude-4.5"),

@@ -78,7 +78,7 @@ def test_wrong_arguments(options, error):
 
 def test_exact_needs_a_vocabulary():
     with pytest.raises(tokguard.NoTokenizerError, match="register"):
-        tokguard.estimate(chat("hi", "claude-sonnet-4-5"), method="exact")
+        tokguard.estimate(chat("hi", "gemini-2.5-flash"), method="exact")
     with pytest.raises(tokguard.NoTokenizerError, match="model"):
         tokguard.count("hi", method="exact")
 

@@ -1,8 +1,9 @@
-"""Write data/vocab/: the exact counter's tables, and a README with their sources and formats.
+"""Write data/vocab/: the exact counters' tables, and a README with their sources and formats.
 
     python tools/vocab/generate.py [--check] [--vocabularies FOLDER]
 
-Nothing is downloaded. By default the vocabularies are the copies inside the `litellm` package.
+Nothing is downloaded. By default OpenAI's vocabularies are the copies inside the `litellm`
+package. Claude's are those of `ctok`.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ import itertools
 import sys
 from pathlib import Path
 
+import claude
 import tiktoken
 
 OUTPUT = Path(__file__).resolve().parents[2] / "data" / "vocab"
@@ -34,7 +36,8 @@ VOCABULARIES = {
     ),
 }
 
-# One bit each, lowest first, as in src/count/text/exact/class.rs. A character in none has the last bit.
+# One bit each, lowest first, as in src/count/text/exact/class.rs.
+# A character in none has the last bit.
 CLASSES = (
     r"[\p{Lu}\p{Lt}]",
     r"\p{Ll}",
@@ -55,16 +58,27 @@ Written by `python tools/vocab/generate.py`; with `--check` it fails on any diff
 {rows}
 | `classes.bin` | Unicode {unicode}, as tiktoken's regex engine classifies it | \
 [Unicode-3.0](../../licenses/unicode.txt) | |
+| `claude_classes.bin` | ctok's rules, on Unicode {claude_unicode} | \
+[MIT](../../licenses/ctok.txt), Unicode-3.0 | |
 
-A vocabulary is `merges1\\n`, then five little-endian bytes for each merge in rank order, which hold
-`left << {id_bits} | right`. A byte's id is its value, and merge `n` makes the token `256 + n`.
+An OpenAI vocabulary is `merges1\\n`, then five little-endian bytes for each merge in rank order,
+which hold `left << {id_bits} | right`. A byte's id is its value, and merge `n`
+makes the token `256 + n`.
 
 `classes.bin` is `classes1`, then one byte for each {block} code points that names their block, then
 the blocks. A block has one byte for each code point, its class in `src/count/text/exact/class.rs`.
+
+A Claude vocabulary is `pieces1\\n`, then each piece as a byte of length and its bytes, with the
+markers of `src/count/text/claude/pieces.rs`. `claude_classes.bin` is `classes1`, then one byte for
+each code point below U+10000, its class in `src/count/text/claude/class.rs`.
 """
 ROW = (
     "| `{name}.bin` | OpenAI's `{name}_base.tiktoken` "
     "| [MIT](../../licenses/tiktoken.txt) | `{sha256}` |"
+)
+CLAUDE_ROW = (
+    "| `{name}.bin` | `{file}` of Sander Land's ctok {version} "
+    "| [MIT](../../licenses/ctok.txt) | `{sha256}` |"
 )
 
 
@@ -129,8 +143,18 @@ def class_table() -> bytes:
 
 
 def readme() -> bytes:
-    rows = "\n".join(ROW.format(name=name, sha256=sha) for name, (_, sha) in VOCABULARIES.items())
-    return README.format(rows=rows, unicode=UNICODE, id_bits=ID_BITS, block=BLOCK).encode()
+    rows = [ROW.format(name=name, sha256=sha) for name, (_, sha) in VOCABULARIES.items()]
+    rows += (
+        CLAUDE_ROW.format(name=name, file=file, version=claude.CTOK, sha256=sha)
+        for name, (file, sha) in claude.VOCABULARIES.items()
+    )
+    return README.format(
+        rows="\n".join(rows),
+        unicode=UNICODE,
+        claude_unicode=claude.UNICODE,
+        id_bits=ID_BITS,
+        block=BLOCK,
+    ).encode()
 
 
 def litellm_folder() -> Path:
@@ -152,6 +176,7 @@ def main() -> None:
     tables = {OUTPUT / "README.md": readme(), OUTPUT / "classes.bin": class_table()}
     for name, (file, sha256) in VOCABULARIES.items():
         tables[OUTPUT / f"{name}.bin"] = merge_table(read_tokens(folder / file, sha256))
+    tables.update({OUTPUT / name: table for name, table in claude.tables().items()})
     for path, table in tables.items():
         if not args.check:
             path.write_bytes(table)

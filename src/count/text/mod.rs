@@ -1,9 +1,11 @@
 //! Tokens in a string.
 
 mod cache;
+mod claude;
 pub mod exact;
 pub mod fast;
 pub mod memo;
+mod vocabulary;
 
 use std::sync::Arc;
 
@@ -11,9 +13,9 @@ use crate::error::{Error, Result};
 use crate::input::Text;
 use crate::scratch::Scratch;
 pub use cache::prepare;
-use exact::Vocabulary;
 use fast::Table;
 pub use fast::UNIT;
+pub use vocabulary::Vocabulary;
 
 /// A vocabulary that the caller supplies.
 pub trait Tokenizer: Send + Sync {
@@ -95,16 +97,7 @@ impl Counter<'_> {
         let mut units = 0;
         match self {
             Counter::Fast(table) => text.blocks(|block| units += table.cost(block)),
-            Counter::Exact(vocabulary) => text.pieces(|piece, last| {
-                let piece = checked(piece)?;
-                let len = if last {
-                    piece.len()
-                } else {
-                    exact::safe_cut(piece).unwrap_or(0)
-                };
-                units += UNIT * vocabulary.count(&piece[..len]);
-                Ok(len)
-            })?,
+            Counter::Exact(vocabulary) => units = UNIT * vocabulary.count(text)?,
             Counter::Custom(tokenizer) => {
                 units = UNIT * tokenizer.count(checked(&text.to_utf8())?)?
             }

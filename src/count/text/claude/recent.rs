@@ -1,0 +1,57 @@
+//! The counts of the short words and signs that a thread saw last. Most of a text is a few
+//! thousand of them, and a look here is about ten times quicker than matching one.
+
+use std::cell::Cell;
+
+use super::Version;
+
+/// Keys are read whole, so this many bytes must be there from the start of each.
+pub const PADDING: usize = size_of::<u128>();
+const KEY_BITS: u32 = u128::BITS - 8;
+const INDEX_BITS: u32 = 14;
+
+/// An entry holds a string of up to 15 bytes, padded with NULs, which no string holds. Its last
+/// byte is the count, with the top bit set for the old vocabulary.
+type Entries = Box<[u128; 1 << INDEX_BITS]>;
+
+thread_local! {
+    static ENTRIES: Cell<Option<Entries>> = const { Cell::new(None) };
+}
+
+/// The thread's entries, on loan.
+pub struct Recent<'a> {
+    entries: &'a mut [u128; 1 << INDEX_BITS],
+    vocabulary_bit: u128,
+}
+
+impl Recent<'_> {
+    pub fn with<R>(version: Version, run: impl FnOnce(Recent) -> R) -> R {
+        let mut entries = ENTRIES.take().unwrap_or_else(|| {
+            let zeros = vec![0; 1 << INDEX_BITS].into_boxed_slice();
+            zeros.try_into().expect("the lengths are equal")
+        });
+        let result = run(Recent {
+            entries: &mut entries,
+            vocabulary_bit: u128::from(version == Version::V3) << (u128::BITS - 1),
+        });
+        ENTRIES.set(Some(entries));
+        result
+    }
+
+    /// The count of the first `len` bytes of `padded`, from `count` unless it is kept.
+    #[inline]
+    pub fn get_or_count(&mut self, padded: &[u8], len: usize, count: impl FnOnce() -> u64) -> u64 {
+        const COUNT_MASK: u128 = 0x7F << KEY_BITS;
+        let Some(&bytes) = padded.first_chunk().filter(|_| len < PADDING) else {
+            return count();
+        };
+        let key = u128::from_le_bytes(bytes) & ((1 << (8 * len)) - 1) | self.vocabulary_bit;
+        let folded = key as u64 ^ ((key >> 64) as u64).rotate_left(29);
+        let index = folded.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (u64::BITS - INDEX_BITS);
+        let entry = &mut self.entries[index as usize];
+        if *entry & !COUNT_MASK != key {
+            *entry = key | u128::from(count()) << KEY_BITS;
+        }
+        ((*entry & COUNT_MASK) >> KEY_BITS) as u64
+    }
+}
