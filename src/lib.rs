@@ -47,8 +47,8 @@ pub struct Verdict {
 /// Checks a request body, as JSON in any supported shape. `model` overrides the body's own.
 pub fn check(body: &[u8], model: Option<&str>) -> Result<Verdict, Error> {
     let json = input::Json::parse(body)?;
-    let document = json.document();
-    let request = estimate::Request::new(document.root(), model.map(Into::into), None, None)?;
+    let tree = json.tree();
+    let request = estimate::Request::new(tree.root(), model.map(Into::into), None, None)?;
     let (survey, fit) = request.check(count::Method::Auto, None, None)?;
     Ok(Verdict {
         fits: fit.fits(),

@@ -22,8 +22,8 @@ const MODELS: [Option<&str>; 8] = [
 fn estimate(json: &Json, model: Option<&str>, api: Option<Api>, method: Method) -> Result<Totals> {
     // Half a megabyte made anew for each input would fragment the heap up to the limit on memory.
     static BILLS: LazyLock<Bills> = LazyLock::new(Bills::default);
-    let document = json.document();
-    let request = Request::new(document.root(), model.map(Text::from), api, Some(&BILLS))?;
+    let tree = json.tree();
+    let request = Request::new(tree.root(), model.map(Text::from), api, Some(&BILLS))?;
     let totals = request.survey(method)?.estimate.totals;
     assert!(totals.tokens() <= totals.upper);
     assert_eq!(request.running_totals(method)?.last(), Some(&totals));
@@ -51,12 +51,12 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         return;
     };
 
-    if has_infinity(json.document().root()) {
+    if has_infinity(json.tree().root()) {
         return;
     }
     // Key order, white space and escapes change nothing.
     let mut sorted = Vec::new();
-    compact::write_sorted(json.document().root(), &mut sorted);
+    compact::write_sorted(json.tree().root(), &mut sorted);
     let sorted = Json::parse(&sorted).expect("what is written can be read");
     assert_eq!(estimate(&sorted, model, api, method).ok(), Some(totals));
 });

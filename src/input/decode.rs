@@ -1,5 +1,4 @@
-//! Each form of text to UTF-8. A `bytearray` can change while it is read, so nothing here relies on
-//! the parser having checked it.
+//! Each form of text to UTF-8.
 
 use std::hint::select_unpredictable;
 

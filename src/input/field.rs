@@ -3,7 +3,7 @@
 //! Raw JSON can repeat a key, and parsers differ on which value wins. A reader either takes
 //! [`Field::each`] of them, or takes the last and leaves the others to be counted as JSON.
 
-use super::{Document, Kind, Text, Value};
+use super::{Kind, Text, Tree, Value};
 use crate::error::Result;
 
 /// `let [role, text] = pick!(message, b"role", b"text" | b"content")`, in one pass. A last `_`
@@ -29,7 +29,7 @@ pub(crate) use pick;
 /// The members with one name that are not null: usually none or one.
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
-    document: &'a Document<'a>,
+    tree: &'a Tree<'a>,
     /// The indices of the first and the last of them; 0, the root's, when there is none.
     first: u32,
     last: u32,
@@ -78,9 +78,9 @@ impl<'a> Value<'a> {
                 }
             }
         }
-        let document = self.document;
+        let tree = self.tree;
         std::array::from_fn(|slot| Field {
-            document,
+            tree,
             first: spans[slot][0],
             last: spans[slot][1],
             names: names[slot],
@@ -98,7 +98,7 @@ impl<'a> Field<'a> {
     #[inline(always)]
     fn at(self, index: u32) -> Value<'a> {
         Value {
-            document: self.document,
+            tree: self.tree,
             index: index as usize,
         }
     }
@@ -139,7 +139,7 @@ impl<'a> Field<'a> {
             .each()
             .map(Value::position)
             .filter(|&index| index != self.last as usize);
-        self.document.shadowed.borrow_mut().extend(earlier);
+        self.tree.shadowed.borrow_mut().extend(earlier);
     }
 
     /// The last value's field `key`.

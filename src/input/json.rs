@@ -3,14 +3,15 @@
 use std::ops::Range;
 
 use super::decode::unit_escape;
-use super::{Document, Kind, Number, Store, Tape, Text, tape};
+use super::source::describe_each;
+use super::{Kind, Number, Source, Tape, Text, Tree};
 use crate::error::{Error, MAX_BYTES, MAX_DEPTH, Result, Step};
 use crate::simd;
 
-// A handle is an end and a start of 29 bits each, above these flags. A container's has only the
-// end of its opening bracket.
-const ESCAPED: u64 = 1 << 3;
-const RESPELLED: u64 = 1 << 4;
+// A handle has a start in its low half, and a length above these flags in its high half. A
+// container's has as its length the place after its opening bracket.
+const ESCAPED: u64 = 1 << 32;
+const RESPELLED: u64 = 1 << 33;
 /// With each letter written as a `\u` escape.
 const LONGEST_KEYWORD: usize = 6 * Text::LONGEST_KEYWORD;
 
@@ -25,58 +26,48 @@ pub struct Json<'a> {
 
 #[inline(always)]
 fn span(start: usize, end: usize) -> u64 {
-    (end as u64) << 34 | (start as u64) << 5
+    ((end - start) as u64) << 34 | (start as u64) << 3
 }
 
 #[inline(always)]
 fn range(handle: u64) -> Range<usize> {
-    (handle >> 5) as usize & ((1 << 29) - 1)..(handle >> 34) as usize
+    let start = handle as u32 as usize >> 3;
+    start..start + (handle >> 34) as usize
 }
 
-impl Store for Json<'_> {
-    #[inline(always)]
-    fn word(&self, handle: u64) -> &[u8] {
-        let bytes = match handle & (ESCAPED | RESPELLED) {
-            0 => self.bytes,
-            RESPELLED => &self.respelled,
-            _ => return b"",
-        };
-        bytes.get(range(handle)).unwrap_or_default()
+impl Source for Json<'_> {
+    fn tape(&self) -> &Tape {
+        &self.tape
     }
 
-    #[inline(always)]
-    fn text(&self, handle: u64) -> Text<'_> {
-        let bytes = if handle & RESPELLED == 0 {
-            self.bytes
-        } else {
-            &self.respelled
-        };
-        let bytes = bytes.get(range(handle)).unwrap_or_default();
-        if handle & ESCAPED == 0 {
-            Text::Utf8(bytes)
-        } else {
-            Text::Escaped(bytes)
-        }
+    fn key(&self, index: usize) -> Text<'_> {
+        self.text_of(self.tape.get(index).key)
+    }
+
+    fn text(&self, index: usize) -> Text<'_> {
+        self.text_of(self.tape.get(index).handle())
     }
 
     /// A container's own text, up to its last value: only closing brackets follow that.
-    fn describe(&self, nodes: &[[u64; 2]], index: usize, out: &mut Vec<u8>) {
-        let &[[_, first], .., [_, last]] = nodes else {
-            return tape::describe_each(self, nodes, index, out);
-        };
-        if Kind::of(last) == Kind::Text && last & RESPELLED != 0 {
-            return tape::describe_each(self, nodes, index, out);
+    fn describe(&self, indices: Range<usize>, out: &mut Vec<u8>) {
+        let [first, last] = [indices.start, indices.end - 1].map(|index| self.tape.get(index));
+        if indices.len() == 1 || last.handle() & RESPELLED != 0 {
+            return describe_each(self, indices, out);
         }
+        let end = match last.kind() {
+            Kind::Array | Kind::Object => range(last.handle()).len(),
+            _ => range(last.handle()).end,
+        };
         out.push(u8::MAX);
-        Text::Escaped(&self.bytes[range(first).end - 1..range(last).end]).describe(out);
+        Text::Escaped(&self.bytes[range(first.handle()).len() - 1..end]).describe(out);
     }
 
-    fn bytes(&self, handle: u64) -> &[u8] {
-        self.text(handle).storage().0
+    fn bytes(&self, index: usize) -> &[u8] {
+        self.text(index).storage().0
     }
 
-    fn number(&self, handle: u64) -> Number {
-        let digits = self.bytes(handle);
+    fn number(&self, index: usize) -> Number {
+        let digits = self.bytes(index);
         if digits.len() < 20 && digits.iter().all(u8::is_ascii_digit) {
             return Number::Int(
                 digits
@@ -114,10 +105,36 @@ impl<'a> Json<'a> {
     }
 
     #[inline]
-    pub fn document(&self) -> Document<'_> {
-        let mut document = Document::new(&self.tape, self);
-        document.json = Some(self);
-        document
+    pub fn tree(&self) -> Tree<'_> {
+        let mut tree = Tree::new(self);
+        tree.json = Some(self);
+        tree
+    }
+
+    /// [`Text::word`] of a key or a string.
+    #[inline(always)]
+    pub(super) fn word_of(&self, handle: u64) -> &[u8] {
+        let bytes = match handle & (ESCAPED | RESPELLED) {
+            0 => self.bytes,
+            RESPELLED => &self.respelled,
+            _ => return b"",
+        };
+        bytes.get(range(handle)).unwrap_or_default()
+    }
+
+    #[inline(always)]
+    pub(super) fn text_of(&self, handle: u64) -> Text<'_> {
+        let bytes = if handle & RESPELLED == 0 {
+            self.bytes
+        } else {
+            &self.respelled
+        };
+        let bytes = bytes.get(range(handle)).unwrap_or_default();
+        if handle & ESCAPED == 0 {
+            Text::Utf8(bytes)
+        } else {
+            Text::Escaped(bytes)
+        }
     }
 
     /// The place and value of the first byte from `at` on that is not white space; 0 at the end.
@@ -161,7 +178,7 @@ impl<'a> Json<'a> {
                     return Err(self.malformed(next.0, "expected `:`"));
                 }
                 let value = self.value(next.0 + 1, key, depth);
-                at = value.map_err(|error| error.within(Step::Key(self.text(key))))?;
+                at = value.map_err(|error| error.within(Step::Key(self.text_of(key))))?;
                 next = self.token(at);
                 match next.1 {
                     b',' => next = self.token(next.0 + 1),

@@ -1,12 +1,14 @@
 //! One view of a request, whatever form it came in.
 //!
-//! A source lays its input out once as a [`Tape`]: 16 bytes a value, each pointing at the input's
+//! A [`Source`] lays its input out once as a [`Tape`]: 16 bytes a value, each pointing at the input's
 //! own storage. Readers then take the fields in the order they need, so key order cannot matter.
 
 pub mod compact;
 mod decode;
 mod field;
 mod json;
+mod packed;
+mod source;
 mod tape;
 #[cfg(test)]
 mod tests;
@@ -16,6 +18,7 @@ mod value;
 pub use field::Field;
 pub(crate) use field::pick;
 pub use json::Json;
-pub use tape::{Kind, Number, Store, Tape};
+pub use source::{Number, Source};
+pub use tape::{Kind, Node, Tape};
 pub use text::Text;
-pub use value::{Document, Value};
+pub use value::{Tree, Value};

@@ -1,8 +1,17 @@
-//! A request's values in document order, each a handle on the source's own storage.
+//! A request's values in document order, 16 bytes each.
 
-use super::Text;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::packed::{PAGE, PackedNodes};
 use crate::error::{Error, Result};
 use crate::scratch::Scratch;
+
+/// The first nodes, 4 MiB of them, stay as they are. Later ones are packed, which makes them slower
+/// to read, so that a request of tiny values does not take many times its own size.
+const PLAIN: usize = 256 << 10;
+/// How many nodes are packed at a time.
+const BATCH: usize = 256 * PAGE;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -17,124 +26,20 @@ pub enum Kind {
     Object,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Number {
-    Int(i128),
-    Float(f64),
-    /// An integer of this many characters, too many for [`Number::Int`].
-    Huge(usize),
+/// One value. A handle is a multiple of 8 that only the source can interpret.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Node {
+    /// The handle of its key, or 0 for none.
+    pub key: u64,
+    /// Its handle, with its kind in the low three bits. The low half of a container's handle
+    /// holds the index after its last descendant.
+    pub(super) value: u64,
 }
 
-/// What a source's handles mean. A handle is a multiple of 8.
-pub trait Store: Sync {
-    /// A key or a string.
-    fn text(&self, handle: u64) -> Text<'_>;
-    /// [`Text::word`] in one call, for the many keys that are only compared.
-    fn word(&self, handle: u64) -> &[u8] {
-        self.text(handle).word()
-    }
-    fn bytes(&self, handle: u64) -> &[u8];
-    fn number(&self, handle: u64) -> Number;
-
-    /// Appends bytes that no other value would, for the one whose `nodes` begin at `index`.
-    fn describe(&self, nodes: &[[u64; 2]], index: usize, out: &mut Vec<u8>) {
-        describe_each(self, nodes, index, out);
-    }
-}
-
-pub(super) fn describe_each(
-    store: &(impl Store + ?Sized),
-    nodes: &[[u64; 2]],
-    index: usize,
-    out: &mut Vec<u8>,
-) {
-    for &[key, value] in nodes {
-        let (kind, handle) = (Kind::of(value), value & !7);
-        out.push(kind as u8 | u8::from(key != 0) << 3);
-        if key != 0 {
-            store.text(key).describe(out);
-        }
-        match kind {
-            Kind::Null | Kind::False | Kind::True => {}
-            Kind::Text => store.text(handle).describe(out),
-            Kind::Bytes => Text::Utf8(store.bytes(handle)).describe(out),
-            Kind::Array | Kind::Object => out.extend(((end(value) - index) as u32).to_le_bytes()),
-            Kind::Number => {
-                let (form, bits) = match store.number(handle) {
-                    Number::Int(int) => (0, int),
-                    Number::Float(float) => (1, float.to_bits().into()),
-                    Number::Huge(len) => (2, len as i128),
-                };
-                out.push(form);
-                out.extend(bits.to_le_bytes());
-            }
-        }
-    }
-}
-
-/// The index after a container's last descendant.
-#[inline(always)]
-pub(super) fn end(container: u64) -> usize {
-    container as u32 as usize >> 3
-}
-
-/// Each node is a key's handle (0 for none), then a handle with the kind in its low bits. A
-/// container's handle has [`end`] in its low half, and leaves the high half to the source.
-pub struct Tape(Scratch<[u64; 2]>);
-
-impl Tape {
-    #[inline]
-    pub fn empty() -> Self {
-        Tape(Scratch::take())
-    }
-
-    /// Appends a node and returns its index.
+impl Node {
     #[inline(always)]
-    pub fn push(&mut self, key: u64, kind: Kind, handle: u64) -> Result<usize> {
-        let index = self.0.len();
-        if index == self.0.capacity() {
-            self.grow()?;
-        }
-        self.0.push([key, handle | kind as u64]);
-        Ok(index)
-    }
-
-    #[cold]
-    fn grow(&mut self) -> Result<()> {
-        let more = (self.0.len() / 2).max(256);
-        let grown = self.0.try_reserve_exact(more);
-        grown.map_err(|_| Error::too_large("the request has more values than memory can hold"))
-    }
-
-    /// Ends the container at `index`, whose handle has a low half of 0.
-    #[inline(always)]
-    pub fn close(&mut self, index: usize) {
-        self.0[index][1] |= (self.0.len() as u64) << 3;
-    }
-
-    #[inline(always)]
-    pub(super) fn nodes(&self) -> &[[u64; 2]] {
-        &self.0
-    }
-
-    /// Visits the handle of every key, string and bytes value.
-    #[inline]
-    pub fn each_text(&self, mut visit: impl FnMut(u64)) {
-        for &[key, value] in self.nodes() {
-            if key != 0 {
-                visit(key);
-            }
-            if matches!(Kind::of(value), Kind::Text | Kind::Bytes) {
-                visit(value & !7);
-            }
-        }
-    }
-}
-
-impl Kind {
-    #[inline(always)]
-    pub(super) fn of(value: u64) -> Self {
-        match value & 7 {
+    pub fn kind(self) -> Kind {
+        match self.value & 7 {
             0 => Kind::Null,
             1 => Kind::False,
             2 => Kind::True,
@@ -143,6 +48,149 @@ impl Kind {
             5 => Kind::Bytes,
             6 => Kind::Array,
             _ => Kind::Object,
+        }
+    }
+
+    #[inline(always)]
+    pub fn handle(self) -> u64 {
+        self.value & !7
+    }
+
+    /// The index after this node, which is at `index`, and all inside it.
+    #[inline(always)]
+    pub(super) fn end(self, index: usize) -> usize {
+        if self.is_container() {
+            self.value as u32 as usize >> 3
+        } else {
+            index + 1
+        }
+    }
+
+    #[inline(always)]
+    fn is_container(self) -> bool {
+        matches!(self.kind(), Kind::Array | Kind::Object)
+    }
+}
+
+pub struct Tape {
+    /// The first [`PLAIN`] nodes, then those that wait to be packed.
+    nodes: Scratch<Node>,
+    /// How many nodes `nodes` takes before it must grow or be packed.
+    room: usize,
+    packed: PackedNodes,
+    /// By index, the end of each container that was packed before it closed.
+    late_ends: BTreeMap<usize, u64>,
+}
+
+impl Tape {
+    #[inline]
+    pub fn empty() -> Self {
+        let nodes = Scratch::take();
+        Tape {
+            room: nodes.capacity(),
+            nodes,
+            packed: PackedNodes::default(),
+            late_ends: BTreeMap::new(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.nodes.len() + self.packed.len()
+    }
+
+    /// Appends a node and returns its index.
+    #[inline(always)]
+    pub fn push(&mut self, key: u64, kind: Kind, handle: u64) -> Result<usize> {
+        if self.nodes.len() == self.room {
+            self.make_room()?;
+        }
+        let (index, value) = (self.len(), handle | kind.code());
+        self.nodes.push(Node { key, value });
+        Ok(index)
+    }
+
+    #[cold]
+    fn make_room(&mut self) -> Result<()> {
+        let len = self.nodes.len();
+        let made = if len == PLAIN + BATCH {
+            let packed = self.packed.extend(&self.nodes[PLAIN..]);
+            packed.map(|()| self.nodes.truncate(PLAIN))
+        } else {
+            let room = (2 * len).clamp(256, PLAIN + BATCH);
+            let grown = self.nodes.try_reserve_exact(room - len);
+            grown.map(|()| self.room = room)
+        };
+        made.map_err(|_| Error::too_large("the request has more values than memory can hold"))
+    }
+
+    /// Ends the container at `index`, whose handle has a low half of 0.
+    #[inline(always)]
+    pub fn close(&mut self, index: usize) {
+        let end = (self.len() as u64) << 3;
+        let place = match index.checked_sub(PLAIN) {
+            None => index,
+            Some(later) if later >= self.packed.len() => index - self.packed.len(),
+            Some(_) => return self.close_packed(index, end),
+        };
+        assert!(self.nodes[place].is_container());
+        self.nodes[place].value |= end;
+    }
+
+    #[cold]
+    fn close_packed(&mut self, index: usize, end: u64) {
+        self.late_ends.insert(index, end);
+    }
+
+    /// The nodes that can be read by their index alone: in most requests, all of them.
+    #[inline(always)]
+    pub(super) fn plain(&self) -> &[Node] {
+        &self.nodes[..self.nodes.len().min(PLAIN)]
+    }
+
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> Node {
+        if index < PLAIN {
+            self.nodes[index]
+        } else {
+            self.get_late(index)
+        }
+    }
+
+    /// A node past the [`Tape::plain`] ones.
+    #[cold]
+    pub(super) fn get_late(&self, index: usize) -> Node {
+        if index - PLAIN >= self.packed.len() {
+            return self.nodes[index - self.packed.len()];
+        }
+        let mut node = self.packed.get(index - PLAIN);
+        if node.is_container() && node.end(index) == 0 {
+            node.value |= self.late_ends.get(&index).unwrap_or(&0);
+        }
+        node
+    }
+
+    #[inline(always)]
+    pub fn range(&self, indices: Range<usize>) -> impl Iterator<Item = Node> {
+        let late = indices.start.max(PLAIN)..indices.end;
+        let plain = &self.nodes[indices.start.min(PLAIN)..indices.end.min(PLAIN)];
+        (plain.iter().copied()).chain(late.map(|index| self.get_late(index)))
+    }
+}
+
+impl Kind {
+    /// The inverse of [`Node::kind`].
+    #[inline(always)]
+    pub(super) fn code(self) -> u64 {
+        match self {
+            Kind::Null => 0,
+            Kind::False => 1,
+            Kind::True => 2,
+            Kind::Number => 3,
+            Kind::Text => 4,
+            Kind::Bytes => 5,
+            Kind::Array => 6,
+            Kind::Object => 7,
         }
     }
 
@@ -156,5 +204,41 @@ impl Kind {
             Kind::Array => "a list",
             Kind::Object => "an object",
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn packed_nodes_read_as_they_were_pushed() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let (mut tape, mut expected, mut open) = (Tape::empty(), Vec::new(), Vec::new());
+        let total = PLAIN + 3 * BATCH + 100;
+        while expected.len() < total || !open.is_empty() {
+            if (expected.len() >= total || rng.u8(..5) == 0)
+                && let Some(index) = open.pop()
+            {
+                tape.close(index);
+                let end = (expected.len() as u64) << 3;
+                let Node { value, .. } = &mut expected[index];
+                *value |= end;
+                continue;
+            }
+            // Each stretch has handles of its own width.
+            let mut handle = || (rng.u64(..) >> (expected.len() / 500 % 64)) & !7;
+            let (key, handle) = (handle(), handle());
+            let (kind, handle) = match rng.u8(..4) {
+                0 => (Kind::Array, handle << 32),
+                _ => (Kind::Text, handle),
+            };
+            let index = tape.push(key, kind, handle).unwrap();
+            open.extend((kind == Kind::Array).then_some(index));
+            let value = handle | kind.code();
+            expected.push(Node { key, value });
+        }
+        assert!(!tape.late_ends.is_empty());
+        assert!(tape.range(0..tape.len()).eq(expected));
     }
 }

@@ -65,38 +65,27 @@ fn a_lone_surrogate_is_the_replacement_character() {
 }
 
 #[test]
-fn decoding_survives_bytes_that_changed_after_the_check() {
-    let mut rng = fastrand::Rng::with_seed(3);
-    for len in 0..2000 {
-        let junk: Vec<u8> = (0..len % 200)
-            .map(|_| b"\\\\ud8\x80\"a"[rng.usize(..8)])
-            .collect();
-        assert!(Text::Escaped(&junk).decoded_len() <= junk.len() as u64);
-    }
-}
-
-#[test]
 fn a_repeated_key_is_read_whole_or_set_aside() {
     let json = Json::parse(br#"{"a":1,"b":2,"\u0061":[3],"a":null,"a":"x"}"#).unwrap();
-    let document = json.document();
-    let [a, missing] = pick!(document.root(), b"a", b"c");
+    let tree = json.tree();
+    let [a, missing] = pick!(tree.root(), b"a", b"c");
     assert_eq!(
         (a.each().count(), missing.each().count(), a.tag()),
         (3, 0, &b"?"[..])
     );
-    assert_eq!(document.root().take_shadowed().len(), 0);
+    assert_eq!(tree.root().take_shadowed().len(), 0);
     assert_eq!(a.text().unwrap().word(), b"x");
-    assert_eq!(document.root().take_shadowed().len(), 2);
+    assert_eq!(tree.root().take_shadowed().len(), 2);
 }
 
 #[test]
 fn between_repeats_only_the_fields_own_names_are_read() {
     let json = Json::parse(br#"{"a_b":1,"A_B":2,"aB":3,"other":4,"ab":5,"a_b":6}"#).unwrap();
-    let document = json.document();
+    let tree = json.tree();
     let positions = |field: Field| field.each().map(Value::position).collect::<Vec<_>>();
-    let [joined] = pick!(document.root(), b"a_b" | b"aB" | b"other");
+    let [joined] = pick!(tree.root(), b"a_b" | b"aB" | b"other");
     assert_eq!(positions(joined), [1, 3, 4, 6]);
-    assert_eq!(positions(document.root().get(b"a_b")), [1, 6]);
+    assert_eq!(positions(tree.root().get(b"a_b")), [1, 6]);
 }
 
 #[test]

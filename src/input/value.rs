@@ -3,14 +3,16 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use super::{Json, Kind, Number, Store, Tape, Text, tape};
+use super::{Json, Kind, Node, Number, Source, Text};
 use crate::error::{Error, ErrorKind, Result, Step};
 use crate::scratch::Scratch;
 
-pub struct Document<'a> {
-    nodes: &'a [[u64; 2]],
-    store: &'a dyn Store,
-    /// The store again if it is raw JSON, so that reading a string can be inlined.
+/// A request's values, as a tree to walk.
+pub struct Tree<'a> {
+    /// The tape's plain nodes, which are all of them unless the request is huge.
+    nodes: &'a [Node],
+    source: &'a dyn Source,
+    /// The source again if it is raw JSON, so that reading a string can be inlined.
     pub(super) json: Option<&'a Json<'a>>,
     /// Values that a reader passed over because their key came again.
     pub(super) shadowed: RefCell<BTreeSet<usize>>,
@@ -19,45 +21,30 @@ pub struct Document<'a> {
 /// One value of a request.
 #[derive(Clone, Copy)]
 pub struct Value<'a> {
-    pub(super) document: &'a Document<'a>,
+    pub(super) tree: &'a Tree<'a>,
     pub(super) index: usize,
 }
 
-impl<'a> Document<'a> {
+impl<'a> Tree<'a> {
     #[inline]
-    pub fn new(tape: &'a Tape, store: &'a dyn Store) -> Self {
-        Document {
-            nodes: tape.nodes(),
-            store,
+    pub fn new(source: &'a impl Source) -> Self {
+        Tree {
+            nodes: source.tape().plain(),
+            source,
             json: None,
             shadowed: RefCell::default(),
         }
     }
 
-    #[inline(always)]
-    fn text(&self, handle: u64) -> Text<'a> {
-        match self.json {
-            Some(json) => json.text(handle),
-            // A word comes back in registers, and most strings are ASCII.
-            None => match self.store.word(handle) {
-                [] => self.store.text(handle),
-                word => Text::Utf8(word),
-            },
-        }
-    }
-
-    #[inline(always)]
-    fn word(&self, handle: u64) -> &'a [u8] {
-        match self.json {
-            Some(json) => json.word(handle),
-            None => self.store.word(handle),
-        }
+    #[cold]
+    fn late_node(&self, index: usize) -> Node {
+        self.source.tape().get_late(index)
     }
 
     #[inline]
     pub fn root(&'a self) -> Value<'a> {
         Value {
-            document: self,
+            tree: self,
             index: 0,
         }
     }
@@ -65,24 +52,22 @@ impl<'a> Document<'a> {
 
 impl<'a> Value<'a> {
     #[inline(always)]
-    fn node(self) -> [u64; 2] {
-        self.document.nodes[self.index]
+    fn node(self) -> Node {
+        match self.tree.nodes.get(self.index) {
+            Some(&node) => node,
+            None => self.tree.late_node(self.index),
+        }
     }
 
     #[inline(always)]
     pub fn kind(self) -> Kind {
-        Kind::of(self.node()[1])
+        self.node().kind()
     }
 
     /// The index after this value and all inside it.
     #[inline(always)]
     fn end(self) -> usize {
-        let [_, value] = self.node();
-        if value & 6 == 6 {
-            tape::end(value)
-        } else {
-            self.index + 1
-        }
+        self.node().end(self.index)
     }
 
     /// The value's place in document order.
@@ -91,7 +76,7 @@ impl<'a> Value<'a> {
         self.index
     }
 
-    /// The value at another [`Value::position`] in the same document.
+    /// The value at another [`Value::position`] in the same tree.
     #[inline(always)]
     pub fn at(self, index: usize) -> Self {
         Value { index, ..self }
@@ -100,56 +85,55 @@ impl<'a> Value<'a> {
     /// Its key in the object that holds it.
     #[inline]
     pub fn key(self) -> Text<'a> {
-        match self.node()[0] {
-            0 => Text::EMPTY,
-            handle => self.document.text(handle),
+        match self.tree.json {
+            Some(json) => json.text_of(self.node().key),
+            None => self.tree.source.key(self.index),
         }
     }
 
     /// `key().word()`, but quicker.
     #[inline(always)]
     pub fn keyword(self) -> &'a [u8] {
-        match self.node()[0] {
-            0 => b"",
-            handle => self.document.word(handle),
+        match self.tree.json {
+            Some(json) => json.word_of(self.node().key),
+            None => self.tree.source.keyword(self.index),
         }
     }
 
     #[inline(always)]
     pub fn as_text(self) -> Option<Text<'a>> {
-        let [_, value] = self.node();
-        if Kind::of(value) == Kind::Text {
-            Some(self.document.text(value & !7))
-        } else {
-            None
-        }
+        let node = self.node();
+        (node.kind() == Kind::Text).then(|| match self.tree.json {
+            Some(json) => json.text_of(node.handle()),
+            None => self.tree.source.text(self.index),
+        })
     }
 
     #[inline]
     pub fn as_bytes(self) -> Option<&'a [u8]> {
-        (self.kind() == Kind::Bytes).then(|| self.document.store.bytes(self.node()[1] & !7))
+        (self.kind() == Kind::Bytes).then(|| self.tree.source.bytes(self.index))
     }
 
     #[inline]
     pub fn as_number(self) -> Option<Number> {
-        (self.kind() == Kind::Number).then(|| self.document.store.number(self.node()[1] & !7))
+        (self.kind() == Kind::Number).then(|| self.tree.source.number(self.index))
     }
 
     /// See [`Text::word`]. Empty for anything but a string.
     #[inline(always)]
     pub fn word(self) -> &'a [u8] {
-        if self.kind() == Kind::Text {
-            self.document.word(self.node()[1] & !7)
-        } else {
-            b""
+        let node = self.node();
+        match self.tree.json {
+            _ if node.kind() != Kind::Text => b"",
+            Some(json) => json.word_of(node.handle()),
+            None => self.tree.source.word(self.index),
         }
     }
 
     /// Appends bytes that no other value would, far more quickly than writing it as JSON. The same
     /// value in another form or key order gives other bytes.
     pub fn describe(self, out: &mut Vec<u8>) {
-        let nodes = &self.document.nodes[self.index..self.end()];
-        self.document.store.describe(nodes, self.index, out);
+        self.tree.source.describe(self.index..self.end(), out);
     }
 
     /// The items of a list or the members of an object; nothing for other values.
@@ -170,8 +154,8 @@ impl<'a> Value<'a> {
     /// Whether a list is anywhere inside this value.
     #[inline]
     pub fn holds_list(self) -> bool {
-        let inside = &self.document.nodes[self.index + 1..self.end()];
-        inside.iter().any(|node| Kind::of(node[1]) == Kind::Array)
+        let mut inside = self.tree.source.tape().range(self.index + 1..self.end());
+        inside.any(|node| node.kind() == Kind::Array)
     }
 
     /// The members that are not null, repeated keys included.
@@ -245,13 +229,13 @@ impl<'a> Value<'a> {
         })
     }
 
-    /// The values of this one's document that were passed over since the last call.
+    /// The values of this one's tree that were passed over since the last call.
     #[inline]
     pub fn take_shadowed(self) -> Vec<Value<'a>> {
-        if self.document.shadowed.borrow().is_empty() {
+        if self.tree.shadowed.borrow().is_empty() {
             return Vec::new();
         }
-        self.document
+        self.tree
             .shadowed
             .take()
             .into_iter()
@@ -259,10 +243,10 @@ impl<'a> Value<'a> {
             .collect()
     }
 
-    /// The paths of the values at ascending `positions` in this one's document, in one pass.
+    /// The paths of the values at ascending `positions` in this one's tree, in one pass.
     pub fn paths(self, positions: &[usize]) -> Vec<String> {
         let mut paths = Vec::with_capacity(positions.len());
-        self.document
+        self.tree
             .root()
             .find_paths(&mut String::new(), positions, &mut paths);
         paths

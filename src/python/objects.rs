@@ -5,13 +5,15 @@
 
 #![allow(unsafe_code)]
 
+use std::ptr::NonNull;
+
 use pyo3::types::PyBytes;
 use pyo3::{Borrowed, ffi};
 
 use super::storage;
 use super::walk::{Object, Str, Visitor, Walk};
 use crate::error::Result;
-use crate::input::{Document, Kind, Number, Store, Tape, Text};
+use crate::input::{Kind, Number, Source, Tape, Text, Tree};
 
 /// Marks a number's handle as an index into the list of those too wide to be their own handle.
 const LISTED: u64 = 8;
@@ -41,8 +43,22 @@ pub fn with<R>(root: Object, read: impl FnOnce(&Objects, usize) -> Result<R>) ->
 
 impl Objects {
     #[inline]
-    pub fn document(&self) -> Document<'_> {
-        Document::new(&self.tape, self)
+    pub fn tree(&self) -> Tree<'_> {
+        Tree::new(self)
+    }
+
+    /// The object at `index`, if it is of that `kind`.
+    #[inline(always)]
+    fn object(&self, index: usize, kind: Kind) -> Option<*mut ffi::PyObject> {
+        let node = self.tape.get(index);
+        (node.kind() == kind).then_some(node.handle() as *mut ffi::PyObject)
+    }
+
+    /// Appends a node that holds no object.
+    #[inline(always)]
+    fn push_empty(&mut self, kind: Kind) -> Result<usize> {
+        assert!(!holds_object(kind));
+        self.push(kind, 0)
     }
 
     #[inline(always)]
@@ -60,36 +76,59 @@ impl Objects {
     }
 }
 
+#[inline(always)]
+fn holds_object(kind: Kind) -> bool {
+    matches!(kind, Kind::Text | Kind::Bytes)
+}
+
 impl Drop for Objects {
     fn drop(&mut self) {
-        // SAFETY: each of these handles owns one reference, and the thread is attached.
-        let release = |handle: u64| unsafe { ffi::Py_DECREF(handle as *mut ffi::PyObject) };
-        self.tape.each_text(release);
-        if self.key != 0 {
-            release(self.key);
+        // SAFETY: every key, string and bytes value on the tape owns one reference, as does the
+        // key that waits for its value, and the thread is attached.
+        unsafe {
+            self.tape.range(0..self.tape.len()).for_each(|node| {
+                ffi::Py_XDECREF(node.key as *mut ffi::PyObject);
+                if holds_object(node.kind()) {
+                    ffi::Py_DECREF(node.handle() as *mut ffi::PyObject);
+                }
+            });
+            ffi::Py_XDECREF(self.key as *mut ffi::PyObject);
         }
     }
 }
 
-impl Store for Objects {
-    #[inline]
-    fn text(&self, handle: u64) -> Text<'_> {
-        // SAFETY: the handle of a key or a string is a `str` that the walk read and the tape holds.
-        unsafe { storage::text_at(handle as *mut ffi::PyObject) }
+impl Source for Objects {
+    #[inline(always)]
+    fn tape(&self) -> &Tape {
+        &self.tape
     }
 
-    fn bytes(&self, handle: u64) -> &[u8] {
-        let bytes = handle as *mut ffi::PyObject;
-        // SAFETY: this handle is a `bytes` that the tape holds, and its contents never change.
-        unsafe {
+    #[inline]
+    fn key(&self, index: usize) -> Text<'_> {
+        let key = NonNull::new(self.tape.get(index).key as *mut ffi::PyObject);
+        // SAFETY: a key on the tape is a `str` that the walk read and the tape holds.
+        key.map_or(Text::EMPTY, |key| unsafe { storage::text_at(key.as_ptr()) })
+    }
+
+    #[inline]
+    fn text(&self, index: usize) -> Text<'_> {
+        let text = self.object(index, Kind::Text);
+        // SAFETY: so is a value of this kind.
+        text.map_or(Text::EMPTY, |text| unsafe { storage::text_at(text) })
+    }
+
+    fn bytes(&self, index: usize) -> &[u8] {
+        // SAFETY: a value of this kind is a `bytes` that the tape holds, and it never changes.
+        self.object(index, Kind::Bytes).map_or(&[], |bytes| unsafe {
             std::slice::from_raw_parts(
                 ffi::PyBytes_AS_STRING(bytes).cast(),
                 ffi::Py_SIZE(bytes) as usize,
             )
-        }
+        })
     }
 
-    fn number(&self, handle: u64) -> Number {
+    fn number(&self, index: usize) -> Number {
+        let handle = self.tape.get(index).handle();
         if handle & LISTED == 0 {
             Number::Int((handle >> 4).into())
         } else {
@@ -101,7 +140,7 @@ impl Store for Objects {
 impl Visitor for Objects {
     #[inline]
     fn literal(&mut self, kind: Kind) -> Result<()> {
-        self.push(kind, 0).map(drop)
+        self.push_empty(kind).map(drop)
     }
 
     #[inline]
@@ -132,7 +171,7 @@ impl Visitor for Objects {
 
     #[inline(always)]
     fn open(&mut self, kind: Kind) -> Result<usize> {
-        self.push(kind, 0)
+        self.push_empty(kind)
     }
 
     #[inline(always)]

@@ -1,6 +1,5 @@
 //! A request in any of its forms, opened for the core.
 
-use pyo3::buffer::PyUntypedBuffer;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes, PyDict, PyList, PyMemoryView, PyString};
 
@@ -13,7 +12,7 @@ use crate::count::text;
 use crate::error::{Error, MAX_BYTES, Result};
 use crate::estimate::Request;
 use crate::input::compact;
-use crate::input::{Document, Json, Kind, Text};
+use crate::input::{Json, Kind, Text, Tree};
 use crate::shapes::Api;
 
 /// Other threads run during work on this many bytes or more, about 100 microseconds' worth. Taking
@@ -67,14 +66,14 @@ impl<'a> Options<'a> {
         work: impl Fn(&Request) -> Result<R> + Sync,
     ) -> PyResult<R> {
         let py = request.py();
-        let read = |document: Document, bytes| {
-            let request = Request::new(document.root(), self.model, self.api, self.bills)?;
+        let read = |tree: Tree, bytes| {
+            let request = Request::new(tree.root(), self.model, self.api, self.bills)?;
             if matches!(self.method, Method::Auto | Method::Fast) {
                 text::prepare(request.spec.family.table, bytes);
             }
             work(&request)
         };
-        let raw = |bytes: &[u8]| read(Json::parse(bytes)?.document(), bytes.len());
+        let raw = |bytes: &[u8]| read(Json::parse(bytes)?.tree(), bytes.len());
         if !request.is_instance_of::<PyDict>() && !request.is_instance_of::<PyList>() {
             if let Ok(bytes) = request.cast::<PyBytes>() {
                 let bytes = bytes.as_bytes();
@@ -98,21 +97,18 @@ impl<'a> Options<'a> {
                 )?);
             }
             if request.is_instance_of::<PyByteArray>() || request.is_instance_of::<PyMemoryView>() {
-                // The interpreter is kept, since the buffer may be writable.
-                return Ok(match storage::contiguous(&PyUntypedBuffer::get(request)?) {
-                    Some(bytes) => raw(bytes),
-                    None => raw(request
-                        .call_method0("tobytes")?
-                        .cast::<PyBytes>()?
-                        .as_bytes()),
-                }?);
+                let (owner, range) = storage::frozen(request)?;
+                let bytes = &owner.as_bytes()[range];
+                return Ok(detached_if_long(py, bytes.len(), self.method, || {
+                    raw(bytes)
+                })?);
             }
         }
         let read = objects::with(request.as_borrowed(), |objects, bytes| {
-            if !matches!(objects.document().root().kind(), Kind::Object | Kind::Array) {
+            if !matches!(objects.tree().root().kind(), Kind::Object | Kind::Array) {
                 return Ok(None);
             }
-            detached_if_long(py, bytes, self.method, || read(objects.document(), bytes)).map(Some)
+            detached_if_long(py, bytes, self.method, || read(objects.tree(), bytes)).map(Some)
         });
         read?.ok_or_else(|| {
             wrong_type(

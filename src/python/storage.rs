@@ -3,13 +3,15 @@
 
 #![allow(unsafe_code)]
 
+use std::ops::Range;
 use std::slice::from_raw_parts;
 
 use pyo3::buffer::PyUntypedBuffer;
 use pyo3::ffi::{self, PyObject};
 use pyo3::prelude::*;
-use pyo3::types::PyString;
+use pyo3::types::{PyBytes, PyMemoryView, PyString};
 
+use crate::error::{Error, MAX_BYTES};
 use crate::input::Text;
 
 #[inline(always)]
@@ -61,14 +63,21 @@ fn one_byte(units: &[u8]) -> Text<'_> {
     }
 }
 
-/// The bytes of a buffer, which cannot be resized or freed while it is held. `None` if they have
-/// gaps. A `bytearray` may still be written to, which the parser and the decoder bear.
-pub fn contiguous(buffer: &PyUntypedBuffer) -> Option<&[u8]> {
-    match buffer.len_bytes() {
-        0 => Some(&[]),
-        // SAFETY: a contiguous buffer is `len` bytes at its pointer, for as long as it is held.
-        len => buffer
-            .is_c_contiguous()
-            .then(|| unsafe { from_raw_parts(buffer.buf_ptr().cast(), len) }),
+/// The bytes of a `bytearray` or a `memoryview`, as a part of a `bytes`. Another thread may write to
+/// any other buffer, even while this one holds the GIL, so that is copied.
+pub fn frozen<'py>(buffer: &Bound<'py, PyAny>) -> PyResult<(Bound<'py, PyBytes>, Range<usize>)> {
+    let view = PyMemoryView::from(buffer)?;
+    let layout = PyUntypedBuffer::get(&view)?;
+    let len = layout.len_bytes();
+    if len > MAX_BYTES {
+        return Err(Error::too_long().into());
     }
+    if let Ok(owner) = view.getattr("obj")?.cast_into_exact::<PyBytes>()
+        && layout.is_c_contiguous()
+        && len > 0
+    {
+        let start = layout.buf_ptr().addr() - owner.as_bytes().as_ptr().addr();
+        return Ok((owner, start..start + len));
+    }
+    Ok((view.call_method0("tobytes")?.cast_into()?, 0..len))
 }

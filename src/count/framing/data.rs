@@ -62,11 +62,10 @@ pub fn parsed<R>(text: Text, read: impl FnOnce(Option<Value>) -> R) -> R {
     let mut utf8 = Scratch::take();
     text.append_to(&mut utf8);
     let json = Json::parse(&utf8).ok();
-    let document = json.as_ref().map(Json::document);
+    let tree = json.as_ref().map(Json::tree);
     read(
-        document
-            .as_ref()
-            .map(|document| document.root())
+        tree.as_ref()
+            .map(|tree| tree.root())
             .filter(|root| root.kind() == Kind::Object),
     )
 }

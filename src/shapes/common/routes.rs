@@ -157,8 +157,8 @@ fn calls_a_model(body: &[u8]) -> bool {
     let Ok(json) = Json::parse(body) else {
         return may_have_key(body, "model");
     };
-    let document = json.document();
-    let body = document.root();
+    let tree = json.tree();
+    let body = tree.root();
     let [model, prompt] = pick!(body, b"model" | b"agent", b"prompt");
     // A stored prompt brings its own model.
     let is_stored = prompt.each().any(|prompt| prompt.get(b"id").is_set());
@@ -209,8 +209,8 @@ fn shape_for(model: &str, body: &[u8]) -> Option<Api> {
     let Ok(json) = Json::parse(body) else {
         return native.or(any.filter(|_| may_have_key(body, "")));
     };
-    let document = json.document();
-    let body = document.root();
+    let tree = json.tree();
+    let body = tree.root();
     let native = native.filter(|&api| has_prompt(body, api));
     native.or_else(|| Api::recognise(body, &spec).unwrap_or(any))
 }
