@@ -68,5 +68,5 @@ pub mod internal {
     pub use crate::input::{Json, Number, Text, Value, compact};
     pub use crate::models::ModelSpec;
     pub use crate::shapes::Api;
-    pub use crate::usage::{Scanner, Usage};
+    pub use crate::usage::{Scanner, Usage, read_overflow};
 }

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from ._fit import fit
     from ._guard import Guard
     from ._meter import Meter
+    from ._overflow import Overflow, read_overflow
     from ._usage import Usage, UsageReader, read_usage
 
 __all__ = [
@@ -38,6 +39,7 @@ __all__ = [
     "InvalidRequestError",
     "Meter",
     "NoTokenizerError",
+    "Overflow",
     "RequestTooLargeError",
     "StoreUnavailableError",
     "TokguardError",
@@ -50,6 +52,7 @@ __all__ = [
     "count",
     "estimate",
     "fit",
+    "read_overflow",
     "read_usage",
 ]
 
@@ -59,9 +62,11 @@ _MODULE_OF = {
     "Conversation": "_conversation",
     "Guard": "_guard",
     "Meter": "_meter",
+    "Overflow": "_overflow",
     "Usage": "_usage",
     "UsageReader": "_usage",
     "fit": "_fit",
+    "read_overflow": "_overflow",
     "read_usage": "_usage",
 }
 _SUBMODULES = (

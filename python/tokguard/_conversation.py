@@ -14,11 +14,9 @@ from ._meter import Meter
 from ._objects import snapshot
 from ._preamble import Preamble
 from ._ruler import Ruler
-from ._usage import Usage, read_usage
+from ._usage import Usage, last_pass, read_usage
 from .models import Model
 from .models import get as get_model
-
-_STORED_USAGE = frozenset(Usage(0).to_dict())
 
 
 class Conversation:
@@ -165,8 +163,5 @@ def _message(message: object) -> Message:
 
 def _bill(usage: object) -> Usage | None:
     """The usage, if it can be the size of a context."""
-    if isinstance(usage, dict) and usage.keys() == _STORED_USAGE:
-        usage = Usage(**usage)
     bill = None if usage is None else read_usage(usage)
-    # No request is free: a zero comes from a server that does not count.
-    return bill if bill and bill.input_tokens and not bill._server_loop else None
+    return None if bill is None else last_pass(bill)

@@ -224,4 +224,4 @@ class Call:
 
 def _bills_the_request(usage: Usage) -> bool:
     # No request is free: a zero is a server that does not count.
-    return usage.input_tokens > 0 and not (usage.estimated or usage._server_loop)
+    return usage.input_tokens > 0 and not (usage.estimated or usage.server_work)

@@ -1,4 +1,4 @@
-"""What a provider says a call cost, read from its response."""
+"""What a provider says a call used, read from its response."""
 
 from __future__ import annotations
 
@@ -6,54 +6,124 @@ import dataclasses
 import json
 import operator
 from collections.abc import Mapping
-from types import SimpleNamespace
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from ._core import UsageScanner
 
-_COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
-# boto3 hands over each event as `{its name: its payload}`.
-_BOTO_EVENTS = frozenset({"chunk", "contentBlockDelta", "metadata"})
-# The SDKs' `stream()` helpers add events of these types, which repeat a raw one.
-_ECHOES = ("content.", "refusal.", "tool_calls.", "logprobs.")
+# The format of `to_dict()` and of pickles. Version 1 had these fields alone, and its pickles held
+# `server_work` as `_server_loop`. Version 2 adds the other fields, where they are set.
+_FORMAT_VERSION = 2
+_FIRST_FIELDS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "estimated")
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Usage:
-    """The tokens of one call, with the same meaning for every provider.
+    """What one call used, with the same meaning for every provider.
 
-    `input_tokens` includes cache reads (`cached_tokens`) and cache writes. `output_tokens` includes
-    `reasoning_tokens`. `estimated` is true when the provider did not report the whole figure.
+    The counts are of everything that was billed, passes on the server included.
     """
 
     input_tokens: int
+    """Cache reads and writes included."""
     output_tokens: int = 0
+    """Reasoning included."""
     cached_tokens: int = 0
+    """The input that was read from the cache."""
     reasoning_tokens: int = 0
     estimated: bool = False
-
-    # True when the provider ran tools itself. The figures then add up several model calls, and are
-    # not the size of any context. Not a field, so it stays out of equality, repr and `to_dict`.
-    _server_loop = False
+    """True when the provider did not report the whole figure."""
+    _: dataclasses.KW_ONLY
+    cache_write_tokens: int = 0
+    """The input that was written to the cache."""
+    long_cache_write_tokens: int = 0
+    """Those of the cache writes that last an hour or more."""
+    input_audio_tokens: int = 0
+    input_image_tokens: int = 0
+    input_video_tokens: int = 0
+    cached_audio_tokens: int = 0
+    """Part of both `input_audio_tokens` and `cached_tokens`."""
+    cached_image_tokens: int = 0
+    output_audio_tokens: int = 0
+    output_image_tokens: int = 0
+    output_video_tokens: int = 0
+    web_searches: int = 0
+    file_searches: int = 0
+    service_tier: str | None = None
+    """`batch`, `flex`, `priority`, `fast` or `ultrafast`; `None` for the standard tier."""
+    speed: str | None = None
+    """`fast` in Anthropic's fast mode."""
+    inference_geo: str | None = None
+    """`us` when Anthropic kept the call in the United States."""
+    reported_cost: Decimal | None = None
+    """US dollars, where the provider reports them."""
+    server_work: bool = False
+    """True when the counts hold work that the server did by itself: tools, compaction, an advisor
+    or a fallback. They are then not the size of any one prompt."""
+    passes: tuple[Usage, ...] = ()
+    """Each run of a model, where the provider lists them. They sum to the counts."""
+    model: str | None = None
+    """The model of a pass, where the provider names it."""
 
     def __post_init__(self) -> None:
+        fields = self.__dict__
         for name in _COUNTS:
-            count = getattr(self, name)
+            count = fields[name]
             if type(count) is not int:
                 if isinstance(count, bool) or not hasattr(count, "__index__"):
                     raise TypeError(f"{name} must be an int, not {type(count).__name__}")
-                object.__setattr__(self, name, operator.index(count))
+                count = fields[name] = operator.index(count)
             if count < 0:
                 raise ValueError(f"{name} must not be negative, but is {count}")
+        for name in ("service_tier", "speed", "inference_geo", "model"):
+            if not isinstance(fields[name], str | None):
+                raise TypeError(f"{name} must be a str or None, not {type(fields[name]).__name__}")
+        if self.reported_cost is not None:
+            fields["reported_cost"] = dollars(self.reported_cost, "reported_cost")
+        fields["passes"] = tuple(map(_as_pass, self.passes))
 
     @property
     def total_tokens(self) -> int:
         """Input plus output."""
         return self.input_tokens + self.output_tokens
 
-    def to_dict(self) -> dict[str, int]:
-        """The fields, such that `Usage(**usage.to_dict()) == usage`."""
-        return dataclasses.asdict(self)
+    def to_dict(self) -> dict[str, Any]:
+        """The fields, ready for JSON, such that `Usage(**usage.to_dict()) == usage`.
+
+        A keyword field that has its default is left out.
+        """
+        fields = self._set_fields()
+        if self.reported_cost is not None:
+            fields["reported_cost"] = str(self.reported_cost)
+        if self.passes:
+            fields["passes"] = [each.to_dict() for each in self.passes]
+        return fields
+
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{name}={value!r}" for name, value in self._set_fields().items())
+        return f"{type(self).__qualname__}({fields})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"version": _FORMAT_VERSION, **self._set_fields()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        fields = dict(state)
+        if (version := fields.pop("version", 1)) > _FORMAT_VERSION:
+            raise ValueError(f"this Usage was stored in format {version}; upgrade tokguard")
+        if fields.pop("_server_loop", False):
+            fields["server_work"] = True
+        self.__dict__.update(fields)
+
+    def _set_fields(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name, default in _DEFAULTS.items()
+            if (value := getattr(self, name)) != default or name in _FIRST_FIELDS
+        }
+
+
+_DEFAULTS = {field.name: field.default for field in dataclasses.fields(Usage)}
+_COUNTS = tuple(field.name for field in dataclasses.fields(Usage) if field.type == "int")
 
 
 class UsageReader:
@@ -65,7 +135,7 @@ class UsageReader:
         self._scanner = UsageScanner()
 
     def feed(self, chunk: object) -> None:
-        """Take the next piece: bytes or text split anywhere, or one event as a dict or object."""
+        """Take the next `chunk`: bytes or text split anywhere, or one event as a dict or object."""
         scan(self._scanner, chunk)
 
     @property
@@ -78,75 +148,79 @@ def read_usage(response: object) -> Usage | None:
     """The usage that a response reports, or `None` when it reports none.
 
     `response` is a JSON body, a whole stream or a count-tokens reply, as bytes, a str, a dict, an
-    SDK object, an HTTP response or a list of a stream's events.
+    SDK object, an HTTP response or a list of a stream's events. It may also be a `Usage`, or its
+    `to_dict()` as a dict or as JSON.
     """
-    if isinstance(response, Usage):
-        return response
-    reader = UsageReader()
-    reader.feed(response)
-    return reader.usage
+    if (usage := stored_usage(response)) is not None:
+        return usage
+    scanner = UsageScanner()
+    scan(scanner, response)
+    return reported_usage(scanner)
 
 
-def scan(scanner: UsageScanner, chunk: object) -> None:
-    if isinstance(chunk, bytes):
-        scanner.feed(chunk)
-    elif isinstance(chunk, (bytearray, memoryview)):
-        scanner.feed(bytes(chunk))
-    elif isinstance(chunk, str):
-        scanner.feed(chunk.encode(errors="replace"))
-    elif isinstance(chunk, (list, tuple)):
-        for piece in chunk:
-            scan(scanner, piece)
-    elif (event := _fields(chunk)) is not None:
-        scanner.feed_event(_event_json(event))
-    elif isinstance(body := getattr(getattr(chunk, "http_response", chunk), "content", 0), bytes):
-        scanner.feed(body)  # of an HTTP response, or of what `with_raw_response` wraps one in
-    else:
-        raise TypeError(
-            "a response must be bytes, a str, a dict or an SDK's response or event, "
-            f"not {type(chunk).__name__}"
-        )
+def last_pass(usage: Usage) -> Usage | None:
+    """The last prompt that the model read and what it then wrote, which is the size of the context.
+
+    `None` when the figures are the size of no context.
+    """
+    last = usage.passes[-1] if usage.passes else usage
+    # No request is free: a zero comes from a server that does not count.
+    return last if last.input_tokens and not last.server_work else None
+
+
+def stored_usage(value: object) -> Usage | None:
+    """`value` as a `Usage`, if it is one or is what `to_dict()` gave."""
+    if isinstance(value, (str, bytes)):
+        start = value[:1] if isinstance(value, str) else value[:1].decode("latin-1")
+        key: Any = '"estimated"' if isinstance(value, str) else b'"estimated"'
+        if start != "{" or key not in value:
+            return None
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            return None
+    if isinstance(value, Mapping) and "estimated" in value and "input_tokens" in value:
+        # A stored row may have the application's own columns too.
+        return Usage(**{name: value[name] for name in _DEFAULTS if name in value})
+    return value if isinstance(value, Usage) else None
+
+
+def scan(scanner: UsageScanner, chunk: Any) -> None:
+    """Feed `scanner` a piece of a response, or a whole HTTP response with its headers."""
+    scanner.feed(chunk)
+    if type(chunk) is not bytes and isinstance(headers := getattr(chunk, "headers", 0), Mapping):
+        for name, value in headers.items():
+            scanner.feed_header(str(name), str(value))
 
 
 def reported_usage(scanner: UsageScanner) -> Usage | None:
-    if (counts := scanner.usage) is None:
+    if (fields := scanner.usage) is None:
         return None
+    if "passes" in fields or "reported_cost" in fields:
+        return Usage(**fields)
     usage = object.__new__(Usage)  # the scanner's counts need none of the constructor's checks
-    fields = usage.__dict__
-    fields["input_tokens"], fields["output_tokens"], cached, reasoning = counts
-    fields["cached_tokens"], fields["reasoning_tokens"] = cached, reasoning
-    fields["estimated"], fields["_server_loop"] = False, scanner.server_loop
+    usage.__dict__.update(fields)
     return usage
 
 
-def _fields(value: Any) -> dict[str, Any] | None:
-    """The fields of a mapping or an SDK object; `None` for anything else."""
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, type):
-        return None
-    if hasattr(value, "model_dump"):
-        # Dumping would run serializers, which warn or fail on the partial events of a stream.
-        return {**vars(value), **(getattr(value, "model_extra", None) or {})}
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return vars(value) if isinstance(value, SimpleNamespace) else None
+def dollars(amount: object, name: str) -> Decimal:
+    """`amount` as a `Decimal`. A float means the digits that it prints as."""
+    if isinstance(amount, bool) or not isinstance(amount, (int, float, str, Decimal)):
+        raise TypeError(f"{name} must be a number, not {type(amount).__name__}")
+    try:
+        number = Decimal(str(amount))
+    except InvalidOperation:
+        number = Decimal("NaN")
+    if not number.is_finite() or not 0 <= number < 10**12:
+        raise ValueError(f"{name} must be a number of dollars, 0 or more, not {amount!r:.40}")
+    return number
 
 
-_to_json = json.JSONEncoder(default=_fields, skipkeys=True).encode
-
-
-def _event_json(event: dict[str, Any]) -> bytes:
-    kind = event.get("type")
-    if kind == "chunk":
-        return _to_json(event.get("chunk")).encode()
-    if isinstance(kind, str) and kind.startswith(_ECHOES):
-        return b""
-    if "snapshot" in event:  # all the text so far, which would make a stream's cost quadratic
-        event = {**event, "snapshot": None}
-    if len(event) == 1 and event.keys() <= _BOTO_EVENTS:
-        [payload] = event.values()
-        if isinstance(payload, dict):
-            wrapped = payload.get("bytes")
-            return wrapped if isinstance(wrapped, bytes) else _to_json(payload).encode()
-    return _to_json(event).encode()
+def _as_pass(value: object) -> Usage:
+    passes = value.get("passes") if isinstance(value, Mapping) else getattr(value, "passes", None)
+    if passes:
+        raise ValueError("a pass has no passes of its own")
+    usage = Usage(**value) if isinstance(value, Mapping) else value
+    if not isinstance(usage, Usage):
+        raise TypeError(f"a pass must be a Usage or its to_dict(), not {type(value).__name__}")
+    return usage

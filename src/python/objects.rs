@@ -11,7 +11,7 @@ use pyo3::types::PyBytes;
 use pyo3::{Borrowed, ffi};
 
 use super::storage;
-use super::walk::{Object, Str, Visitor, Walk};
+use super::walk::{Converter, Object, REQUESTS, Str, Visitor, Walk};
 use crate::error::Result;
 use crate::input::{Kind, Number, Source, Tape, Text, Tree};
 
@@ -29,6 +29,16 @@ pub struct Objects {
 /// Lays `root` out, and hands it to `read` with the work that that took.
 #[inline]
 pub fn with<R>(root: Object, read: impl FnOnce(&Objects, usize) -> Result<R>) -> Result<R> {
+    with_converter(root, &REQUESTS, read)
+}
+
+/// As [`with`], for objects that are not those of a request.
+#[inline]
+pub fn with_converter<R>(
+    root: Object,
+    converter: &'static Converter,
+    read: impl FnOnce(&Objects, usize) -> Result<R>,
+) -> Result<R> {
     let mut walk = Walk::new(
         root,
         Objects {
@@ -37,6 +47,7 @@ pub fn with<R>(root: Object, read: impl FnOnce(&Objects, usize) -> Result<R>) ->
             key: 0,
         },
     );
+    walk.converter = converter;
     walk.value(root, 0)?;
     read(&walk.visitor, walk.work())
 }

@@ -8,14 +8,14 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use super::compact::Compact;
-use super::walk::{self, Object, Str, Visitor, Walk};
+use super::walk::{self, Converter, Object, Str, Visitor, Walk};
 use crate::error::{Error, ErrorKind, MAX_BYTES, Result};
 use crate::input::compact::Length;
 use crate::input::{Kind, Number};
 
 /// The bytes of `root` as JSON, or an error if they are too many. Any other fault ends the measure
 /// early, and is left for the walk proper to find and place.
-pub fn check(root: Object) -> Result<u64> {
+pub fn check(root: Object, converter: &'static Converter) -> Result<u64> {
     let mut walk = Walk::unchecked(
         root,
         Size {
@@ -23,6 +23,7 @@ pub fn check(root: Object) -> Result<u64> {
             known: HashMap::new(),
         },
     );
+    walk.converter = converter;
     match walk.value(root, 0) {
         Err(error) if matches!(error.kind(), ErrorKind::Foreign(_)) => Err(error),
         _ => walk.visitor.within_limit().map(|()| walk.visitor.json.0.0),

@@ -55,8 +55,24 @@ pub trait Visitor: Sized {
     }
 }
 
+/// The `plain` function of a Python module, which turns other objects into built-in ones.
+pub struct Converter {
+    module: &'static str,
+    plain: PyOnceLock<Py<PyAny>>,
+}
+
+impl Converter {
+    pub const fn new(module: &'static str) -> Self {
+        let plain = PyOnceLock::new();
+        Converter { module, plain }
+    }
+}
+
+pub static REQUESTS: Converter = Converter::new("tokguard._objects");
+
 pub struct Walk<'a, 'py, V> {
     pub visitor: V,
+    pub converter: &'static Converter,
     root: Object<'a, 'py>,
     /// Counts down to the check on size.
     allowance: i64,
@@ -68,6 +84,7 @@ impl<'a, 'py, V: Visitor> Walk<'a, 'py, V> {
     pub fn new(root: Object<'a, 'py>, visitor: V) -> Self {
         Walk {
             visitor,
+            converter: &REQUESTS,
             root,
             allowance: UNCHECKED_WORK,
             checked: false,
@@ -78,6 +95,7 @@ impl<'a, 'py, V: Visitor> Walk<'a, 'py, V> {
     pub fn unchecked(root: Object<'a, 'py>, visitor: V) -> Self {
         Walk {
             visitor,
+            converter: &REQUESTS,
             root,
             allowance: i64::MAX,
             checked: true,
@@ -108,7 +126,8 @@ impl<'a, 'py, V: Visitor> Walk<'a, 'py, V> {
         if std::mem::replace(&mut self.checked, true) {
             return Err(Error::too_long()); // it grew after it was measured
         }
-        self.allowance = size::check(self.root)? as i64 * NODE_WORK + UNCHECKED_WORK;
+        self.allowance =
+            size::check(self.root, self.converter)? as i64 * NODE_WORK + UNCHECKED_WORK;
         Ok(())
     }
 
@@ -159,7 +178,6 @@ impl<'a, 'py, V: Visitor> Walk<'a, 'py, V> {
 
     #[inline(never)]
     fn rare(&mut self, object: &Bound<PyAny>, depth: usize) -> Result<()> {
-        static PLAIN: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         if let Ok(float) = object.cast::<PyFloat>() {
             self.visitor.number(Number::Float(float.value()))
         } else if let Ok(int) = object.cast::<PyInt>() {
@@ -184,7 +202,8 @@ impl<'a, 'py, V: Visitor> Walk<'a, 'py, V> {
             self.spend(bytes.as_bytes().len())
         } else {
             V::nested(self, object.as_borrowed(), |walk| {
-                let plain = PLAIN.import(object.py(), "tokguard._objects", "plain");
+                let Converter { module, plain } = walk.converter;
+                let plain = plain.import(object.py(), module, "plain");
                 let plain = plain
                     .and_then(|plain| plain.call1((object,)))
                     .map_err(foreign)?;

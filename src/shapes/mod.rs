@@ -11,7 +11,7 @@ mod responses;
 
 pub use common::{
     Api, Choice, EncryptedReasoning, Format, Output, Part, Reading, Role, Route, Setting, Sink,
-    Tool, Unseen, find_route, model_of,
+    Tool, Unseen, find_route, is_server_tool, model_of,
 };
 pub use converse::is_prompt_arn;
 

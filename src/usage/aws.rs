@@ -3,8 +3,8 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use super::Findings;
-use super::document::Document;
+use super::event::JsonEvents;
+use super::findings::Findings;
 
 /// The frame's length, the headers' length and a checksum, four bytes each.
 const PRELUDE: usize = 12;
@@ -17,11 +17,11 @@ pub struct Frames {
     prelude: [u8; PRELUDE],
     /// How far into the current frame the stream is.
     offset: u64,
-    payload: Document,
+    payload: JsonEvents,
     /// Base64 not yet decoded.
     encoded: Vec<u8>,
     /// The event that the payload wraps in base64.
-    wrapped: Document,
+    wrapped: JsonEvents,
 }
 
 impl Frames {

@@ -1,6 +1,6 @@
 //! The top-level keys of a body, which tell a call to a model from an application's own JSON.
 
-use super::json::{Lexer, Visitor};
+use super::lexer::{Lexer, Visitor};
 
 /// Longer than any key of interest.
 const MAX_KEY: usize = 64;

@@ -1,29 +1,35 @@
-//! Reported usage, from responses and streams.
+//! What providers report: usage, from responses and streams, and too-long errors.
 //!
 //! ```text
-//! bytes -> framing (none, sse, aws) -> json tokens -> document, by place -> findings
+//! bytes -> framing (none, sse, aws) -> lexer -+-> event reader, by path -> findings -> Usage
+//!                     Python objects -> tree -+
 //! ```
 //!
-//! Every stage can stop at any byte and holds a fixed amount, so a stream of any length, split
+//! Every stage can stop at any byte and holds a bounded amount, so a stream of any length, split
 //! anywhere, gives the same answer.
 
 mod aws;
-mod document;
-mod figures;
-mod json;
+mod counts;
+mod event;
+mod findings;
 mod keys;
-mod place;
+mod lexer;
+mod messages;
+mod output;
+mod overflow;
+mod path;
+mod report;
 mod sse;
+mod tree;
 
-use crate::count::text::fast::{Table, UNIT};
-use document::Document;
-use figures::Figures;
-pub use figures::Usage;
+use crate::count::text::fast::Table;
+use crate::input::Value;
+pub use counts::Tokens;
+use event::JsonEvents;
+use findings::Findings;
 pub use keys::has_keys;
-
-/// Generated text is counted in blocks of this size, since a delta is too short to count well.
-/// Most replies report their usage within one block, and so are never counted at all.
-const BLOCK: usize = 32 << 10;
+pub use overflow::read_overflow;
+pub use report::{PassKind, Usage};
 
 /// Reads one response, whatever its API and framing.
 #[derive(Default)]
@@ -33,8 +39,8 @@ pub struct Scanner {
 }
 
 enum Framing {
-    Json(Document),
-    Sse(sse::Events),
+    Json(Box<JsonEvents>),
+    Sse(Box<sse::Events>),
     Aws(Box<aws::Frames>),
 }
 
@@ -52,39 +58,62 @@ impl Scanner {
             let blank = |b: &&u8| b.is_ascii_whitespace() || "\u{FEFF}".as_bytes().contains(b);
             bytes = &bytes[bytes.iter().take_while(blank).count()..];
             self.framing = bytes.first().map(|first| match first {
-                b'{' | b'[' => Framing::Json(Document::default()),
+                b'{' | b'[' => Framing::Json(Box::default()),
                 // The top byte of a frame's length, which is at most 24 MiB.
                 0 | 1 => Framing::Aws(Box::default()),
-                _ => Framing::Sse(sse::Events::default()),
+                _ => Framing::Sse(Box::default()),
             });
+            self.findings.known_shape |= matches!(self.framing, Some(Framing::Aws(_)));
         }
         match &mut self.framing {
-            Some(Framing::Json(document)) => document.feed(bytes, &mut self.findings),
+            Some(Framing::Json(events)) => events.feed(bytes, &mut self.findings),
             Some(Framing::Sse(events)) => events.feed(bytes, &mut self.findings),
             Some(Framing::Aws(frames)) => frames.feed(bytes, &mut self.findings),
             None => {}
         }
     }
 
-    /// Reads one whole event or response, as JSON.
-    pub fn feed_event(&mut self, json: &[u8]) {
-        Document::default().feed(json, &mut self.findings);
+    /// Reads one whole event or response that is already parsed.
+    pub fn feed_event(&mut self, event: Value) {
+        tree::read_event(event, &mut self.findings);
+    }
+
+    /// Reads an HTTP header. For some models, Bedrock's `invoke` reports usage nowhere else.
+    pub fn feed_header(&mut self, name: &str, value: &str) {
+        let count = path::header(name.to_ascii_lowercase().as_bytes());
+        if let (Some(count), Ok(number)) = (count, value.trim().parse()) {
+            self.findings.headers.set(count, number);
+        }
     }
 
     /// The latest figures reported, if any were.
     pub fn usage(&self) -> Option<Usage> {
-        self.findings.figures.usage()
+        self.findings.usage()
     }
 
     /// An estimate of all the output so far, unless the reported usage already covers it.
     pub fn unbilled_output(&self) -> Option<u64> {
-        let found = &self.findings;
-        found.unbilled.then(|| found.whole_cost().div_ceil(UNIT))
+        self.findings.unbilled_output()
     }
 
-    /// Whether the provider ran tools itself, so that its figures add up several model calls.
-    pub fn server_loop(&self) -> bool {
-        self.findings.server_loop
+    /// An estimate of the output of a body in no provider's shape; 0 for any other body.
+    pub fn unknown_output(&self) -> u64 {
+        self.findings.unknown_output()
+    }
+
+    /// The id by which a later request can continue from this response.
+    pub fn response_id(&self) -> Option<&str> {
+        self.findings.id.as_deref()
+    }
+
+    /// The model that the response names.
+    pub fn model(&self) -> Option<&str> {
+        self.findings.model.as_deref()
+    }
+
+    /// Whether the provider ran a tool itself.
+    pub fn ran_server_tool(&self) -> bool {
+        self.findings.ran_server_tool
     }
 
     /// Whether the model began its answer, which a proxy's error page or a keep-alive does not show.
@@ -100,40 +129,5 @@ impl Scanner {
     /// Whether the response held an error.
     pub fn error(&self) -> bool {
         self.findings.error
-    }
-}
-
-#[derive(Default)]
-struct Findings {
-    figures: Figures,
-    table: Option<Table>,
-    /// Generated text that is not in `cost` yet.
-    text: Vec<u8>,
-    cost: u64,
-    /// Whether output has begun, or text was generated, since output was last reported.
-    unbilled: bool,
-    server_loop: bool,
-    started: bool,
-    background: bool,
-    error: bool,
-}
-
-impl Findings {
-    fn whole_cost(&self) -> u64 {
-        let table = self.table.unwrap_or(Table::Generic);
-        self.cost.saturating_add(table.cost(&self.text))
-    }
-
-    fn generated(&mut self, mut text: &[u8]) {
-        while !text.is_empty() {
-            self.unbilled = true;
-            if self.text.len() == BLOCK {
-                self.cost = self.whole_cost();
-                self.text.clear();
-            }
-            let (head, tail) = text.split_at(text.len().min(BLOCK - self.text.len()));
-            self.text.extend_from_slice(head);
-            text = tail;
-        }
     }
 }

@@ -1,11 +1,13 @@
-//! Server-sent events: passes on what the `data` lines hold.
+//! Server-sent events: passes on what the `data` lines hold. A line that is no field of an event is
+//! plain text.
 
 use memchr::memchr2;
 
-use super::Findings;
-use super::document::Document;
+use super::event::JsonEvents;
+use super::findings::Findings;
 
-const DATA: &[u8] = b"data:";
+const DATA: &[u8] = b"data";
+const OTHER_FIELDS: [&[u8]; 3] = [b"event", b"id", b"retry"];
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Line {
@@ -13,9 +15,10 @@ enum Line {
     Start,
     /// Just past a CR, where an LF ends no further line.
     AfterCr,
-    /// This many bytes of `data:` have been seen. It is sought all along the line, so that a stream
-    /// still reads when `iter_lines()` has stripped its line ends.
-    Field(usize),
+    /// Text that may yet turn out to be the name of a field.
+    Text,
+    /// The value of a field other than `data`.
+    Field,
     Data,
     Comment,
 }
@@ -23,7 +26,9 @@ enum Line {
 #[derive(Default)]
 pub struct Events {
     line: Line,
-    data: Document,
+    /// The last bytes of the line, with zeros before its start.
+    recent: [u8; 8],
+    data: JsonEvents,
 }
 
 impl Events {
@@ -33,13 +38,15 @@ impl Events {
             self.line = match (self.line, byte) {
                 (Line::AfterCr, b'\n') => Line::Start,
                 (line, b'\r' | b'\n') => {
-                    if matches!(line, Line::Start | Line::AfterCr) {
-                        self.data = Document::default();
+                    match line {
+                        Line::Start | Line::AfterCr => self.data.restart(),
+                        Line::Text => findings.other_text(b"\n"),
+                        _ => {}
                     }
-                    if byte == b'\r' {
-                        Line::AfterCr
-                    } else {
-                        Line::Start
+                    self.recent = [0; 8];
+                    match byte {
+                        b'\r' => Line::AfterCr,
+                        _ => Line::Start,
                     }
                 }
                 (line @ (Line::Data | Line::Comment), _) => {
@@ -50,11 +57,35 @@ impl Events {
                     line
                 }
                 (Line::Start | Line::AfterCr, b':') => Line::Comment,
-                (Line::Field(seen), b':') if seen + 1 == DATA.len() => Line::Data,
-                (Line::Field(seen), _) if byte == DATA[seen] => Line::Field(seen + 1),
-                _ => Line::Field(usize::from(byte == DATA[0])),
+                (line, _) => self.outside_data(line, byte, findings),
             };
             bytes = &bytes[used..];
         }
+    }
+
+    fn outside_data(&mut self, line: Line, byte: u8, findings: &mut Findings) -> Line {
+        let recent = self.recent;
+        self.recent.rotate_left(1);
+        self.recent[7] = byte;
+        if byte == b':' {
+            // `data:` is sought all along the line, so that a stream still reads when
+            // `iter_lines()` has stripped its line ends.
+            if recent.ends_with(DATA) {
+                if line == Line::Text {
+                    findings.retract_other_text(DATA.len());
+                }
+                return Line::Data;
+            }
+            let starts_line = |name: &&[u8]| recent.ends_with(name) && recent[7 - name.len()] == 0;
+            if let Some(name) = OTHER_FIELDS.into_iter().find(starts_line) {
+                findings.retract_other_text(name.len());
+                return Line::Field;
+            }
+        }
+        if line == Line::Field {
+            return line;
+        }
+        findings.other_text(&[byte]);
+        Line::Text
     }
 }

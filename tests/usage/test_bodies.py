@@ -33,7 +33,7 @@ def test_every_api_and_form_means_the_same(api, form):
 FIGURES = {
     "Bedrock reports the cache beside the input": (
         {"inputTokens": 12, "cacheReadInputTokens": 4000, "cacheWriteInputTokens": 500},
-        Usage(4512, 0, 4000),
+        Usage(4512, 0, 4000, cache_write_tokens=500),
     ),
     "so does Anthropic": (
         {
@@ -43,7 +43,7 @@ FIGURES = {
             "cache_read_input_tokens": None,
             "output_tokens": 5,
         },
-        Usage(73, 5),
+        Usage(73, 5, cache_write_tokens=70),
     ),
     "Gemini's Interactions name every figure a total": (
         {
@@ -143,7 +143,7 @@ def test_generated_content_fools_nothing():
     ],
 )
 def test_a_server_side_loop_is_noticed_and_survives_pickle(body, looped):
-    assert pickle.loads(pickle.dumps(read_usage(body)))._server_loop is looped
+    assert pickle.loads(pickle.dumps(read_usage(body))).server_work is looped
 
 
 def test_an_http_response_is_read_by_its_body():

@@ -1,6 +1,6 @@
 //! A JSON lexer that can stop at any byte and keeps nothing of what it has passed.
 //!
-//! It does not validate: a response is not ours to refuse, and may be cut off anywhere.
+//! It does not validate: a response has been paid for whatever it holds, and may be cut off anywhere.
 
 use memchr::memchr2;
 
@@ -117,7 +117,7 @@ impl Lexer {
 }
 
 fn is_word(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'+' | b'.')
+    byte.is_ascii_alphanumeric() || !byte.is_ascii() || matches!(byte, b'-' | b'+' | b'.')
 }
 
 fn unescape(byte: u8) -> u8 {

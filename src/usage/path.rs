@@ -1,0 +1,380 @@
+//! Where each API puts its usage and its generated text.
+//!
+//! A value's meaning follows from the path to it, so a `usage` key inside a tool call's arguments
+//! means nothing. Keys and keywords arrive in lower case without underscores, which makes one name
+//! of the wire's `usageMetadata` and an SDK's `usage_metadata`.
+
+use super::counts::{Count, PICODOLLARS};
+use super::report::STANDARD;
+use crate::shapes::is_server_tool;
+
+/// What a value means, given the keys that lead to it. An array's items share the array's path.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ResponsePath {
+    /// A whole response, or one event of a stream.
+    Event,
+    /// An event inside another object, as boto3 and the SDKs' stream helpers hand them over.
+    Inner,
+    /// The response so far, as an event repeats it. A string here is Ollama's output.
+    Snapshot,
+    /// A snapshot, or Ollama's reply. A string here is Bedrock's error.
+    Message,
+    /// Ollama's output if a string, else blocks that an event repeats.
+    MessageContent,
+    /// Converse's event that holds the usage. In a response, the caller's own labels.
+    Metadata,
+    /// boto3's `ResponseMetadata`, and the HTTP headers in it.
+    Transport,
+    Header(Count),
+    /// An event in base64, as Bedrock wraps those of a hosted model.
+    Encoded,
+
+    Usage,
+    /// The usage under [`Self::Metadata`].
+    MetadataUsage,
+    /// Bedrock's own counts, which end a hosted model's stream.
+    InvocationMetrics,
+    /// An object inside a usage object whose keys are those of a usage object.
+    UsagePart,
+    Pass,
+    Details(Details),
+    Count(Count),
+    /// One of several counts that add up.
+    Addend(Count),
+    /// A price, and the trillionths of a dollar in its unit.
+    Cost(Count, u64),
+    /// The label and the count of an entry of a list of [`Details`].
+    EntryLabel,
+    EntryCount,
+    /// How often the provider ran a tool of its own.
+    ServerTools,
+
+    /// A choice, a candidate or a delta, which may hold usage beside its output.
+    Choice,
+    /// Every string here was generated.
+    Output,
+    /// A tool call's arguments: keys and numbers were generated too.
+    Arguments,
+    /// Output whose text also comes as deltas, so only its type is of interest.
+    Block,
+    Grounding,
+    SearchQuery,
+    /// What a web search did, which decides whether it is billed.
+    Action,
+    /// A list of embeddings, or of anything else under `data`.
+    Items,
+    Embedding,
+    ReasoningOptions,
+
+    Label(Label),
+    Error,
+    /// Known to hold nothing of interest.
+    Ignored,
+    /// Unknown. In a body of no provider's shape, this is taken for output.
+    Other,
+}
+
+/// A breakdown of a count: an object, or a list of labelled entries.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Details {
+    Input,
+    Cached,
+    CacheWrite,
+    Output,
+    ToolUse,
+    WebSearch,
+}
+
+/// A short string or a flag.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Label {
+    Id,
+    Model,
+    EventType,
+    BlockType,
+    ActionType,
+    PassType,
+    PassModel,
+    ServiceTier,
+    Speed,
+    InferenceGeo,
+    ReasoningMode,
+    OwnKey,
+    /// Whether the model goes on working after the response has ended.
+    Background,
+}
+
+impl ResponsePath {
+    /// The path of the value under `key`.
+    pub fn child(self, key: &[u8]) -> ResponsePath {
+        use ResponsePath as P;
+        match (self, key) {
+            (P::Event | P::Inner, _) => in_event(key),
+            (P::Message, b"content") => P::MessageContent,
+            (P::Message, b"thinking" | b"toolcalls") => P::Output,
+            (P::Snapshot | P::Message, b"output" | b"content" | b"steps" | b"outputs") => P::Block,
+            (P::Snapshot, b"body") => P::Snapshot,
+            (P::Snapshot | P::Message, _) => in_response(key).unwrap_or(P::Other),
+            (P::Metadata, b"usage") => P::MetadataUsage,
+            (P::Metadata, b"totalusage") => P::Usage,
+            (P::Metadata, b"servicetier") => P::Label(Label::ServiceTier),
+            (P::Transport, b"httpheaders") => P::Transport,
+            (P::Transport, _) => header(key).map_or(P::Ignored, P::Header),
+
+            (P::Pass, b"type") => P::Label(Label::PassType),
+            (P::Pass, b"model") => P::Label(Label::PassModel),
+            (P::Pass, b"iterations") => P::Ignored,
+            (P::Usage | P::MetadataUsage | P::InvocationMetrics | P::UsagePart | P::Pass, _) => {
+                in_usage(key).unwrap_or(P::Ignored)
+            }
+            (P::Details(details), _) => details.child(key),
+            (P::Cost(..), b"totalcost") | (P::Label(Label::ServiceTier), b"type") => self,
+
+            (P::Choice, b"usage") => P::Usage,
+            (P::Choice, b"groundingmetadata") => P::Grounding,
+            (P::Grounding, b"websearchqueries") => P::SearchQuery,
+            (P::Choice | P::Output | P::Block | P::MessageContent, b"type") => {
+                P::Label(Label::BlockType)
+            }
+            (P::Output | P::Block, b"action") => P::Action,
+            (P::Action, b"type") => P::Label(Label::ActionType),
+            (P::Choice | P::Output, _) => in_output(key),
+            (P::Items, b"embedding") | (P::Embedding, b"statistics") => P::Embedding,
+            (P::Items, b"tokencount") => P::Addend(Count::Output), // Titan
+            (P::Items, b"outputtext") => P::Output,
+            (P::Embedding, b"tokencount") => P::Addend(Count::Prompt),
+            (P::ReasoningOptions, b"mode") => P::Label(Label::ReasoningMode),
+            (P::Arguments | P::ServerTools, _) => self,
+            (P::Embedding | P::Error | P::Grounding | P::Action, _) => P::Ignored,
+            _ => P::Other,
+        }
+    }
+}
+
+fn in_event(key: &[u8]) -> ResponsePath {
+    use ResponsePath as P;
+    match key {
+        b"type" | b"object" | b"eventtype" => P::Label(Label::EventType),
+        b"delta" => P::Choice,
+        b"content" | b"output" | b"outputs" | b"steps" | b"generation" | b"generations"
+        | b"outputtext" | b"completion" => P::Output,
+        b"item" | b"contentblock" | b"step" => P::Block,
+        b"message" => P::Message,
+        b"response" | b"interaction" | b"xgroq" => P::Snapshot,
+        b"chunk" | b"contentblockdelta" | b"result" => P::Inner,
+        b"metadata" => P::Metadata,
+        b"responsemetadata" => P::Transport,
+        b"bytes" => P::Encoded,
+        b"data" | b"results" => P::Items,
+        b"embedding" | b"embeddings" => P::Embedding,
+        b"amazon-bedrock-invocationmetrics" => P::InvocationMetrics,
+        b"created" | b"createdat" | b"done" | b"index" | b"status" => P::Ignored,
+        // A count-tokens reply is a bare usage object, and Ollama's counts stand beside its text.
+        _ => in_response(key)
+            .or_else(|| in_usage(key))
+            .unwrap_or(P::Other),
+    }
+}
+
+/// The keys that mean the same in a response and in an event's copy of it.
+fn in_response(key: &[u8]) -> Option<ResponsePath> {
+    use ResponsePath as P;
+    Some(match key {
+        b"usage" | b"usagemetadata" | b"meta" => P::Usage,
+        b"choices" | b"candidates" => P::Choice,
+        b"id" | b"responseid" => P::Label(Label::Id),
+        b"model" | b"modelversion" => P::Label(Label::Model),
+        b"servicetier" => P::Label(Label::ServiceTier),
+        b"background" => P::Label(Label::Background),
+        b"reasoning" => P::ReasoningOptions,
+        b"toolusage" => P::Details(Details::ToolUse),
+        b"error" => P::Error,
+        _ => return None,
+    })
+}
+
+fn in_usage(key: &[u8]) -> Option<ResponsePath> {
+    use ResponsePath as P;
+    const DOLLAR: u64 = PICODOLLARS as u64;
+    Some(match key {
+        b"prompttokensdetails"
+        | b"inputtokensdetails"
+        | b"inputtokendetails"
+        | b"inputtokensbymodality"
+        | b"tooluseprompttokensdetails"
+        | b"toolusetokensbymodality" => P::Details(Details::Input),
+        b"cachetokensdetails" | b"cachedtokensbymodality" => P::Details(Details::Cached),
+        b"cachecreation" | b"cachedetails" => P::Details(Details::CacheWrite),
+        b"completiontokensdetails"
+        | b"outputtokensdetails"
+        | b"outputtokendetails"
+        | b"candidatestokensdetails"
+        | b"responsetokensdetails"
+        | b"outputtokensbymodality" => P::Details(Details::Output),
+        b"servertooluse"
+        | b"servertoolusedetails"
+        | b"servertoolusage"
+        | b"serversidetoolusagedetails"
+        | b"groundingtoolcount" => P::Details(Details::ToolUse),
+        b"numserversidetoolsused" => P::ServerTools,
+        b"tokens" | b"billedunits" | b"costdetails" => P::UsagePart,
+        b"iterations" => P::Pass,
+        b"cost" => P::Cost(Count::Cost, DOLLAR),
+        b"costinusdticks" => P::Cost(Count::Cost, DOLLAR / 10_000_000_000),
+        b"upstreaminferencecost" => P::Cost(Count::UpstreamCost, DOLLAR),
+        b"isbyok" => P::Label(Label::OwnKey),
+        b"servicetier" | b"traffictype" => P::Label(Label::ServiceTier),
+        b"speed" => P::Label(Label::Speed),
+        b"inferencegeo" => P::Label(Label::InferenceGeo),
+        _ => P::Count(count_named(key)?),
+    })
+}
+
+fn count_named(key: &[u8]) -> Option<Count> {
+    Some(match key {
+        b"prompttokens"
+        | b"prompttokencount"
+        | b"totalinputtokens"
+        | b"promptevalcount"
+        | b"inputtexttokencount"
+        | b"tokensevaluated" => Count::Prompt,
+        b"inputtokens" | b"inputtokencount" => Count::Input,
+        b"cachereadinputtokens" | b"cachereadinputtokencount" => Count::CacheRead,
+        b"cachecreationinputtokens" | b"cachewriteinputtokens" | b"cachewriteinputtokencount" => {
+            Count::CacheWrite
+        }
+        b"cachedtokens"
+        | b"cachereadtokens"
+        | b"cachedcontenttokencount"
+        | b"promptcachehittokens"
+        | b"promptevalcachedcount"
+        | b"numcachedtokens"
+        | b"totalcachedtokens" => Count::CacheReadInside,
+        b"cachewritetokens" => Count::CacheWriteInside,
+        b"tooluseprompttokencount" | b"totaltoolusetokens" => Count::ToolUsePrompt,
+        b"completiontokens"
+        | b"outputtokens"
+        | b"outputtokencount"
+        | b"candidatestokencount"
+        | b"responsetokencount"
+        | b"totaloutputtokens"
+        | b"evalcount"
+        | b"generationtokencount"
+        | b"totaloutputtexttokencount"
+        | b"tokenspredicted" => Count::Output,
+        b"reasoningtokens" => Count::Reasoning,
+        b"thoughtstokencount" | b"totalthoughttokens" | b"totalreasoningtokens" => Count::Thoughts,
+        b"totaltokens" | b"totaltokencount" => Count::Total,
+        _ => return None,
+    })
+}
+
+fn in_output(key: &[u8]) -> ResponsePath {
+    match key {
+        b"delta" | b"message" | b"content" | b"parts" | b"text" | b"refusal" | b"thinking"
+        | b"reasoning" | b"reasoningcontent" | b"reasoningtext" | b"summary" | b"toolcalls"
+        | b"tooluse" | b"function" | b"functioncall" | b"name" | b"partialjson" | b"custom"
+        | b"audio" | b"transcript" | b"executablecode" | b"code" | b"toolplan" => {
+            ResponsePath::Output
+        }
+        b"arguments" | b"args" | b"input" => ResponsePath::Arguments,
+        b"role" | b"id" | b"index" => ResponsePath::Ignored,
+        _ if is_server_tool(key) => ResponsePath::ServerTools,
+        _ => ResponsePath::Other,
+    }
+}
+
+impl Details {
+    fn child(self, key: &[u8]) -> ResponsePath {
+        use ResponsePath as P;
+        P::Count(match (self, key) {
+            (_, b"modality" | b"ttl" | b"type") => return P::EntryLabel,
+            (_, b"tokencount" | b"tokens" | b"inputtokens" | b"count") => return P::EntryCount,
+            (Self::Input, b"cachedtokensdetails") => return P::Details(Self::Cached),
+            (Self::Input, b"cachewritetokensdetails" | b"cachecreationtokendetails") => {
+                return P::Details(Self::CacheWrite);
+            }
+            (Self::Input, b"cachedtokens" | b"cacheread") => Count::CacheReadInside,
+            (Self::Input, b"cachewritetokens" | b"cachecreationtokens" | b"cachecreation") => {
+                Count::CacheWriteInside
+            }
+            (Self::CacheWrite, b"ephemeral1hinputtokens" | b"ttl12htokens") => {
+                Count::LongCacheWrite
+            }
+            (Self::Output, b"reasoningtokens" | b"thinkingtokens" | b"reasoning") => {
+                Count::Reasoning
+            }
+            (Self::ToolUse, b"websearch") => return P::Details(Self::WebSearch),
+            (Self::ToolUse, b"websearchrequests" | b"websearchcalls")
+            | (Self::WebSearch, b"numrequests") => Count::WebSearches,
+            (Self::ToolUse, b"filesearchcalls") => Count::FileSearches,
+            (Self::ToolUse, _) => return P::ServerTools,
+            _ => match self.entry(key.strip_suffix(b"tokens").unwrap_or(key)) {
+                Some(count) => count,
+                None => return P::Ignored,
+            },
+        })
+    }
+
+    /// The count that an entry with this label adds to.
+    pub fn entry(self, label: &[u8]) -> Option<Count> {
+        Some(match (self, label) {
+            (Self::Input, b"audio") => Count::InputAudio,
+            (Self::Input, b"image" | b"document") => Count::InputImage,
+            (Self::Input, b"video") => Count::InputVideo,
+            (Self::Cached, b"audio") => Count::CachedAudio,
+            (Self::Cached, b"image" | b"document") => Count::CachedImage,
+            (Self::CacheWrite, b"1h") => Count::LongCacheWrite,
+            (Self::Output, b"audio") => Count::OutputAudio,
+            (Self::Output, b"image") => Count::OutputImage,
+            (Self::Output, b"video") => Count::OutputVideo,
+            (Self::ToolUse, b"googlesearch") => Count::WebSearches,
+            _ => return None,
+        })
+    }
+}
+
+/// The count in one of the headers of Bedrock's `invoke`, by its name in lower case.
+pub fn header(name: &[u8]) -> Option<Count> {
+    Some(match name.strip_prefix(b"x-amzn-bedrock-")? {
+        b"input-token-count" => Count::Input,
+        b"output-token-count" => Count::Output,
+        b"cache-read-input-token-count" => Count::CacheRead,
+        b"cache-write-input-token-count" => Count::CacheWrite,
+        _ => return None,
+    })
+}
+
+/// One name for a service tier. Those that no price list tells apart are the standard one.
+pub fn service_tier(word: &[u8]) -> &'static str {
+    // Vertex AI writes `ON_DEMAND_FLEX`, and Gemini's SDK `SERVICE_TIER_FLEX`.
+    let prefixes = [&b"ondemand"[..], b"servicetier"];
+    let word = (prefixes
+        .iter()
+        .find_map(|prefix| word.strip_prefix(*prefix)))
+    .unwrap_or(word);
+    let tiers = ["batch", "flex", "priority", "fast", "ultrafast"];
+    (tiers.into_iter().find(|tier| tier.as_bytes() == word)).unwrap_or(STANDARD)
+}
+
+/// Whether an event or a response of this `type` or `object` is in a provider's own shape.
+pub fn is_provider_type(word: &[u8]) -> bool {
+    let starts = [
+        &b"response."[..],
+        b"chat.completion",
+        b"textcompletion",
+        b"messagestart",
+        b"message-start",
+        b"contentblock",
+        b"interaction",
+        b"step.",
+        b"ping",
+    ];
+    starts.iter().any(|start| word.starts_with(start))
+}
+
+/// Whether an event of this type is one that an SDK's `stream()` helper adds, to repeat a raw one.
+pub fn is_echo(event_type: &[u8]) -> bool {
+    let starts = [&b"content."[..], b"refusal.", b"tool_calls.", b"logprobs."];
+    starts.iter().any(|start| event_type.starts_with(start))
+}
