@@ -17,6 +17,8 @@ pub struct FramingEstimator<'a> {
     pub(super) accumulator: TokenAccumulator<'a>,
     pub(super) setup: Setup,
     pub(super) turns: Turns,
+    /// `None` unless [`Estimator::itemise_tools`] asked for them.
+    pub(super) tool_tokens: Option<Vec<u64>>,
 }
 
 /// Everything that changes as parts are read, so that a history can be extended without being read
@@ -39,6 +41,7 @@ impl<'a> FramingEstimator<'a> {
             accumulator,
             setup: Setup::of(spec.family),
             turns: Turns::default(),
+            tool_tokens: None,
         }
     }
 
@@ -114,6 +117,14 @@ impl Sink for FramingEstimator<'_> {
 impl Estimator for FramingEstimator<'_> {
     fn totals(&self) -> Totals {
         self.accumulator.totals()
+    }
+
+    fn itemise_tools(&mut self) {
+        self.tool_tokens = Some(Vec::new());
+    }
+
+    fn tool_tokens(&self) -> &[u64] {
+        self.tool_tokens.as_deref().unwrap_or_default()
     }
 
     fn current_turn_reasoning(&self) -> CurrentTurnReasoning {

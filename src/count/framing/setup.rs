@@ -1,14 +1,20 @@
 //! What comes before the messages: settings, tools and the output schema.
 
+use std::mem::take;
+
 use super::schema::{Effort, Page, Style};
 use super::{Feature, FramingEstimator, data, hosted};
 use crate::count::Section;
+use crate::count::text::memo;
 use crate::error::Result;
 use crate::input::{Text, Value};
 use crate::models::Family;
 use crate::shapes::{Choice, Format, Setting, Tool};
 
 const TANGLED: &str = "the schemas' references expand too far to be followed to the end";
+
+/// The text of tools is counted whenever it passes this many bytes, which bounds memory.
+const LONGEST_PAGE: usize = 1 << 20;
 
 /// A reason why the cost is only an allowance.
 type Doubt = Result<Option<&'static str>>;
@@ -76,6 +82,9 @@ impl FramingEstimator<'_> {
     }
 
     pub(super) fn tools(&mut self, tools: &[Tool]) -> Doubt {
+        if self.tool_tokens.is_some() {
+            self.tool_tokens = Some(self.price_each(tools)?);
+        }
         if self.spec.hides_tools && self.setup.forbidden {
             return self.write(Feature::HiddenText, tools.iter());
         }
@@ -89,6 +98,31 @@ impl FramingEstimator<'_> {
             tools.iter().filter(|tool| !tool.deferred),
         )?;
         Ok(shown.or(deferred))
+    }
+
+    /// The tokens of each tool, without what is paid once for them all.
+    #[cold]
+    fn price_each(&mut self, tools: &[Tool]) -> Result<Vec<u64>> {
+        let hidden = self.spec.hides_tools && self.setup.forbidden;
+        let (state, before) = (self.state(), self.accumulator.totals().tokens());
+        let mut page = Page::new(Effort::after(self.setup.effort));
+        let price = |tool: &Tool| {
+            page.tool(self.spec.family.tools, tool);
+            page.count(self.counter)?;
+            let feature = match (hidden, tool.deferred) {
+                (true, _) => Feature::HiddenText,
+                (false, true) => Feature::DeferredText,
+                (false, false) => Feature::ToolText,
+            };
+            let shown = feature == Feature::ToolText;
+            self.accumulator
+                .count(Section::Tools, Feature::Tool, shown.into());
+            self.charge(feature, take(&mut page.units), take(&mut page.marks));
+            let after = self.accumulator.totals().tokens();
+            self.resume(state.clone());
+            Ok(after.saturating_sub(before))
+        };
+        tools.iter().map(price).collect()
     }
 
     pub(super) fn load(&mut self, tools: &[Tool]) -> Doubt {
@@ -124,6 +158,7 @@ impl FramingEstimator<'_> {
                 }),
                 None => page.json(style, format.schema),
             }
+            Ok(())
         })
     }
 
@@ -177,7 +212,18 @@ impl FramingEstimator<'_> {
             out.extend([1, style as u8]);
             described.for_each(|tool| describe([tool.name, tool.description], tool.schema, out));
         };
-        self.page(feature, describe, |page| page.tools(style, tools))
+        let counter = self.counter;
+        self.page(feature, describe, |page| {
+            page.open_tools(style);
+            for tool in tools {
+                page.tool(style, tool);
+                if page.text.len() > LONGEST_PAGE {
+                    page.count(counter)?;
+                }
+            }
+            page.close_tools(style);
+            Ok(())
+        })
     }
 
     /// Counts what `write` writes as `feature`, unless the memo has the count of what `describe`
@@ -186,7 +232,7 @@ impl FramingEstimator<'_> {
         &mut self,
         feature: Feature,
         describe: impl FnOnce(&mut Vec<u8>),
-        write: impl FnOnce(&mut Page),
+        write: impl FnOnce(&mut Page) -> Result<()>,
     ) -> Doubt {
         let (counter, before) = (self.counter, self.setup.effort);
         let describe = |out: &mut Vec<u8>| {
@@ -195,24 +241,21 @@ impl FramingEstimator<'_> {
         };
         let [units, spent, marks @ ..] = counter.remember(describe, || {
             let mut page = Page::new(Effort::after(before));
-            write(&mut page);
+            write(&mut page)?;
+            page.count(counter)?;
             let [a, b, c, d, e] = page.marks;
-            Ok([
-                counter.counted(Text::Utf8(&page.text))?,
-                page.effort.spent(),
-                a,
-                b,
-                c,
-                d,
-                e,
-            ])
+            Ok([page.units, page.effort.spent(), a, b, c, d, e])
         })?;
+        self.charge(feature, units, marks);
+        self.setup.effort = spent;
+        Ok(Effort::after(spent).is_spent().then_some(TANGLED))
+    }
+
+    fn charge(&mut self, feature: Feature, units: u64, marks: [u64; 5]) {
         self.accumulator.text(Section::Tools, feature, units);
         for (mark, times) in Page::MARKS.into_iter().zip(marks) {
             self.accumulator.count(Section::Tools, mark, times as i64);
         }
-        self.setup.effort = spent;
-        Ok(Effort::after(spent).is_spent().then_some(TANGLED))
     }
 }
 
@@ -220,4 +263,5 @@ fn describe(texts: [Text; 2], schema: Option<Value>, out: &mut Vec<u8>) {
     texts.into_iter().for_each(|text| text.describe(out));
     out.push(schema.is_some().into());
     schema.into_iter().for_each(|schema| schema.describe(out));
+    memo::condense(out);
 }

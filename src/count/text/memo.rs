@@ -28,6 +28,16 @@ pub fn hash(bytes: &[u8]) -> u128 {
     XxHash3_128::oneshot_with_secret(secret, bytes).expect("the secret is long enough")
 }
 
+/// Replaces a long description by its hash, so that describing a huge request takes little memory.
+#[inline]
+pub fn condense(description: &mut Vec<u8>) {
+    if description.len() > 64 << 10 {
+        let digest = hash(description);
+        description.clear();
+        description.extend(digest.to_le_bytes());
+    }
+}
+
 /// One of a series of keys whose lines lie side by side.
 #[inline]
 pub fn nth(key: u128, index: usize) -> u128 {

@@ -9,6 +9,8 @@ mod typescript;
 mod words;
 
 use super::Feature;
+use crate::count::text::Counter;
+use crate::error::Result;
 use crate::input::{Kind, Text, Value};
 use crate::scratch::Scratch;
 use crate::shapes::Tool;
@@ -39,6 +41,8 @@ pub enum Style {
 /// What has been written.
 pub struct Page {
     pub text: Scratch<u8>,
+    /// The `UNIT`s in the text that [`Page::count`] has taken away.
+    pub units: u64,
     /// How often each of [`Page::MARKS`] was met.
     pub marks: [u64; 5],
     /// The number of comment lines so far.
@@ -58,18 +62,39 @@ impl Page {
     pub fn new(effort: Effort) -> Self {
         Page {
             text: Scratch::take(),
+            units: 0,
             marks: [0; 5],
             comments: 0,
             effort,
         }
     }
 
-    pub fn tools<'a>(&mut self, style: Style, tools: impl Iterator<Item = &'a Tool<'a>>) {
-        match style {
-            Style::TypeScript => self.namespace(tools),
-            Style::Words => tools.for_each(|tool| self.tool_words(tool)),
-            Style::Json | Style::Terse => tools.for_each(|tool| self.tool_json(style, tool)),
+    /// Writes what comes before a list of tools.
+    pub fn open_tools(&mut self, style: Style) {
+        if style == Style::TypeScript {
+            self.put("namespace functions {\n\n");
         }
+    }
+
+    pub fn tool(&mut self, style: Style, tool: &Tool) {
+        match style {
+            Style::TypeScript => self.tool_type(tool),
+            Style::Words => self.tool_words(tool),
+            Style::Json | Style::Terse => self.tool_json(style, tool),
+        }
+    }
+
+    pub fn close_tools(&mut self, style: Style) {
+        if style == Style::TypeScript {
+            self.put("} // namespace functions");
+        }
+    }
+
+    /// Counts the text so far, and frees its room.
+    pub fn count(&mut self, counter: Counter) -> Result<()> {
+        self.units += counter.counted(Text::Utf8(&self.text))?;
+        self.text.clear();
+        Ok(())
     }
 
     #[inline(always)]

@@ -29,19 +29,15 @@ const LONGEST_LINE: usize = 4096;
 const TYPES: usize = 7;
 
 impl Page {
-    pub(super) fn namespace<'a>(&mut self, tools: impl Iterator<Item = &'a Tool<'a>>) {
-        self.put("namespace functions {\n\n");
-        for tool in tools {
-            self.comment(tool.description);
-            self.put("type ");
-            tool.name.append_to(&mut self.text);
-            self.put(" = (");
-            if let Some(schema) = tool.schema {
-                self.parameters(schema);
-            }
-            self.put(") => any;\n\n");
+    pub(super) fn tool_type(&mut self, tool: &Tool) {
+        self.comment(tool.description);
+        self.put("type ");
+        tool.name.append_to(&mut self.text);
+        self.put(" = (");
+        if let Some(schema) = tool.schema {
+            self.parameters(schema);
         }
-        self.put("} // namespace functions");
+        self.put(") => any;\n\n");
     }
 
     fn parameters(&mut self, schema: Value) {
