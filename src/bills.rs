@@ -187,7 +187,7 @@ impl Digest {
 
     fn part(&mut self, part: &Part) {
         match *part {
-            Part::Start | Part::ToolList(_) | Part::Choice(Choice::Auto) => {}
+            Part::Start | Part::Volatile(_) | Part::ToolList(_) | Part::Choice(Choice::Auto) => {}
             Part::Tools(tools) => self.tools(0, tools),
             Part::Loaded(tools) => self.tools(2, tools),
             Part::Choice(Choice::None) => self.raw(&[4]),
@@ -205,7 +205,7 @@ impl Digest {
             Part::Message { role, label, .. } => self.texts(10 + role as u8, &[label], None),
             Part::Name(name) => self.texts(14, &[name], None),
             Part::Text(text) => self.texts(15, &[text], None),
-            Part::Json(value) => self.texts(16, &[], Some(value)),
+            Part::Json(value) | Part::TokenIds(value) => self.texts(16, &[], Some(value)),
             Part::Call {
                 id,
                 name,

@@ -7,13 +7,13 @@ use crate::bills::{Bills, Chain, Fingerprint};
 use crate::count::framing::{Amounts, FramingEstimator};
 use crate::count::{Chars, Estimator, Method, Totals, Wire};
 use crate::count::{text, wire};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, Step};
 use crate::input::compact;
 use crate::input::{Text, Value};
 use crate::models::ModelSpec;
 use crate::scratch::Scratch;
-use crate::shapes::{self, Api, Output, Part, Reading, Sink};
-use crate::window::Fit;
+use crate::shapes::{self, Api, Output, Part, Pass, Reading, Sink, Terms};
+use crate::window::{Fit, Leniency, Limits};
 
 /// `auto` trusts the fast table to within this fraction of its figure, whatever `upper` says:
 /// `upper` covers real traffic, and odd text strays further.
@@ -43,6 +43,18 @@ pub struct Survey {
     pub fingerprint: Option<Fingerprint>,
     /// The tokens that come from a recorded bill.
     billed: u64,
+    /// The provider cuts a prompt that is too long, and does not refuse it.
+    pub shortened: bool,
+    /// Set when the request holds separate inputs.
+    inputs: Option<Inputs>,
+}
+
+/// The separate inputs of a request, each of which must fit on its own.
+#[derive(Clone, Copy, Default)]
+struct Inputs {
+    count: u64,
+    /// The `tokens` and `upper` of the largest.
+    largest: (u64, u64),
 }
 
 /// A request whose model and API are settled.
@@ -87,7 +99,18 @@ impl<'a> Request<'a> {
     /// Gives `sink` the request's parts.
     #[inline]
     pub fn read(&self, sink: &mut dyn Sink) -> Result<Reading> {
-        self.api.read(self.body, sink)
+        let tokens = |cleared| {
+            self.estimator(Method::Fast, |estimator| {
+                self.read_in(Pass::Measure { cleared }, estimator)?;
+                Ok(estimator.totals().tokens())
+            })
+        };
+        self.read_in(Pass::Full(&tokens), sink)
+    }
+
+    #[inline]
+    fn read_in(&self, pass: Pass, sink: &mut dyn Sink) -> Result<Reading> {
+        self.api.read(self.body, &self.spec, pass, sink)
     }
 
     #[inline(always)]
@@ -97,16 +120,29 @@ impl<'a> Request<'a> {
         } else {
             method
         };
-        let mut chain = self.bills.map(|_| Chain::new(&self.spec, self.api));
-        let (reading, mut totals) = self.estimator(method, |estimator| {
-            let reading = match &mut chain {
-                Some(chain) => self
-                    .watch(estimator, |part, estimator| chain.take(part, estimator))
-                    .inspect(|_| chain.close(estimator)),
-                None => self.read(estimator),
+        let mut quick = true;
+        let (reading, mut totals, chain) = loop {
+            let read = |sink: &mut dyn Sink| match quick {
+                true => self.read_in(Pass::Quick, sink),
+                false => self.read(sink),
             };
-            Ok((reading?, estimator.totals()))
-        })?;
+            let mut chain = self.bills.map(|_| Chain::new(&self.spec, self.api));
+            let (reading, totals) = self.estimator(method, |estimator| {
+                let reading = match &mut chain {
+                    Some(chain) => {
+                        let before =
+                            |part: &Part, estimator: &dyn Estimator| chain.take(part, estimator);
+                        read(&mut Watched { estimator, before }).inspect(|_| chain.close(estimator))
+                    }
+                    None => read(estimator),
+                };
+                Ok((reading?, estimator.totals()))
+            })?;
+            if !(quick && reading.looks_ahead) {
+                break (reading, totals, chain);
+            }
+            quick = false;
+        };
         let (mut fingerprint, mut billed) = (None, 0);
         if let Some((bills, chain)) = self.bills.zip(chain) {
             (fingerprint, billed) = bills.apply(chain, &mut totals);
@@ -124,30 +160,118 @@ impl<'a> Request<'a> {
             output: reading.output,
             fingerprint,
             billed,
+            shortened: reading.shortened,
+            inputs: None,
         })
+    }
+
+    /// `window` if given, else the model's limits within any window that the body sets.
+    #[inline]
+    pub fn limits(&self, window: Option<u64>) -> Limits {
+        let own = self.api.behaviour.window.and_then(|find| find(self.body));
+        self.spec.model.limits.within(own).with_window(window)
     }
 
     /// The survey, and how it fits `window` or else the model's limits.
     #[inline(always)]
     pub fn check(
         &self,
-        mut method: Method,
+        method: Method,
         window: Option<u64>,
         reserve: Option<u64>,
     ) -> Result<(Survey, Fit)> {
-        let limits = self.spec.model.limits.with_window(window);
-        loop {
-            let survey = self.survey(method)?;
-            let reserve = reserve.or(survey.output.cap);
-            let Some(fit) = limits.guard(survey.estimate.totals.upper, reserve) else {
+        self.check_within(method, self.limits(window), reserve)
+    }
+
+    #[inline(always)]
+    pub fn check_within(
+        &self,
+        method: Method,
+        limits: Limits,
+        reserve: Option<u64>,
+    ) -> Result<(Survey, Fit)> {
+        let fit = |projected, survey: &Survey| limits.check(projected, survey.output.cap, reserve);
+        match self.judge(method, fit)? {
+            (survey, Some(fit)) => Ok((survey, fit)),
+            (_, None) => {
                 let name = self.spec.name.as_deref().map(str::to_owned);
-                return Err(Error::from(ErrorKind::UnknownModel(name)));
+                Err(Error::from(ErrorKind::UnknownModel(name)))
+            }
+        }
+    }
+
+    /// The survey, and whether the provider will serve the request; `None` if no limit is known.
+    pub fn admit(&self, method: Method, limits: Limits) -> Result<(Survey, Option<Fit>)> {
+        self.judge(method, |projected, survey| {
+            let leniency = Leniency {
+                shortens_input: survey.shortened,
+                cap_past_window: self.spec.allows_cap_past_window,
+                any_cap: self.api.behaviour.lowers_cap,
             };
-            if method != Method::Auto || !survey.in_doubt(fit) || self.spec.exact().is_err() {
+            limits.admit(projected, survey.output.cap, leniency)
+        })
+    }
+
+    /// Surveys the request and applies `fit`, counting again exactly if `auto` is left in doubt.
+    #[inline(always)]
+    fn judge(
+        &self,
+        mut method: Method,
+        fit: impl Fn(u64, &Survey) -> Option<Fit>,
+    ) -> Result<(Survey, Option<Fit>)> {
+        loop {
+            let mut survey = self.survey(method)?;
+            if self.api.behaviour.separate_inputs {
+                survey.inputs = Some(self.inputs(&survey)?);
+            }
+            let fit = fit(survey.largest_prompt().1, &survey);
+            let in_doubt = method == Method::Auto && fit.is_some_and(|fit| survey.in_doubt(fit));
+            if !in_doubt || self.spec.exact().is_err() {
                 return Ok((survey, fit));
             }
             method = Method::Exact;
         }
+    }
+
+    #[inline(never)]
+    fn inputs(&self, survey: &Survey) -> Result<Inputs> {
+        self.estimator(survey.estimate.method, |estimator| {
+            let (mut inputs, mut start) = (Inputs::default(), Totals::default());
+            let mut end_input = |totals: Totals| {
+                let tokens = totals.tokens().saturating_sub(start.tokens());
+                let upper = totals.upper.saturating_sub(start.upper).max(tokens);
+                if upper > inputs.largest.1 {
+                    inputs.largest = (tokens, upper);
+                }
+                start = totals;
+            };
+            let mut count = 0;
+            self.watch(estimator, |part, estimator| {
+                if matches!(part, Part::Message { .. }) {
+                    // What comes before the first input is a part of it.
+                    if count > 0 {
+                        end_input(estimator.totals());
+                    }
+                    count += 1;
+                }
+            })?;
+            end_input(estimator.totals());
+            Ok(Inputs { count, ..inputs })
+        })
+    }
+
+    pub fn terms(&self) -> Terms<'a> {
+        Terms::of(self.api, self.body)
+    }
+
+    /// Every place in the request where an output cap stands.
+    pub fn cap_paths(&self) -> Result<Vec<Vec<Step<'a>>>> {
+        let pass = Pass::Measure { cleared: false };
+        let caps = self.read_in(pass, &mut Chars::default())?.caps;
+        Ok(caps
+            .into_iter()
+            .map(|cap| self.body.steps_to(cap))
+            .collect())
     }
 
     /// The totals of the request cut to its first 0, 1, ... n messages.
@@ -219,9 +343,27 @@ impl<'a> Request<'a> {
 }
 
 impl Survey {
+    /// The `tokens` and `upper` of what the model must read at once.
+    #[inline]
+    fn largest_prompt(&self) -> (u64, u64) {
+        let totals = self.estimate.totals;
+        match self.inputs {
+            Some(inputs) if inputs.count > 1 => inputs.largest,
+            _ => (totals.tokens(), totals.upper),
+        }
+    }
+
+    /// The most input that can be billed: `upper`, less what the provider will cut to fit `limits`.
+    pub fn input_to_hold(&self, limits: Limits) -> u64 {
+        let prompts = self.inputs.map_or(1, |inputs| inputs.count.max(1));
+        let each = limits.largest_input().filter(|_| self.shortened);
+        let upper = self.estimate.totals.upper;
+        each.map_or(upper, |each| upper.min(each.saturating_mul(prompts)))
+    }
+
     /// Whether an exact count could change the verdict.
     fn in_doubt(&self, fit: Fit) -> bool {
-        let (tokens, upper) = (self.estimate.totals.tokens(), self.estimate.totals.upper);
+        let (tokens, upper) = self.largest_prompt();
         let margin = upper - tokens;
         let spare = fit.headroom.saturating_add_unsigned(margin);
         spare.unsigned_abs() <= margin.max(tokens.saturating_sub(self.billed) / DOUBT)

@@ -17,18 +17,38 @@ pub struct Limits {
 /// The formula's result for one projected size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Fit {
+    /// The input tokens that the verdict goes by.
+    pub projected: u64,
     pub reserve: u64,
     /// The shared window, else the input limit.
     pub window: u64,
     pub headroom: i64,
     /// The largest output cap that would fit; `None` when nothing on record bounds it.
     pub max_output: Option<u64>,
+    /// The model's largest output, if the request's cap is above it.
+    pub exceeded_output_limit: Option<u64>,
 }
 
 impl Fit {
     pub fn fits(self) -> bool {
-        self.headroom >= 0
+        self.headroom >= 0 && !self.cap_too_large()
     }
+
+    /// No shorter input would fit: the cap itself must be lowered.
+    pub fn cap_too_large(self) -> bool {
+        self.exceeded_output_limit.is_some()
+    }
+}
+
+/// What a provider accepts beyond its limits.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Leniency {
+    /// It cuts a prompt that is too long.
+    pub shortens_input: bool,
+    /// It takes input and cap that together pass the window, and stops the reply early.
+    pub cap_past_window: bool,
+    /// It takes a cap above the model's largest output.
+    pub any_cap: bool,
 }
 
 impl Limits {
@@ -48,7 +68,42 @@ impl Limits {
         self.context_window.or(self.max_input_tokens)
     }
 
-    /// `None` when no limit on the input is known.
+    /// These limits, in a window that the request itself makes smaller.
+    pub fn within(self, window: Option<u64>) -> Self {
+        Limits {
+            context_window: least(self.context_window, window),
+            ..self
+        }
+    }
+
+    /// Whether all that the caller asked for fits: `reserve`, else the whole `cap`, is set aside.
+    #[inline]
+    pub fn check(self, projected: u64, cap: Option<u64>, reserve: Option<u64>) -> Option<Fit> {
+        Some(Fit {
+            exceeded_output_limit: self.max_output_tokens.filter(|&most| cap > Some(most)),
+            ..self.guard(projected, reserve.or(cap))?
+        })
+    }
+
+    /// Whether the provider will serve the request: only what it insists on is set aside.
+    #[inline]
+    pub fn admit(self, projected: u64, cap: Option<u64>, leniency: Leniency) -> Option<Fit> {
+        let cap = cap.filter(|_| !leniency.any_cap);
+        let reserved = cap.filter(|_| !leniency.cap_past_window && !leniency.shortens_input);
+        let most_read = self.largest_input().filter(|_| leniency.shortens_input);
+        self.check(
+            least(Some(projected), most_read)?,
+            cap,
+            reserved.or(Some(0)),
+        )
+    }
+
+    /// The most that the model reads at once.
+    pub fn largest_input(self) -> Option<u64> {
+        least(self.context_window, self.max_input_tokens)
+    }
+
+    /// The formula itself. `None` when no limit on the input is known.
     #[inline]
     pub fn guard(self, projected: u64, reserve: Option<u64>) -> Option<Fit> {
         let signed = |count: u64| count.min(MAX_COUNT) as i64;
@@ -65,6 +120,8 @@ impl Limits {
             .map(|window| window.saturating_sub(projected));
         let input_fits = self.max_input_tokens.is_none_or(|most| projected <= most);
         Some(Fit {
+            projected,
+            exceeded_output_limit: None,
             reserve,
             window,
             headroom: room - signed(projected),

@@ -42,7 +42,8 @@ impl Sink for Chars {
         let chars = match *part {
             Part::System(_) => self.begin(Role::System, "system".into()),
             Part::Message { role, label, .. } => self.begin(role, label),
-            Part::Text(text) | Part::Reasoning(text) => text.chars(),
+            Part::Text(text) | Part::Volatile(text) | Part::Reasoning(text) => text.chars(),
+            Part::TokenIds(ids) => 4 * ids.children().count() as u64,
             Part::Json(value) => chars_of(value),
             Part::Call {
                 name, arguments, ..

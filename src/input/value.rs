@@ -76,6 +76,25 @@ impl<'a> Value<'a> {
         self.index
     }
 
+    /// The positions of this value and of all inside it.
+    pub fn span(self) -> std::ops::Range<usize> {
+        self.index..self.end()
+    }
+
+    /// The keys and indices that lead from this value to the one at `position` inside it.
+    pub fn steps_to(self, position: usize) -> Vec<Step<'a>> {
+        let (mut steps, mut holder) = (Vec::new(), self);
+        let holds = |(_, child): &(usize, Value)| child.span().contains(&position);
+        while let Some((index, child)) = holder.children().enumerate().find(holds) {
+            steps.push(match holder.kind() {
+                Kind::Object => Step::Key(child.key()),
+                _ => Step::Index(index),
+            });
+            holder = child;
+        }
+        steps
+    }
+
     /// The value at another [`Value::position`] in the same tree.
     #[inline(always)]
     pub fn at(self, index: usize) -> Self {

@@ -118,9 +118,9 @@ impl Bills {
     ) -> PyResult<Admission> {
         let (survey, fit, table) = self.options(model, api, method).open(request, |request| {
             let table = request.spec.family.table;
-            if check_window && request.spec.model.limits.window().is_some() {
-                let (survey, fit) = request.check(method, None, None)?;
-                Ok((survey, Some(fit), table))
+            if check_window {
+                let (survey, fit) = request.admit(method, request.limits(None))?;
+                Ok((survey, fit, table))
             } else {
                 Ok((request.survey(method)?, None, table))
             }

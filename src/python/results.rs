@@ -240,10 +240,10 @@ impl Verdict {
         Estimate(self.estimate.0.clone())
     }
 
-    /// The estimate's `upper`.
+    /// The estimate's `upper`; of separate inputs, that of the largest.
     #[getter]
     fn projected(&self) -> u64 {
-        self.estimate.upper()
+        self.fit.projected
     }
 
     /// The tokens set aside for the reply.
@@ -299,10 +299,16 @@ impl Verdict {
             window,
             headroom,
             max_output,
+            ..
         } = self.fit;
         let gap = grouped(headroom.unsigned_abs());
+        let at_once = if self.projected() < self.estimate.upper() {
+            " at once"
+        } else {
+            ""
+        };
         let input = format!(
-            "{} (up to {})",
+            "{} (up to {}{at_once})",
             self.estimate.__str__(),
             grouped(self.projected())
         );
@@ -320,6 +326,16 @@ impl Verdict {
                 grouped(room.unsigned_abs())
             )
         };
+        if let Some(limit) = self.fit.exceeded_output_limit {
+            let advice = match max_output {
+                Some(cap) if cap > 0 => format!("cap the reply at {}", grouped(cap)),
+                _ => "lower the cap and cut the input".to_owned(),
+            };
+            let limit = grouped(limit);
+            return format!(
+                "too long: {sum}; the output cap is above the model's largest output of {limit}, so {advice}"
+            );
+        }
         match max_output {
             _ if self.fits() => format!("fits: {sum}; {gap} to spare"),
             Some(cap) if cap > 0 && room <= 0 => {
@@ -348,29 +364,38 @@ impl Verdict {
     }
 
     fn __reduce__<'py>(slf: &Bound<'py, Self>) -> PyResult<Recipe<'py>> {
-        let Fit {
-            reserve,
-            window,
-            headroom,
-            max_output,
-        } = slf.get().fit;
+        let fit = slf.get().fit;
         recipe(
             slf,
-            (slf.get().estimate(), reserve, window, headroom, max_output),
+            (
+                slf.get().estimate(),
+                fit.reserve,
+                fit.window,
+                fit.headroom,
+                fit.max_output,
+                fit.projected,
+                fit.exceeded_output_limit,
+            ),
         )
     }
 
+    /// The pickles of version 1 lack the last two arguments.
     #[staticmethod]
+    #[pyo3(signature = (estimate, reserve, window, headroom, max_output, projected=None, exceeded_output_limit=None))]
     fn _restore(
         estimate: &Estimate,
         reserve: u64,
         window: u64,
         headroom: i64,
         max_output: Option<u64>,
+        projected: Option<u64>,
+        exceeded_output_limit: Option<u64>,
     ) -> Self {
         Verdict::new(
             estimate.0.clone(),
             Fit {
+                projected: projected.unwrap_or(estimate.upper()),
+                exceeded_output_limit,
                 reserve,
                 window,
                 headroom,

@@ -1,8 +1,8 @@
 //! Anthropic's Messages, also as Bedrock and Vertex host it.
 
 use super::common::{
-    Dialect, Endpoint, Reader, Shape, Sign, Signs, Unseen, has_block, has_tool_key, messages,
-    settings, tools, unknown,
+    Behaviour, Dialect, Endpoint, Reader, Shape, Sign, Signs, Unseen, extras, has_block,
+    has_tool_key, ignored, messages, settings, tools,
 };
 use crate::error::Result;
 use crate::input::{Value, pick};
@@ -17,6 +17,7 @@ pub static SHAPE: Shape = Shape {
     },
     endpoints: &[Endpoint::CommonPath("messages")],
     dialect: Dialect::Anthropic,
+    behaviour: Behaviour::USUAL,
 };
 
 fn member_sign(key: &[u8], value: Value) -> Sign {
@@ -30,20 +31,24 @@ fn member_sign(key: &[u8], value: Value) -> Sign {
 }
 
 fn message_sign(message: Value) -> Sign {
-    Sign::strong_if(has_block(message, |kind| {
-        matches!(
-            kind,
-            b"tool_use"
-                | b"tool_result"
-                | b"image"
-                | b"document"
-                | b"thinking"
-                | b"redacted_thinking"
-                | b"server_tool_use"
-                | b"search_result"
-                | b"compaction"
-        )
-    }))
+    let [own] = pick!(message, b"clear_at" | b"output_config");
+    Sign::strong_if(
+        own.is_set()
+            || has_block(message, |kind| {
+                matches!(
+                    kind,
+                    b"tool_use"
+                        | b"tool_result"
+                        | b"image"
+                        | b"document"
+                        | b"thinking"
+                        | b"redacted_thinking"
+                        | b"server_tool_use"
+                        | b"search_result"
+                        | b"compaction"
+                )
+            }),
+    )
 }
 
 fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
@@ -56,7 +61,6 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         format,
         thinking,
         cap,
-        servers,
         container,
         context,
         thread,
@@ -72,7 +76,6 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         b"output_format",
         b"thinking",
         b"max_tokens",
-        b"mcp_servers",
         b"container",
         b"context_management",
         b"thread",
@@ -91,9 +94,6 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     settings::context(reader, context)?;
     settings::thinking(reader, thinking)?;
     settings::choice(reader, choice)?;
-    servers
-        .each()
-        .try_for_each(|each| reader.hosted_field(each))?;
     tools::define(reader, listed.each(), tools::typed)?;
     settings::format(reader, format)?;
     settings::format(reader, config.get(b"format"))?;
@@ -101,6 +101,13 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         reader.unseen(request, Unseen::Compaction)?;
         reader.texts(request.get(b"instructions"))?;
     }
-    unknown::foreign(reader, body, &[b"system", b"tools"])?;
+    extras::read(reader, body, &[b"system", b"tools"])?;
+    for list in lists.clone() {
+        if !reader.is_quick() {
+            ignored::before_compaction_block(reader, list);
+            ignored::expired_system_messages(reader, list);
+        }
+        ignored::cleared_by_edits(reader, context, list)?;
+    }
     messages::read(reader, system, lists)
 }

@@ -1,8 +1,8 @@
 //! OpenAI's Chat Completions, and the many hosts that copy it.
 
 use super::common::{
-    Dialect, Endpoint, Reader, Shape, Sign, Signs, Unseen, has_block, has_tool_key, messages,
-    settings, tools, unknown,
+    Behaviour, Dialect, Endpoint, Reader, Shape, Sign, Signs, extras, has_block, has_tool_key,
+    messages, settings, tools,
 };
 use crate::error::Result;
 use crate::input::{Value, pick};
@@ -21,6 +21,10 @@ pub static SHAPE: Shape = Shape {
         Endpoint::CommonPath("v2/chat"),
     ],
     dialect: Dialect::OpenAi,
+    behaviour: Behaviour {
+        streams_usage_on_request: true,
+        ..Behaviour::USUAL
+    },
 };
 
 fn member_sign(key: &[u8], value: Value) -> Sign {
@@ -62,15 +66,13 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         choice,
         format,
         cap,
-        old_cap,
         choices,
-        hosted,
         parallel,
         thinking,
         reasoning,
         effort,
-        preset,
-        foreign,
+        _sampling,
+        others,
     ] = pick!(
         body,
         b"messages",
@@ -79,25 +81,17 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         b"functions",
         b"tool_choice" | b"function_call",
         b"response_format",
-        b"max_completion_tokens",
-        b"max_tokens",
+        b"max_completion_tokens" | b"max_tokens",
         b"n",
-        b"web_search_options" | b"search_parameters" | b"plugins",
         b"parallel_tool_calls",
         b"thinking",
         b"reasoning",
         b"reasoning_effort",
-        b"preset",
-        b"instructions"
-            | b"systemInstruction"
-            | b"system_instruction"
-            | b"toolConfig"
-            | b"documents"
-            | b"extra_body",
+        b"model" | b"temperature" | b"top_p" | b"stream" | b"stream_options",
+        _,
     );
     let lists = reader.lists(messages, "messages")?;
     reader.cap(cap)?;
-    reader.cap(old_cap)?;
     reader.choices(choices)?;
     settings::thinking(
         reader,
@@ -106,25 +100,12 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
             .find(|field| field.is_set())
             .unwrap_or(effort),
     )?;
-    reader.unseen_fields(preset, Unseen::ServerState)?;
     settings::parallel(reader, parallel)?;
     settings::choice(reader, choice)?;
-    if hosted.is_set() {
-        body.sorted()
-            .filter(|member| is_hosted(member.keyword()))
-            .try_for_each(|member| reader.hosted_field(member))?;
-    }
     tools::define(reader, listed.each().chain(functions.each()), tools::typed)?;
     settings::format(reader, format)?;
-    if foreign.is_set() {
-        unknown::foreign(reader, body, &[b"system", b"tools", b"functions"])?;
+    if others.is_set() {
+        extras::read(reader, body, &[b"system", b"tools", b"functions"])?;
     }
     messages::read(reader, system, lists)
-}
-
-fn is_hosted(key: &[u8]) -> bool {
-    matches!(
-        key,
-        b"web_search_options" | b"search_parameters" | b"plugins"
-    )
 }

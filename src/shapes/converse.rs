@@ -2,8 +2,8 @@
 
 use super::common::files::File;
 use super::common::{
-    Choice, Dialect, Endpoint, Format, Part, Reader, Shape, Sign, Signs, Unseen, has_block,
-    settings, tools, unknown,
+    Behaviour, Choice, Dialect, Endpoint, Format, Part, Reader, Shape, Sign, Signs, Unseen, extras,
+    has_block, ignored, settings, tools, unknown,
 };
 use crate::count::media;
 use crate::error::Result;
@@ -22,14 +22,23 @@ pub static SHAPE: Shape = Shape {
         Endpoint::ModelAction("/converse-stream"),
     ],
     dialect: Dialect::Aws,
+    behaviour: Behaviour::USUAL,
 };
 
 fn member_sign(key: &[u8], value: Value) -> Sign {
     let is_untyped = |block: Value| block.kind() == Kind::Object && !block.get(b"type").is_set();
     match key {
         b"messages" => Sign::Prompt,
-        b"promptVariables" => Sign::FallbackPrompt,
-        b"modelId" if names_prompt(value) => Sign::FallbackPrompt,
+        b"promptVariables" => Sign::StoredPrompt,
+        b"modelId" if names_prompt(value) => Sign::StoredPrompt,
+        // Nova's own body, as `invoke` takes it, is all but the same.
+        b"schemaVersion" => Sign::Strong,
+        b"tools" => Sign::strong_if(
+            value
+                .children()
+                .take(4)
+                .any(|tool| tool.get(b"toolSpec").is_set()),
+        ),
         b"system" => Sign::strong_if(value.children().any(is_untyped)),
         // Gateways take these beside Chat's messages and tools.
         b"modelId"
@@ -77,9 +86,13 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     } else {
         Some(reader.lists(messages, "messages")?)
     };
-    inference
-        .each()
-        .try_for_each(|each| reader.cap(each.object()?.get(b"maxTokens")))?;
+    for settings in inference.each() {
+        let [cap] = pick!(
+            settings.object()?,
+            b"maxTokens" | b"max_new_tokens" | b"max_tokens"
+        );
+        reader.cap(cap)?;
+    }
     reader.unseen_fields(variables, Unseen::ServerState)?;
     for variable in variables.each().flat_map(Value::sorted) {
         block(reader, variable)?;
@@ -99,7 +112,11 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         settings::format(reader, output.get(b"format"))?;
         settings::format(reader, format)?;
         tools::define(reader, fields.get(b"tools").each(), tools::typed)?;
-        unknown::foreign(reader, fields, &[b"tools"])?;
+        reader.cap(fields.get(b"max_tokens"))?;
+        extras::read(reader, fields, &[b"tools"])?;
+        for list in messages.each() {
+            ignored::cleared_by_edits(reader, context, list)?;
+        }
     }
     for config in config.each() {
         let [listed, chosen] = pick!(config.object()?, b"tools", b"toolChoice");
@@ -123,7 +140,7 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
             }),
         )?;
     }
-    unknown::foreign(reader, body, &[b"system", b"toolConfig"])?;
+    extras::read(reader, body, &[b"system", b"toolConfig"])?;
     for prompt in system.each() {
         reader.emit(prompt, Part::System(prompt))?;
         content(reader, prompt)?;
@@ -161,7 +178,7 @@ fn tool<'a>(reader: &mut Reader<'a, '_>, tool: Value<'a>) -> Result<()> {
                     pick!(member.object()?, b"name", b"description", b"inputSchema");
                 let json = schema.get(b"json");
                 let schema = if json.is_set() { json } else { schema };
-                tools::push(reader, [name, description], &[schema], false)?;
+                tools::push(reader, tool, [name, description], &[schema], false)?;
             }
             b"cachePoint" => {}
             b"systemTool" => reader.hosted(member, member.get(b"name").text()?)?,
@@ -210,6 +227,7 @@ fn block(reader: &mut Reader, block: Value) -> Result<()> {
                 let [id, name, blocks] = pick!(member.object()?, b"toolUseId", b"name", b"content");
                 reader.result(member, id, name)?;
                 blocks.each().try_for_each(|each| content(reader, each))?;
+                reader.end_result(member, blocks)?;
             }
             b"reasoningContent" => {
                 let [thought, redacted] =

@@ -1,13 +1,13 @@
 //! Gemini's `generateContent`, in camelCase or snake_case, and the arguments of its SDK.
 
-use super::common::files::{self, File};
+use super::common::parts::{content, one_or_many};
 use super::common::{
-    Choice, Dialect, Endpoint, Format, Part, Reader, Role, Shape, Sign, Signs, Unseen, tools,
-    unknown,
+    Behaviour, Choice, Dialect, Endpoint, Format, Part, Reader, Role, Shape, Sign, Signs, Unseen,
+    extras, files, tools,
 };
-use crate::count::media::{Clip, Detail};
+use crate::count::media::Detail;
 use crate::error::Result;
-use crate::input::{Field, Kind, Number, Text, Value, pick};
+use crate::input::{Text, Value, pick};
 
 pub static SHAPE: Shape = Shape {
     name: "gemini",
@@ -15,18 +15,25 @@ pub static SHAPE: Shape = Shape {
     signs: Signs {
         member: member_sign,
         message: |message| Sign::strong_if(message.get(b"parts").is_set()),
-        model: |_| Sign::None,
+        model: |_| Sign::Weak,
     },
     endpoints: &[
         Endpoint::ModelAction(":generateContent"),
         Endpoint::ModelAction(":streamGenerateContent"),
     ],
     dialect: Dialect::Google,
+    behaviour: Behaviour::USUAL,
 };
 
-fn member_sign(key: &[u8], _: Value) -> Sign {
+fn member_sign(key: &[u8], value: Value) -> Sign {
+    let declares =
+        |tool: Value| pick!(tool, b"functionDeclarations" | b"function_declarations")[0].is_set();
     match key {
-        b"contents" | b"generateContentRequest" | b"generate_content_request" => Sign::StrongPrompt,
+        b"contents" => Sign::Prompt,
+        b"generateContentRequest" | b"generate_content_request" => Sign::StrongPrompt,
+        b"request" if value.get(b"contents").is_set() => Sign::FallbackPrompt,
+        b"system" => Sign::strong_if(value.get(b"parts").is_set()),
+        b"tools" => Sign::strong_if(one_or_many(value).take(4).any(declares)),
         _ => Sign::None,
     }
 }
@@ -35,7 +42,8 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     let [contents, wrapped, generation, config] = pick!(
         body,
         b"contents",
-        b"generateContentRequest" | b"generate_content_request",
+        // As `countTokens`, a batch and the Code Assist API wrap a request.
+        b"generateContentRequest" | b"generate_content_request" | b"request",
         b"generationConfig" | b"generation_config",
         b"config",
     );
@@ -50,13 +58,15 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     for settings in generation.each().chain(config.each()) {
         detail = output(reader, settings.object()?)?.unwrap_or(detail);
     }
-    let own: [&[u8]; 4] = [
+    let own: [&[u8]; 6] = [
         b"systemInstruction",
         b"system_instruction",
         b"tools",
         b"toolConfig",
+        b"cachedContent",
+        b"cached_content",
     ];
-    unknown::foreign(reader, body, &own)?;
+    extras::read(reader, body, &own)?;
     for holder in [body].into_iter().chain(config.each()) {
         setup(reader, holder, detail)?;
     }
@@ -74,28 +84,26 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     Ok(())
 }
 
-/// Google's JSON takes a single value in place of a list of one.
-fn one_or_many(value: Value<'_>) -> impl Iterator<Item = Value<'_>> {
-    let many = value.kind() == Kind::Array;
-    (!many)
-        .then_some(value)
-        .into_iter()
-        .chain(value.children().take_while(move |_| many))
-}
-
 /// Reads a generation config, and returns the media resolution that it sets.
 fn output(reader: &mut Reader, settings: Value) -> Result<Option<Detail>> {
-    let [cap, choices, schema, json_schema, resolution] = pick!(
+    let [cap, choices, schema, json_schema, formats, resolution] = pick!(
         settings,
         b"maxOutputTokens" | b"max_output_tokens",
         b"candidateCount" | b"candidate_count",
         b"responseSchema" | b"response_schema",
         b"responseJsonSchema" | b"response_json_schema",
+        b"responseFormat" | b"response_format",
         b"mediaResolution" | b"media_resolution",
     );
     reader.cap(cap)?;
     reader.choices(choices)?;
-    for schema in schema.each().chain(json_schema.each()) {
+    let texts = formats
+        .each()
+        .flat_map(one_or_many)
+        .flat_map(|format| format.get(b"text").each());
+    let in_formats =
+        texts.flat_map(|text| pick!(text, b"schema" | b"jsonSchema" | b"json_schema")[0].each());
+    for schema in schema.each().chain(json_schema.each()).chain(in_formats) {
         reader.emit(schema, Part::Format(Format::of(schema)))?;
     }
     Ok(resolution.is_set().then(|| files::detail(resolution)))
@@ -154,119 +162,16 @@ fn tool<'a>(reader: &mut Reader<'a, '_>, tool: Value<'a>) -> Result<()> {
                 b"response",
                 b"responseJsonSchema" | b"response_json_schema",
             );
-            tools::push(reader, [name, description], &[parameters, schema], false)?;
-            tools::annex(reader, reply, false);
-            tools::annex(reader, reply_schema, false);
+            tools::push(
+                reader,
+                declaration,
+                [name, description],
+                &[parameters, schema],
+                false,
+            )?;
+            tools::annex(reader, reply);
+            tools::annex(reader, reply_schema);
         }
     }
     Ok(())
-}
-
-/// A `Content`, or what the SDK takes for one: a string, a part, or a list of those.
-fn content(reader: &mut Reader, content: Value, detail: Detail) -> Result<()> {
-    let [parts, role, chat, other] = pick!(content, b"parts", b"role", b"content", _);
-    if !parts.is_set() && (chat.is_set() || (role.is_set() && other.is_set())) {
-        return Err(content.missing("parts"));
-    }
-    if parts.is_set() && (chat.is_set() || other.is_set()) {
-        unknown::members(reader, content, |key| !matches!(key, b"parts" | b"role"))?;
-    }
-    let bare = (!parts.is_set() && !role.is_set()).then_some(content);
-    bare.into_iter()
-        .chain(parts.each())
-        .flat_map(one_or_many)
-        .try_for_each(|each| part(reader, each, detail))
-}
-
-fn part(reader: &mut Reader, part: Value, detail: Detail) -> Result<()> {
-    if part.kind() == Kind::Text {
-        return reader.data(part);
-    }
-    let [thought, resolution, video, uploaded] = pick!(
-        part.object()?,
-        b"thought",
-        b"mediaResolution" | b"media_resolution",
-        b"videoMetadata" | b"video_metadata",
-        b"uri",
-    );
-    // The SDK takes the record of an uploaded file for a part.
-    if uploaded.is_set() {
-        let [mime] = pick!(part, b"mimeType" | b"mime_type");
-        let file = File {
-            detail,
-            ..File::of_type(mime.text()?)
-        };
-        file.remote(reader, part)?;
-        return unknown::without_files(reader, part);
-    }
-    let (thought, level, clip) = (thought.is_true(), resolution.get(b"level"), clip(video));
-    let detail_here = if level.is_set() {
-        files::detail(level)
-    } else {
-        detail
-    };
-    for member in part.sorted().filter(|member| member.kind() != Kind::Null) {
-        match member.keyword() {
-            b"text" if thought => reader.emit(member, Part::Reasoning(member.text()?))?,
-            b"text" => reader.emit(member, Part::Text(member.text()?))?,
-            b"functionCall" | b"function_call" => {
-                let [id, name, arguments] = pick!(member.object()?, b"id", b"name", b"args");
-                reader.call(member, id, name, arguments)?;
-            }
-            b"functionResponse" | b"function_response" => {
-                let [id, name, response, parts] =
-                    pick!(member.object()?, b"id", b"name", b"response", b"parts");
-                reader.result(member, id, name)?;
-                response.each().try_for_each(|each| reader.data(each))?;
-                parts
-                    .each()
-                    .flat_map(one_or_many)
-                    .try_for_each(|each| self::part(reader, each, detail))?;
-            }
-            b"inlineData" | b"inline_data" | b"fileData" | b"file_data" => {
-                let [mime, data] = pick!(member.object()?, b"mimeType" | b"mime_type", b"data");
-                let file = File {
-                    detail: detail_here,
-                    clip,
-                    ..File::of_type(mime.text()?)
-                };
-                file.inline_or_remote(reader, member, data)?;
-            }
-            b"executableCode" | b"executable_code" => reader.texts(member.get(b"code"))?,
-            b"codeExecutionResult" | b"code_execution_result" => {
-                reader.texts(member.get(b"output"))?
-            }
-            b"thoughtSignature" | b"thought_signature" | b"thought" | b"mediaResolution"
-            | b"media_resolution" | b"videoMetadata" | b"video_metadata" | b"partMetadata"
-            | b"part_metadata" => {}
-            _ => unknown::block(reader, member)?,
-        }
-    }
-    let [signature] = pick!(part, b"thoughtSignature" | b"thought_signature");
-    reader.encrypted_reasoning(signature)
-}
-
-fn clip(metadata: Field) -> Clip {
-    let number = |field: Field| {
-        let value = field.value()?;
-        match value.as_number() {
-            Some(Number::Int(int)) => Some(int as f64),
-            Some(Number::Float(float)) => Some(float),
-            _ => str::from_utf8(&value.as_text()?.head(64))
-                .ok()?
-                .trim_end_matches('s')
-                .parse()
-                .ok(),
-        }
-    };
-    metadata.value().map_or_else(Clip::default, |metadata| {
-        let fields = pick!(
-            metadata,
-            b"startOffset" | b"start_offset",
-            b"endOffset" | b"end_offset",
-            b"fps"
-        );
-        let [start, end, fps] = fields.map(number);
-        Clip { start, end, fps }
-    })
 }

@@ -5,13 +5,17 @@ mod common;
 
 mod anthropic;
 mod chat;
+mod completions;
 mod converse;
+mod embeddings;
 mod gemini;
+mod interactions;
+mod ollama;
 mod responses;
 
 pub use common::{
-    Api, Choice, EncryptedReasoning, Format, Output, Part, Reading, Role, Route, Setting, Sink,
-    Tool, Unseen, find_route, is_server_tool, model_of,
+    Api, Choice, EncryptedReasoning, Format, Output, Part, Pass, Reading, Role, Route, Setting,
+    Sink, Terms, Tool, Unseen, find_route, is_server_tool, model_of,
 };
 pub use converse::is_prompt_arn;
 
@@ -19,9 +23,13 @@ impl Api {
     /// Every shape. When a body shows equally strong signs of several, the first of them is taken.
     pub const ALL: &[Api] = &[
         Api::of(&gemini::SHAPE),
+        Api::of(&interactions::SHAPE),
         Api::of(&responses::SHAPE),
+        Api::of(&ollama::SHAPE),
         Api::of(&converse::SHAPE),
         Api::of(&chat::SHAPE),
         Api::of(&anthropic::SHAPE),
+        Api::of(&completions::SHAPE),
+        Api::of(&embeddings::SHAPE),
     ];
 }

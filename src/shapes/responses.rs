@@ -1,11 +1,14 @@
 //! OpenAI's Responses.
 
 use super::common::{
-    Dialect, Endpoint, Part, Reader, Role, Shape, Sign, Signs, Unseen, blocks, has_block, messages,
-    settings, tools, unknown,
+    Behaviour, Dialect, Endpoint, Part, Reader, Role, Shape, Sign, Signs, Unseen, blocks, extras,
+    has_block, ignored, messages, settings, tools, unknown,
 };
 use crate::error::Result;
 use crate::input::{Kind, Text, Value, pick};
+
+/// OpenAI refuses a lower `max_output_tokens`.
+const LEAST_CAP: u64 = 16;
 
 pub static SHAPE: Shape = Shape {
     name: "openai-responses",
@@ -20,13 +23,17 @@ pub static SHAPE: Shape = Shape {
         Endpoint::Path("responses/compact"),
     ],
     dialect: Dialect::OpenAi,
+    behaviour: Behaviour {
+        stores_responses: true,
+        ..Behaviour::USUAL
+    },
 };
 
 fn member_sign(key: &[u8], value: Value) -> Sign {
     match key {
         b"input" => Sign::Prompt,
-        b"previous_response_id" | b"conversation" => Sign::FallbackPrompt,
-        b"prompt" if value.kind() == Kind::Object => Sign::FallbackPrompt,
+        b"previous_response_id" | b"conversation" => Sign::StoredPrompt,
+        b"prompt" if value.kind() == Kind::Object => Sign::StoredPrompt,
         b"instructions"
         | b"max_output_tokens"
         | b"text"
@@ -34,7 +41,9 @@ fn member_sign(key: &[u8], value: Value) -> Sign {
         | b"include"
         | b"tool_choice"
         | b"parallel_tool_calls"
-        | b"prompt_cache_key" => Sign::Strong,
+        | b"prompt_cache_key"
+        | b"truncation" => Sign::Strong,
+        b"tools" => tools::sign_of_flat(value),
         _ => Sign::None,
     }
 }
@@ -52,7 +61,12 @@ fn message_sign(item: Value) -> Sign {
             b"input_text" | b"output_text" | b"input_image" | b"input_file"
         )
     };
-    Sign::strong_if((kind.is_set() && !is_message) || has_block(item, is_own))
+    let is_item = kind.is_set() && !is_message && !blocks::is_plain_content(kind.tag());
+    // Interactions has a `function_call` too, with no `call_id`.
+    let is_shared = kind.tag() == b"function_call"
+        && item.get(b"id").is_set()
+        && !item.get(b"call_id").is_set();
+    Sign::strong_if((is_item && !is_shared) || has_block(item, is_own))
 }
 
 fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
@@ -94,6 +108,7 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         Some(reader.lists(input, "input")?)
     };
     reader.cap(cap)?;
+    reader.least_cap(LEAST_CAP);
     stored
         .into_iter()
         .try_for_each(|field| reader.unseen_fields(field, Unseen::ServerState))?;
@@ -104,7 +119,14 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     tools::define(reader, listed.each(), tools::typed)?;
     settings::format(reader, text.get(b"format"))?;
     settings::format(reader, parsed)?;
-    unknown::foreign(reader, body, &[b"instructions", b"tools"])?;
+    let own: [&[u8]; 5] = [
+        b"instructions",
+        b"tools",
+        b"prompt",
+        b"previous_response_id",
+        b"max_output_tokens",
+    ];
+    extras::read(reader, body, &own)?;
     for prompt in instructions.each() {
         reader.emit(prompt, Part::System(prompt))?;
         blocks::content(reader, prompt)?;
@@ -118,9 +140,13 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
                 reader.begin(list, Role::User, "user".into())?;
                 reader.data(list)?;
             }
-            Kind::Array => list
-                .children()
-                .try_for_each(|each| item(reader, each.object()?))?,
+            Kind::Array => {
+                if !reader.is_quick() {
+                    ignored::before_compaction_item(reader, list);
+                }
+                list.children()
+                    .try_for_each(|each| item(reader, each.object()?))?;
+            }
             _ => return Err(list.expected("a string or a list")),
         }
     }
@@ -141,6 +167,7 @@ fn item<'a>(reader: &mut Reader<'a, '_>, item: Value<'a>) -> Result<()> {
         encrypted,
         listed,
         namespace,
+        execution,
     ] = pick!(
         item,
         b"type",
@@ -155,6 +182,7 @@ fn item<'a>(reader: &mut Reader<'a, '_>, item: Value<'a>) -> Result<()> {
         b"encrypted_content",
         b"tools",
         b"namespace",
+        b"execution",
     );
     let kind = match kind.tag() {
         b"" if !role.is_set() && !content.is_set() && item.get(b"id").is_set() => b"item_reference",
@@ -162,16 +190,42 @@ fn item<'a>(reader: &mut Reader<'a, '_>, item: Value<'a>) -> Result<()> {
         kind => kind,
     };
     let answers = kind.ends_with(b"_output") || kind.ends_with(b"_response");
-    reader.begin(
-        item,
-        if answers { Role::Tool } else { Role::Assistant },
-        Text::EMPTY,
-    )?;
+    let from_caller = answers && execution.tag() != b"server";
+    let role = if from_caller {
+        Role::Tool
+    } else {
+        Role::Assistant
+    };
+    reader.begin(item, role, Text::EMPTY)?;
     reader.labels(namespace)?;
     match kind {
         b"function_call" | b"tool_search_call" => reader.call(item, id, name, arguments),
         b"custom_tool_call" => reader.call(item, id, name, input),
-        b"function_call_output" | b"custom_tool_call_output" | b"computer_call_output" => {
+        // The caller runs these tools, which OpenAI defines, so all that they add is in the body.
+        b"shell_call" | b"local_shell_call" | b"apply_patch_call" | b"computer_call" => {
+            let [action] = pick!(item, b"action" | b"actions" | b"operation");
+            let (id, arguments) = (id.text()?, action.value());
+            let name = Text::Utf8(kind.strip_suffix(b"_call").unwrap_or(kind));
+            reader.label(item, id)?;
+            reader.emit(
+                item,
+                Part::Call {
+                    id,
+                    name,
+                    arguments,
+                },
+            )?;
+            let checks = item.get(b"pending_safety_checks").each();
+            (checks.flat_map(Value::children)).try_for_each(|check| reader.data(check))
+        }
+        b"function_call_output"
+        | b"custom_tool_call_output"
+        | b"computer_call_output"
+        | b"shell_call_output"
+        | b"local_shell_call_output"
+        | b"apply_patch_call_output" => {
+            // A local shell's output names its call by `id`.
+            let id = if id.is_set() { id } else { item.get(b"id") };
             reader.result(item, id, name)?;
             output
                 .each()
@@ -194,6 +248,7 @@ fn item<'a>(reader: &mut Reader<'a, '_>, item: Value<'a>) -> Result<()> {
             reader.encrypted_reasoning(encrypted)
         }
         b"compaction" => {
+            reader.look_ahead();
             reader.emit(item, Part::Compaction)?;
             reader.encrypted(encrypted)?;
             reader.unseen(item, Unseen::ServerState)

@@ -19,6 +19,8 @@ pub struct FramingEstimator<'a> {
     pub(super) turns: Turns,
     /// `None` unless [`Estimator::itemise_tools`] asked for them.
     pub(super) tool_tokens: Option<Vec<u64>>,
+    /// A chat template frames the request and each message.
+    pub(super) templated: bool,
 }
 
 /// Everything that changes as parts are read, so that a history can be extended without being read
@@ -42,6 +44,7 @@ impl<'a> FramingEstimator<'a> {
             setup: Setup::of(spec.family),
             turns: Turns::default(),
             tool_tokens: None,
+            templated: !api.behaviour.separate_inputs,
         }
     }
 
@@ -81,7 +84,9 @@ impl Sink for FramingEstimator<'_> {
     fn take(&mut self, _: Value, part: &Part) -> Result<Option<&'static str>> {
         match *part {
             Part::Start => {
-                self.accumulator.frame(Feature::Request);
+                if self.templated {
+                    self.accumulator.frame(Feature::Request);
+                }
                 return Ok(self.spec.hidden_input);
             }
             Part::Setting(setting) => self.setting(setting),
@@ -96,7 +101,11 @@ impl Sink for FramingEstimator<'_> {
                 self.accumulator.frame(Feature::Name);
                 self.text(Section::Messages, Feature::Text, name)?;
             }
-            Part::Text(text) => self.said(text)?,
+            Part::Text(text) | Part::Volatile(text) => self.said(text)?,
+            Part::TokenIds(ids) => {
+                let tokens = ids.children().count() as u64;
+                self.accumulator.allow(Section::Messages, tokens, tokens);
+            }
             Part::Json(value) => self.json(value)?,
             Part::Document => self.accumulator.frame(Feature::Document),
             Part::Call {

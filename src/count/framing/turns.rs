@@ -77,7 +77,8 @@ impl FramingEstimator<'_> {
         let mut message = Message {
             role,
             repeats,
-            framed: false,
+            // Without a template there is no header, so it counts as paid.
+            framed: !self.templated,
             blocks: 0,
             in_result: false,
             thought: None,

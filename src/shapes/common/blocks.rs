@@ -24,6 +24,11 @@ fn blocks(reader: &mut Reader, content: Value) -> Result<()> {
     }
 }
 
+/// Whether a block's `type` is that of plain text or a file, as Interactions names them.
+pub fn is_plain_content(kind: &[u8]) -> bool {
+    matches!(kind, b"text" | b"image" | b"audio" | b"video" | b"document")
+}
+
 /// As [`content`], but a tool may also give plain data.
 pub fn result_content(reader: &mut Reader, value: Value) -> Result<()> {
     let typed = |value: Value| value.get(b"type").is_set();
@@ -57,12 +62,42 @@ fn block(reader: &mut Reader, block: Value) -> Result<()> {
             reader.call(block, id, name, input)?;
             reader.labels(scope)
         }
-        b"tool_result" | b"mcp_tool_result" | b"web_search_tool_result" => {
+        b"tool_result"
+        | b"mcp_tool_result"
+        | b"web_search_tool_result"
+        | b"web_fetch_tool_result"
+        | b"advisor_tool_result"
+        | b"code_execution_tool_result"
+        | b"bash_code_execution_tool_result"
+        | b"text_editor_code_execution_tool_result" => {
             reader.result(block, block.get(b"tool_use_id"), name)?;
             reader.labels(scope)?;
             inner
                 .each()
+                .try_for_each(|each| result_content(reader, each))?;
+            reader.end_result(block, inner)
+        }
+        // These three are of Gemini's Interactions.
+        b"function_call" => {
+            reader.call(block, id, name, block.get(b"arguments"))?;
+            reader.encrypted_reasoning(block.get(b"signature"))
+        }
+        b"function_result" => {
+            let [id, result] = pick!(block, b"call_id", b"result");
+            reader.result(block, id, name)?;
+            result
+                .each()
                 .try_for_each(|each| result_content(reader, each))
+        }
+        b"thought" => {
+            let [summary, signature] = pick!(block, b"summary", b"signature");
+            for each in summary.each().flat_map(Value::children) {
+                match each.get(b"text") {
+                    text if text.is_set() => reader.reasoning(text)?,
+                    _ => self::block(reader, each)?,
+                }
+            }
+            reader.encrypted_reasoning(signature)
         }
         b"thinking" | b"reasoning.text" => {
             let [thinking, signature] = pick!(block, b"thinking", b"signature");
@@ -111,7 +146,13 @@ fn block(reader: &mut Reader, block: Value) -> Result<()> {
             reader.labels(block.get(b"page_age"))?;
             reader.encrypted(page)
         }
+        b"web_fetch_result" => {
+            reader.texts(block.get(b"url"))?;
+            inner.each().try_for_each(|each| content(reader, each))
+        }
+        b"advisor_result" => reader.texts(text),
         b"compaction" => {
+            reader.look_ahead();
             let [sealed, changes] = pick!(block, b"encrypted_content", b"tool_changes");
             reader.emit(block, Part::Compaction)?;
             if !inner.is_set() {
@@ -129,12 +170,13 @@ fn block(reader: &mut Reader, block: Value) -> Result<()> {
             reader.texts(block.get(b"source"))?;
             inner.each().try_for_each(|each| content(reader, each))
         }
+        b"input_video_reference" => File::of(Video).remote(reader, block),
         b"container_upload" => reader.unseen(block, Unseen::ServerState),
         b"image" | b"image_url" | b"input_image" | b"computer_screenshot" => {
             file(reader, block, File::of(Image))
         }
-        b"input_audio" | b"audio_url" => file(reader, block, File::of(Audio)),
-        b"video_url" | b"input_video" => file(reader, block, File::of(Video)),
+        b"audio" | b"input_audio" | b"audio_url" => file(reader, block, File::of(Audio)),
+        b"video" | b"video_url" | b"input_video" => file(reader, block, File::of(Video)),
         b"document" | b"file" | b"input_file" | b"document_url" | b"file_url" => {
             file(reader, block, File::of(Document))
         }
@@ -156,8 +198,8 @@ fn found_file(reader: &mut Reader, block: Value, holder: Value, mut file: File) 
     let [kind, mime, detail, title, context, inner, name] = pick!(
         holder,
         b"type",
-        b"media_type",
-        b"detail",
+        b"media_type" | b"mediaType" | b"mime_type" | b"mimeType",
+        b"detail" | b"resolution",
         b"title",
         b"context",
         b"content",
@@ -179,15 +221,15 @@ fn found_file(reader: &mut Reader, block: Value, holder: Value, mut file: File) 
     let mut found = inner.is_set();
     for member in holder.sorted().filter(|member| member.kind() != Kind::Null) {
         let link = match member.keyword() {
-            b"url" | b"image_url" | b"audio_url" | b"video_url" | b"document_url" | b"file_url" => {
-                true
-            }
-            b"data" | b"file_data" | b"input_audio" | b"source" | b"file" => false,
+            b"uri" | b"url" | b"image_url" | b"audio_url" | b"video_url" | b"document_url"
+            | b"file_url" => true,
+            b"data" | b"file_data" | b"input_audio" | b"source" | b"file" | b"image"
+            | b"base64" => false,
             _ => continue,
         };
         found |= match member.kind() {
             Kind::Object => found_file(reader, block, member, file)?,
-            _ if kind.tag() == b"text" => {
+            _ if kind.tag() == b"text" || holder.get(b"source_type").tag() == b"text" => {
                 reader.emit(member, Part::Document)?;
                 reader.data(member).map(|()| true)?
             }

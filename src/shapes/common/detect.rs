@@ -29,8 +29,12 @@ pub enum Sign {
     Prompt,
     /// This member holds the prompt, in a form that only this shape has.
     StrongPrompt,
-    /// This member is the prompt of a body that has no other, such as the id of a stored one.
+    /// This member is the prompt of a body that has no other.
     FallbackPrompt,
+    /// This member names a stored prompt: both `Strong` and a `FallbackPrompt`.
+    StoredPrompt,
+    /// No other API serves this model.
+    Only,
 }
 
 impl Sign {
@@ -66,23 +70,38 @@ impl Api {
                 let plain = all
                     .clone()
                     .filter(|api| api.is_prompt(b"messages", request));
-                Ok(by_messages(request, all).or_else(|| by_model(model, plain)))
+                let (strong, weak) = by_messages(request, all);
+                Ok(strong.or(weak).or_else(|| by_model(model, plain)))
             }
             _ => Err(request.expected("a request or a list of messages")),
         }
     }
 
+    /// The shape that a list of messages shows a strong sign of.
+    pub fn of_messages(list: Value) -> Option<Api> {
+        by_messages(list, Api::ALL.iter().copied()).0
+    }
+
+    /// The shape that `value` shows a sign of, as the member `key` of a body.
+    pub fn of_member(key: &[u8], value: Value, model: &ModelSpec) -> Option<Api> {
+        let with = |sign| {
+            let all = Api::ALL.iter().copied();
+            all.filter(move |api| (api.signs.member)(key, value) == sign)
+        };
+        (with(Sign::Strong).next()).or_else(|| by_model(model, with(Sign::Weak)))
+    }
+
     /// The API of the model's own maker.
     pub(super) fn native_to(model: &ModelSpec) -> Option<Api> {
         let mut all = Api::ALL.iter().copied();
-        all.find(|api| (api.signs.model)(model) == Sign::Strong)
+        all.find(|api| matches!((api.signs.model)(model), Sign::Strong | Sign::Only))
     }
 
     /// Whether `value`, under `key` in a body, would be this shape's prompt.
     pub(super) fn is_prompt(self, key: &[u8], value: Value) -> bool {
         matches!(
             (self.signs.member)(key, value),
-            Sign::Prompt | Sign::StrongPrompt | Sign::FallbackPrompt
+            Sign::Prompt | Sign::StrongPrompt | Sign::FallbackPrompt | Sign::StoredPrompt
         )
     }
 }
@@ -99,10 +118,11 @@ fn by_body(body: Value, model: &ModelSpec) -> Result<Option<Api>> {
         let mut is_prompt = false;
         for (api, found) in Api::ALL.iter().zip(&mut signs) {
             match (api.signs.member)(key, member) {
-                Sign::None => {}
+                Sign::None | Sign::Only => {}
                 Sign::Weak => found.weak = true,
                 Sign::Strong => found.strong = true,
-                Sign::FallbackPrompt => (found.fallback_prompt, found.strong) = (true, true),
+                Sign::FallbackPrompt => found.fallback_prompt = true,
+                Sign::StoredPrompt => (found.fallback_prompt, found.strong) = (true, true),
                 sign @ (Sign::Prompt | Sign::StrongPrompt) => {
                     if !found.prompt && prompt.is_some() {
                         return Err(body.invalid(SEVERAL_PROMPTS));
@@ -121,42 +141,48 @@ fn by_body(body: Value, model: &ModelSpec) -> Result<Option<Api>> {
             Some(_) => found.prompt,
             None => found.fallback_prompt,
         });
-    let first = |test: fn(&Found) -> bool| {
-        let found = candidates.clone().find(|(_, found)| test(found));
+    let with = |test: fn(&Found) -> bool| {
+        let found = candidates.clone().filter(move |(_, found)| test(found));
         found.map(|(&api, _)| api)
     };
-    let (strong, weak) = (first(|found| found.strong), first(|found| found.weak));
-    let apis = candidates.clone().map(|(&api, _)| api);
+    let strong = with(|found| found.strong).next();
+    let weak = by_model(model, with(|found| found.weak));
     if strong.is_some() && weak.is_none() {
         return Ok(strong);
     }
-    let by_keys_or_model = strong.or(weak).or_else(|| by_model(model, apis.clone()));
-    let (Some(prompt), Some(guess)) = (prompt, by_keys_or_model) else {
-        return Ok(by_keys_or_model);
+    let guess = strong.or(weak).or_else(|| by_model(model, with(|_| true)));
+    let (Some(prompt), Some(guess)) = (prompt, guess) else {
+        return Ok(guess);
     };
-    // Messages with no list in them have no blocks or calls, so only the common shape fits them.
-    if (guess.signs.model)(model) == Sign::Weak && weak.is_none() && !prompt.holds_list() {
+    let is_settled = match (guess.signs.model)(model) {
+        Sign::Only => true,
+        // Messages with no list in them have no blocks or calls to say otherwise.
+        Sign::Weak => weak.is_none() && !prompt.holds_list(),
+        _ => false,
+    };
+    if is_settled {
         return Ok(Some(guess));
     }
-    Ok(by_messages(prompt, apis).or(Some(guess)))
+    let (strong, weak) = by_messages(prompt, with(|_| true));
+    Ok(strong.or(weak).or(Some(guess)))
 }
 
 const SEVERAL_PROMPTS: &str =
     "more than one of `messages`, `input` and `contents`; pass `api` to say which counts";
 
-/// The shape of the first message with a strong sign, else of the first with a weak one.
-fn by_messages(list: Value, apis: impl Iterator<Item = Api> + Clone) -> Option<Api> {
+/// The shape of the first message with a strong sign, and of the first before it with a weak one.
+fn by_messages(list: Value, apis: impl Iterator<Item = Api> + Clone) -> (Option<Api>, Option<Api>) {
     let mut weak = None;
     for message in list.children().filter(|&message| !is_plain(message)) {
         for api in apis.clone() {
             match (api.signs.message)(message) {
-                Sign::Strong => return Some(api),
+                Sign::Strong => return (Some(api), weak),
                 Sign::Weak => weak = weak.or(Some(api)),
                 _ => {}
             }
         }
     }
-    weak
+    (None, weak)
 }
 
 /// Whether a message is only a user's or an assistant's text, which most shapes write alike.
@@ -172,16 +198,17 @@ fn is_plain(message: Value) -> bool {
 
 #[inline]
 fn by_model(model: &ModelSpec, apis: impl Iterator<Item = Api>) -> Option<Api> {
-    let (mut first, mut weak) = (None, None);
+    let (mut first, mut weak, mut strong) = (None, None, None);
     for api in apis {
         first = first.or(Some(api));
         match (api.signs.model)(model) {
-            Sign::Strong => return Some(api),
+            Sign::Only => return Some(api),
+            Sign::Strong => strong = strong.or(Some(api)),
             Sign::Weak => weak = weak.or(Some(api)),
             _ => {}
         }
     }
-    weak.or(first)
+    strong.or(weak).or(first)
 }
 
 /// Whether a message's `content` has a block whose `type` passes `test`.

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 
 use crate::error::Result;
-use crate::input::Value;
+use crate::input::{Text, Value};
 
 /// The tag of a protobuf message's first field, when that holds bytes.
 const FIRST_FIELD: u8 = 0x0a;
@@ -23,19 +23,23 @@ pub struct EncryptedReasoning {
 
 impl EncryptedReasoning {
     pub fn of(value: Value) -> Result<Self> {
-        let chars = base64_len(value)?;
-        let first = match value.as_bytes() {
-            Some(bytes) => first_piece(bytes),
-            None => {
-                let digits = value.text()?.head(8);
-                let head = STANDARD
-                    .decode(&digits)
-                    .or_else(|_| URL_SAFE.decode(&digits));
-                head.ok().and_then(|head| first_piece(&head))
-            }
-        };
-        let streamed = first.is_some_and(|bytes| bytes + SLACK < chars * 3 / 4);
-        Ok(EncryptedReasoning { chars, streamed })
+        Ok(match value.as_bytes() {
+            Some(bytes) => Self::new(base64_len(value)?, bytes),
+            None => Self::of_text(value.text()?),
+        })
+    }
+
+    pub fn of_text(base64: Text) -> Self {
+        let digits = base64.head(8);
+        let head = STANDARD
+            .decode(&digits)
+            .or_else(|_| URL_SAFE.decode(&digits));
+        Self::new(base64.decoded_len(), &head.unwrap_or_default())
+    }
+
+    fn new(chars: u64, head: &[u8]) -> Self {
+        let streamed = first_piece(head).is_some_and(|bytes| bytes + SLACK < chars * 3 / 4);
+        EncryptedReasoning { chars, streamed }
     }
 }
 

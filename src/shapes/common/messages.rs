@@ -1,10 +1,16 @@
 //! Messages with a `role` and a `content`, as Chat, Responses and Messages have them. Gateways mix
 //! the fields of these APIs, so all are read everywhere.
 
-use super::reader::Reader;
-use super::{Part, Role, Unseen, blocks, unknown};
+use super::files::File;
+use super::reader::{Reader, split_signature};
+use super::{EncryptedReasoning, Part, Role, Unseen, blocks, unknown};
+use crate::count::media;
 use crate::error::Result;
-use crate::input::{Field, Text, Value, pick};
+use crate::input::{Field, Kind, Text, Value, pick};
+
+/// Claude Code begins its system prompt with such a line, which differs in every request.
+const BILLING_LINE: &[u8] = b"x-anthropic-billing-header:";
+const LONGEST_BILLING_LINE: usize = 512;
 
 /// A system prompt and lists of messages.
 pub fn read<'a>(
@@ -14,7 +20,7 @@ pub fn read<'a>(
 ) -> Result<()> {
     for prompt in system.each() {
         reader.emit(prompt, Part::System(prompt))?;
-        blocks::content(reader, prompt)?;
+        system_content(reader, prompt)?;
     }
     for list in lists {
         list.items()?
@@ -23,45 +29,79 @@ pub fn read<'a>(
     Ok(())
 }
 
+#[inline]
+fn system_content(reader: &mut Reader, prompt: Value) -> Result<()> {
+    let first = prompt
+        .children()
+        .next()
+        .filter(|_| prompt.kind() == Kind::Array);
+    let start = first.and_then(|block| block.get(b"text").value());
+    let start = start.unwrap_or(prompt);
+    let is_billing = |text: &Text| {
+        text.storage().0.first() == BILLING_LINE.first()
+            && *text.head(BILLING_LINE.len()) == *BILLING_LINE
+    };
+    let Some(text) = start.as_text().filter(is_billing) else {
+        return blocks::content(reader, prompt);
+    };
+    let text = text.to_utf8();
+    let end = memchr::memchr(b'\n', &text).unwrap_or(text.len());
+    if end > LONGEST_BILLING_LINE {
+        return blocks::content(reader, prompt);
+    }
+    reader.emit(start, Part::Volatile(Text::Utf8(&text[..end])))?;
+    reader.emit(start, Part::Text(Text::Utf8(&text[end..])))?;
+    let mut others = prompt.children().skip(1);
+    others.try_for_each(|block| blocks::content(reader, block))
+}
+
 pub fn one<'a>(reader: &mut Reader<'a, '_>, message: Value<'a>) -> Result<()> {
-    let [role, content, calls, call_id, name, rare] = pick!(
+    let [role, content, calls, call_id, name, _unread, rare] = pick!(
         message,
         b"role",
         b"content",
         b"tool_calls",
         b"tool_call_id",
-        b"name",
-        b"function_call"
-            | b"refusal"
-            | b"reasoning"
-            | b"reasoning_content"
-            | b"reasoning_details"
-            | b"thinking_blocks"
-            | b"audio"
-            | b"parts"
-            | b"text"
-            | b"thinking"
-            | b"images"
-            | b"tool_plan"
-            | b"tools",
+        b"name" | b"tool_name",
+        b"type" | b"id" | b"status" | b"phase" | b"annotations" | b"cache_control",
+        _,
     );
-    match reader.begin_as(message, role)? {
+    let role = reader.begin_as(message, role)?;
+    match role {
         Role::Tool => reader.result(message, call_id, name)?,
         Role::Assistant => author(reader, name)?,
         _ if content.is_set() => author(reader, name)?,
-        // A system message of Anthropic's may do no more than change a setting.
-        Role::System if message.get(b"output_config").is_set() => {}
+        // Anthropic's system message may only change a setting, and Ollama's only hold images.
+        _ if pick!(message, b"output_config" | b"images")[0].is_set() => {}
         _ => return Err(message.missing("content")),
     }
-    if rare.is_set() || !(content.is_set() || calls.is_set()) {
-        rare_fields(reader, message)?;
+    if rare.is_set() {
+        rare_fields(reader, message, content.is_set() || calls.is_set())?;
     }
-    content
-        .each()
-        .try_for_each(|each| blocks::content(reader, each))?;
+    content.each().try_for_each(|each| match role {
+        Role::System => system_content(reader, each),
+        _ => blocks::content(reader, each),
+    })?;
+    let mut signed = false;
     for list in calls.each() {
-        list.items()?
-            .try_for_each(|each| call(reader, each.object()?))?;
+        for each in list.items()? {
+            signed |= call(reader, each.object()?)?;
+        }
+    }
+    if rare.is_set() && !signed {
+        signatures(reader, message)?;
+    }
+    Ok(())
+}
+
+/// Files given as base64 or bytes, as Ollama has them. Other hosts put blocks here.
+pub fn images(reader: &mut Reader, lists: Field) -> Result<()> {
+    for image in lists.each().flat_map(super::parts::one_or_many) {
+        // Ollama's SDK holds each in an object of its own.
+        match image.get(b"value").value().unwrap_or(image) {
+            block if block.kind() == Kind::Object => unknown::block(reader, block)?,
+            data => File::of(media::Kind::Image).given(reader, image, data, false)?,
+        }
     }
     Ok(())
 }
@@ -71,22 +111,61 @@ fn author(reader: &mut Reader, name: Field) -> Result<()> {
         .try_for_each(|name| reader.emit(name, Part::Name(name.text()?)))
 }
 
+/// Reads a call, and says whether it carries a signature.
 #[inline(never)]
-fn call(reader: &mut Reader, call: Value) -> Result<()> {
-    let [id, function, custom, extra] =
-        pick!(call, b"id", b"function", b"custom", b"extra_content");
-    if !function.is_set() && !custom.is_set() {
-        return unknown::block(reader, call);
+fn call(reader: &mut Reader, call: Value) -> Result<bool> {
+    let [id, function, extra] = pick!(
+        call,
+        b"id",
+        b"function" | b"custom",
+        b"extra_content" | b"provider_specific_fields"
+    );
+    if !function.is_set() {
+        return unknown::block(reader, call).map(|()| false);
     }
     let id = id.text()?;
     reader.label(call, id)?;
-    if extra.is_set() {
-        reader.encrypted_reasoning(extra.get(b"google").get(b"thought_signature"))?;
+    let mut signed = extra.is_set() && signatures(reader, call)?;
+    for function in function.each() {
+        if !signed && reads_gateway_signatures(reader) {
+            signed = signatures(reader, function)? || signature_in_id(reader, call, id)?;
+        }
+        invocation(reader, id, function)?;
     }
-    function
-        .each()
-        .chain(custom.each())
-        .try_for_each(|each| invocation(reader, id, each))
+    Ok(signed)
+}
+
+/// LiteLLM keeps Gemini's signatures in places of its own, and drops them for any other model.
+#[inline]
+fn reads_gateway_signatures(reader: &Reader) -> bool {
+    reader.model.family.name == "gemini"
+}
+
+/// Reads the signatures on a message, a call or its function, and says whether there are any. Where
+/// several places are filled, they hold copies.
+fn signatures(reader: &mut Reader, holder: Value) -> Result<bool> {
+    let [google, gateway] = pick!(holder, b"extra_content", b"provider_specific_fields");
+    let mut found = google.get(b"google").get(b"thought_signature").value();
+    if let Some(fields) = gateway.value().filter(|_| reads_gateway_signatures(reader)) {
+        found = found.or(pick!(fields, b"thought_signature" | b"thought_signatures")[0].value());
+    }
+    for signature in found.into_iter().flat_map(super::parts::one_or_many) {
+        reader.emit(
+            signature,
+            Part::EncryptedReasoning(EncryptedReasoning::of(signature)?),
+        )?;
+    }
+    Ok(found.is_some())
+}
+
+fn signature_in_id(reader: &mut Reader, call: Value, id: Text) -> Result<bool> {
+    let id = id.to_utf8();
+    let Some((_, signature)) = split_signature(&id) else {
+        return Ok(false);
+    };
+    let signature = EncryptedReasoning::of_text(Text::Utf8(signature));
+    reader.emit(call, Part::EncryptedReasoning(signature))?;
+    Ok(true)
 }
 
 fn invocation(reader: &mut Reader, id: Text, function: Value) -> Result<()> {
@@ -102,61 +181,73 @@ fn invocation(reader: &mut Reader, id: Text, function: Value) -> Result<()> {
     )
 }
 
+/// All but the usual fields. `has_content` says whether the message has content or calls.
 #[inline(never)]
-fn rare_fields<'a>(reader: &mut Reader<'a, '_>, message: Value<'a>) -> Result<()> {
+fn rare_fields<'a>(
+    reader: &mut Reader<'a, '_>,
+    message: Value<'a>,
+    has_content: bool,
+) -> Result<()> {
     let [
         function,
         refusal,
-        reasoning,
         thought,
-        details,
-        thinking,
+        thought_blocks,
         audio,
-        said,
+        pictures,
+        clear_at,
     ] = pick!(
         message,
         b"function_call",
         b"refusal",
-        b"reasoning",
-        b"reasoning_content",
-        b"reasoning_details",
-        b"thinking_blocks",
+        b"reasoning" | b"reasoning_content",
+        b"reasoning_details" | b"thinking_blocks",
         b"audio",
-        b"content" | b"tool_calls",
+        b"images",
+        b"clear_at",
     );
-    let any_rare = [
-        function, refusal, reasoning, thought, details, thinking, audio,
-    ]
-    .iter()
-    .any(|field| field.is_set());
-    let lists = details.each().chain(thinking.each());
-    lists
-        .clone()
-        .try_for_each(|list| blocks::content(reader, list))?;
-    // Hosts echo the same reasoning in several of these fields, and read one.
-    let mut echoed: u64 = lists.flat_map(Value::children).map(reasoning_len).sum();
-    for value in thought.each().chain(reasoning.each()) {
-        match value.as_text().map(|text| (text, text.decoded_len())) {
-            Some((_, len)) if len <= echoed => {}
-            Some((text, len)) => {
-                reader.emit(value, Part::Reasoning(text))?;
-                echoed = len;
-            }
-            None => unknown::block(reader, value)?,
-        }
+    if clear_at.is_set() {
+        reader.look_ahead();
     }
+    reasoning(reader, thought, thought_blocks)?;
     reader.texts(refusal)?;
     reader.unseen_fields(audio, Unseen::ServerState)?;
+    images(reader, pictures)?;
+    let read = [function, refusal, thought, thought_blocks, audio, pictures];
+    let is_empty = !has_content && !read.iter().any(|field| field.is_set());
     unknown::members(reader, message, |key| match key {
-        b"parts" | b"text" | b"thinking" | b"images" | b"tool_plan" | b"tools" => true,
-        b"role" | b"name" | b"tool_call_id" | b"type" | b"id" | b"status" | b"output_config"
-        | b"clear_at" | b"cache_control" => false,
+        b"parts" | b"text" | b"thinking" | b"tool_plan" | b"tools" => true,
+        b"role" | b"name" | b"tool_name" | b"tool_call_id" | b"type" | b"id" | b"status"
+        | b"output_config" | b"clear_at" | b"cache_control" => false,
         // With nothing else to say, a message may have its content under a key of its own.
-        _ => !said.is_set() && !any_rare,
+        _ => is_empty,
     })?;
     function
         .each()
         .try_for_each(|each| invocation(reader, Text::EMPTY, each))
+}
+
+/// Hosts echo the same reasoning in several fields, and read one.
+fn reasoning(reader: &mut Reader, texts: Field, lists: Field) -> Result<()> {
+    let mut sorted: Vec<_> = lists.each().collect();
+    sorted.sort_by_key(|list| list.keyword());
+    sorted
+        .into_iter()
+        .try_for_each(|list| blocks::content(reader, list))?;
+    let echoed: u64 = lists
+        .each()
+        .flat_map(Value::children)
+        .map(reasoning_len)
+        .sum();
+    let len = |value: &Value| value.as_text().map_or(0, Text::decoded_len);
+    let longest = texts
+        .each()
+        .max_by_key(|value| (len(value), value.keyword()));
+    if let Some(value) = longest.filter(|value| len(value) > echoed) {
+        reader.emit(value, Part::Reasoning(value.text()?))?;
+    }
+    let mut others = texts.each().filter(|value| value.kind() != Kind::Text);
+    others.try_for_each(|value| unknown::block(reader, value))
 }
 
 fn reasoning_len(block: Value) -> u64 {

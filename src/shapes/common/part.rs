@@ -15,6 +15,8 @@ pub enum Role {
 
 #[derive(Clone, Copy)]
 pub struct Tool<'a> {
+    /// The tool's own object in the request.
+    pub at: Value<'a>,
     pub name: Text<'a>,
     pub description: Text<'a>,
     pub schema: Option<Value<'a>>,
@@ -78,6 +80,12 @@ pub enum Unseen {
     StoredReasoning,
     /// The provider may shorten the history before the model reads it.
     Compaction,
+    /// The provider may cut a prompt that is too long.
+    Truncation,
+    /// The model runs several times, with a prompt of the provider's.
+    ProMode,
+    /// The caller's own chat template writes the prompt.
+    Template,
     /// A block of a kind that no reader knows. Its JSON follows as text.
     Block,
 }
@@ -106,6 +114,11 @@ pub enum Part<'a> {
     /// The message's author.
     Name(Text<'a>),
     Text(Text<'a>),
+    /// Text that differs in every request, such as a client's billing line. It is no part of what
+    /// makes two requests the same.
+    Volatile(Text<'a>),
+    /// A list of token ids, given in place of text.
+    TokenIds(Value<'a>),
     /// Data that the model reads as JSON.
     Json(Value<'a>),
     /// `arguments` is an object, or a string of JSON.
@@ -148,7 +161,10 @@ impl Unseen {
             Unseen::ServerTool => "a tool that the provider runs adds its own prompt and results",
             Unseen::ServerState => "it refers to content that the provider stores",
             Unseen::StoredReasoning => "the provider stores this reasoning, so its size is a guess",
-            Unseen::Compaction => "the provider may shorten the history, which is counted whole",
+            Unseen::Compaction => "the provider may summarise or clear part of the history",
+            Unseen::Truncation => "the provider may cut the prompt, which is counted whole",
+            Unseen::ProMode => "pro mode runs the model several times, with a prompt of its own",
+            Unseen::Template => "the request's own chat template decides what the model reads",
             Unseen::Block => "a block of an unknown kind, counted as its JSON",
         }
     }

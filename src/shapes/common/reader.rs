@@ -3,9 +3,11 @@
 use std::collections::HashMap;
 
 use super::encrypted::{EncryptedReasoning, base64_len};
-use super::{Part, Role, Sink, Tool, Unseen, files};
+use super::ignored::Ignored;
+use super::{Output, Part, Pass, Role, Sink, Tool, Unseen, files, output};
 use crate::error::Result;
-use crate::input::{Field, Kind, Number, Text, Value};
+use crate::input::{Field, Kind, Text, Value};
+use crate::models::ModelSpec;
 use crate::window::MAX_COUNT;
 
 const LONGEST_ROLE: u64 = 16;
@@ -17,12 +19,8 @@ const SIGNATURE_MARK: &[u8] = b"__thought__";
 const MOST_UNKNOWN: usize = 1000;
 const MORE_UNKNOWN: &str = "from here on, content that is out of sight is counted but not listed";
 
-/// What the request asks of the reply.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Output {
-    pub cap: Option<u64>,
-    pub choices: Option<u64>,
-}
+/// What the model reads in place of a tool result that a context edit has cleared.
+const CLEARED_RESULT: &str = "[Tool result was cleared to save space in the context]";
 
 #[derive(Default)]
 pub struct Reading {
@@ -31,14 +29,19 @@ pub struct Reading {
     pub unknown: Vec<(usize, &'static str)>,
     /// What a message costs depends on the messages after it.
     pub looks_ahead: bool,
+    /// The provider cuts a prompt that is too long, and does not refuse it.
+    pub shortened: bool,
+    /// The position of each output cap. A quick pass leaves it empty.
+    pub caps: Vec<usize>,
 }
 
 pub struct Reader<'a, 's> {
     request: Value<'a>,
     sink: &'s mut dyn Sink,
     reading: Reading,
-    /// The model will not read the parts that come now.
-    ignoring: bool,
+    pub model: &'s ModelSpec,
+    pub pass: Pass<'s>,
+    pub ignored: Ignored,
     /// Tools that were defined and not yet given to the sink.
     pub tools: Vec<Tool<'a>>,
     /// Deferred tools by name, until a reference loads them.
@@ -47,12 +50,19 @@ pub struct Reader<'a, 's> {
 
 impl<'a, 's> Reader<'a, 's> {
     #[inline(always)]
-    pub fn new(request: Value<'a>, sink: &'s mut dyn Sink) -> Self {
+    pub fn new(
+        request: Value<'a>,
+        model: &'s ModelSpec,
+        pass: Pass<'s>,
+        sink: &'s mut dyn Sink,
+    ) -> Self {
         Reader {
             request,
             sink,
             reading: Reading::default(),
-            ignoring: false,
+            model,
+            pass,
+            ignored: Ignored::default(),
             tools: Vec::new(),
             deferred: None,
         }
@@ -74,8 +84,11 @@ impl<'a, 's> Reader<'a, 's> {
 
     #[inline(always)]
     pub fn finish(&mut self) -> Result<Reading> {
-        for value in self.request.take_shadowed() {
-            self.data(value)?;
+        // A measurement can run inside another pass, which must still find these.
+        if !matches!(self.pass, Pass::Measure { .. }) {
+            for value in self.request.take_shadowed() {
+                self.data(value)?;
+            }
         }
         if self.reading.unknown.len() > 1 {
             let unknown = &mut self.reading.unknown;
@@ -92,7 +105,7 @@ impl<'a, 's> Reader<'a, 's> {
     /// Gives the sink a part that was found at `at`.
     #[inline(always)]
     pub fn emit(&mut self, at: Value, part: Part) -> Result<()> {
-        if self.ignoring {
+        if self.ignored.contains(at) {
             self.sink.ignored(at, &part);
         } else if let Some(reason) = self.sink.take(at, &part)? {
             self.flag(at, reason);
@@ -100,23 +113,19 @@ impl<'a, 's> Reader<'a, 's> {
         Ok(())
     }
 
-    /// Runs `read`. If `ignored`, what it finds is content that the model will not read.
+    /// Notes that what a message costs may depend on later ones. Returns whether this pass looks.
+    pub fn look_ahead(&mut self) -> bool {
+        self.reading.looks_ahead = true;
+        !self.is_quick()
+    }
+
     #[inline]
-    pub fn ignoring(
-        &mut self,
-        ignored: bool,
-        read: impl FnOnce(&mut Self) -> Result<()>,
-    ) -> Result<()> {
-        let before = self.ignoring;
-        self.ignoring |= ignored;
-        self.reading.looks_ahead |= ignored;
-        let result = read(self);
-        self.ignoring = before;
-        result
+    pub fn is_quick(&self) -> bool {
+        matches!(self.pass, Pass::Quick)
     }
 
     pub fn flag(&mut self, at: Value, reason: &'static str) {
-        if !self.ignoring {
+        if !self.ignored.contains(at) {
             self.reading.unknown.push((at.position(), reason));
         }
     }
@@ -140,13 +149,18 @@ impl<'a, 's> Reader<'a, 's> {
         self.emit(at, Part::Hosted(kind))
     }
 
-    /// A member of the body that switches such a tool on.
-    pub fn hosted_field(&mut self, member: Value) -> Result<()> {
-        if is_blank(member) {
-            Ok(())
-        } else {
-            self.hosted(member, member.key())
+    /// The setting at `at` lets the provider cut a prompt that is too long.
+    pub fn truncation(&mut self, at: Value) -> Result<()> {
+        self.reading.shortened = true;
+        self.unseen(at, Unseen::Truncation)
+    }
+
+    /// The provider does so unasked, so there is no setting to list.
+    pub fn truncates_by_default(&mut self) -> Result<()> {
+        if std::mem::replace(&mut self.reading.shortened, true) {
+            return Ok(());
         }
+        self.emit(self.request, Part::Unseen(Unseen::Truncation))
     }
 
     /// The body's lists of messages, or the request itself if it is a bare list.
@@ -155,7 +169,7 @@ impl<'a, 's> Reader<'a, 's> {
         &self,
         field: Field<'a>,
         key: &str,
-    ) -> Result<impl Iterator<Item = Value<'a>> + use<'a>> {
+    ) -> Result<impl Iterator<Item = Value<'a>> + Clone + use<'a>> {
         let bare = Some(self.request).filter(|request| request.kind() == Kind::Array);
         if bare.is_none() && !field.is_set() {
             return Err(self.request.object()?.missing(key));
@@ -166,6 +180,11 @@ impl<'a, 's> Reader<'a, 's> {
     #[inline(always)]
     pub fn begin(&mut self, whole: Value, role: Role, label: Text) -> Result<()> {
         self.emit(whole, Part::Message { whole, role, label })
+    }
+
+    /// Begins one of several separate inputs.
+    pub fn begin_input(&mut self, whole: Value) -> Result<()> {
+        self.begin(whole, Role::User, Text::EMPTY)
     }
 
     /// Begins a message with the role that it names.
@@ -212,11 +231,9 @@ impl<'a, 's> Reader<'a, 's> {
     #[cold]
     fn long_label(&mut self, at: Value, text: Text) -> Result<()> {
         let text = text.to_utf8();
-        let end = memchr::memmem::find(&text, SIGNATURE_MARK)
-            .filter(|&mark| files::is_encoded(Text::Utf8(&text[mark..])))
-            .unwrap_or(text.len());
-        if end > LONGEST_LABEL {
-            self.emit(at, Part::Name(Text::Utf8(&text[..end])))?;
+        let label = split_signature(&text).map_or(&*text, |(id, _)| id);
+        if label.len() > LONGEST_LABEL {
+            self.emit(at, Part::Name(Text::Utf8(label)))?;
         }
         Ok(())
     }
@@ -255,7 +272,7 @@ impl<'a, 's> Reader<'a, 's> {
             Part::Call {
                 id,
                 name: name.text()?,
-                arguments: arguments.value(),
+                arguments: arguments.value().filter(|&it| !self.ignored.contains(it)),
             },
         )
     }
@@ -267,38 +284,61 @@ impl<'a, 's> Reader<'a, 's> {
         self.emit(at, Part::Result { id, name })
     }
 
-    /// Notes an output cap. Of several, the largest holds.
-    #[inline(always)]
-    pub fn cap(&mut self, field: Field) -> Result<()> {
-        largest(field, &mut self.reading.output.cap)
+    /// Ends a result whose `content` has been read. A note stands for content that was cleared.
+    #[inline]
+    pub fn end_result(&mut self, at: Value, content: Field) -> Result<()> {
+        if content.each().any(|content| self.ignored.contains(content)) {
+            self.emit(at, Part::Text(CLEARED_RESULT.into()))?;
+        }
+        Ok(())
     }
 
-    #[inline(always)]
-    pub fn choices(&mut self, field: Field) -> Result<()> {
-        largest(field, &mut self.reading.output.choices)
+    /// Notes an output cap. Of several, the largest holds.
+    #[inline]
+    pub fn cap(&mut self, field: Field) -> Result<()> {
+        field.each().try_for_each(|value| self.cap_at(value))
     }
+
+    #[inline]
+    pub fn cap_at(&mut self, value: Value) -> Result<()> {
+        self.reading.output.cap = self.reading.output.cap.max(output::count(value)?);
+        if !self.is_quick() {
+            self.reading.caps.push(value.position());
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn least_cap(&mut self, tokens: u64) {
+        self.reading.output.least_cap = self.reading.output.least_cap.max(tokens);
+    }
+
+    /// Nothing is generated.
+    pub fn no_output(&mut self) {
+        self.reading.output.cap = Some(0);
+    }
+
+    #[inline]
+    pub fn choices(&mut self, field: Field) -> Result<()> {
+        for value in field.each() {
+            self.reading.output.choices = self.reading.output.choices.max(output::count(value)?);
+        }
+        Ok(())
+    }
+
+    /// The choices so far are generated for each of `prompts`.
+    pub fn repeat_choices(&mut self, prompts: u64) {
+        let each = self.reading.output.choices.unwrap_or(1).max(1);
+        self.reading.output.choices = Some(each.saturating_mul(prompts).min(MAX_COUNT));
+    }
+}
+
+/// A call's id and the signature that LiteLLM has appended to it.
+pub fn split_signature(id: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (id, rest) = id.split_at(memchr::memmem::find(id, SIGNATURE_MARK)?);
+    files::is_encoded(Text::Utf8(rest)).then(|| (id, &rest[SIGNATURE_MARK.len()..]))
 }
 
 pub fn is_blank(value: Value) -> bool {
     matches!(value.kind(), Kind::Null | Kind::Array) && value.children().next().is_none()
-}
-
-#[inline(always)]
-fn largest(field: Field, so_far: &mut Option<u64>) -> Result<()> {
-    for value in field.each() {
-        *so_far = (*so_far).max(Some(count(value)?));
-    }
-    Ok(())
-}
-
-fn count(value: Value) -> Result<u64> {
-    Ok(match value.as_number() {
-        Some(Number::Int(int)) if int >= 0 => int.min(MAX_COUNT.into()) as u64,
-        Some(Number::Float(float)) if float >= 0.0 && float.fract() == 0.0 => {
-            (float as u64).min(MAX_COUNT)
-        }
-        Some(Number::Huge(_)) => MAX_COUNT,
-        Some(_) => return Err(value.invalid("expected a whole number, 0 or more")),
-        None => return Err(value.expected("a whole number")),
-    })
 }

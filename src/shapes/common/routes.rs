@@ -125,7 +125,15 @@ fn metered(path: &Path, body: Option<&[u8]>) -> Option<Route> {
             match *endpoint {
                 Endpoint::ModelAction(action) => {
                     if let Some(model) = path.model_before(action) {
-                        return Some(to(Some(model)));
+                        // Only Google puts a colon before an action, whatever the shape.
+                        let dialect = if action.starts_with(':') {
+                            Dialect::Google
+                        } else {
+                            api.dialect
+                        };
+                        // In `/v1internal:generateContent` the body names the model.
+                        let model = Some(model).filter(|name| !path::is_api_root(&[name]));
+                        return Some(Route::new(Some(api), dialect, model));
                     }
                 }
                 Endpoint::Path(tail) | Endpoint::CommonPath(tail) => {
@@ -135,14 +143,16 @@ fn metered(path: &Path, body: Option<&[u8]>) -> Option<Route> {
                     if matches!(endpoint, Endpoint::Path(_)) || path::is_api_root(root) {
                         return Some(to(deployed_model(root)));
                     }
-                    doubtful = Some(to(None));
+                    doubtful = doubtful.or(Some(to(None)));
                 }
             }
         }
     }
     match body {
         None => doubtful.map(Route::until_body),
-        Some(body) => doubtful.filter(|_| calls_a_model(body)),
+        Some(body) => {
+            doubtful.filter(|route| route.api.is_some_and(|api| calls_a_model(body, api)))
+        }
     }
 }
 
@@ -153,7 +163,7 @@ fn deployed_model(root: &[&str]) -> Option<String> {
     is_known.then(|| name.to_owned())
 }
 
-fn calls_a_model(body: &[u8]) -> bool {
+fn calls_a_model(body: &[u8], api: Api) -> bool {
     let Ok(json) = Json::parse(body) else {
         return may_have_key(body, "model");
     };
@@ -162,7 +172,9 @@ fn calls_a_model(body: &[u8]) -> bool {
     let [model, prompt] = pick!(body, b"model" | b"agent", b"prompt");
     // A stored prompt brings its own model.
     let is_stored = prompt.each().any(|prompt| prompt.get(b"id").is_set());
-    is_stored || (model.is_set() && Api::ALL.iter().any(|&api| has_prompt(body, api)))
+    // A prompt of the wrong shape is still a call, and is refused as a malformed one.
+    let [usual] = pick!(body, b"messages" | b"input" | b"contents" | b"instructions");
+    is_stored || (model.is_set() && (usual.is_set() || has_prompt(body, api)))
 }
 
 fn has_prompt(body: Value, api: Api) -> bool {

@@ -1,7 +1,7 @@
 //! The settings that change the prompt.
 
 use super::reader::Reader;
-use super::{Choice, Format, Part, Setting, Unseen};
+use super::{Choice, Format, Part, Setting, Unseen, output};
 use crate::error::Result;
 use crate::input::{Field, Kind, Value, pick};
 
@@ -84,8 +84,24 @@ pub fn format(reader: &mut Reader, field: Field) -> Result<()> {
 #[inline]
 pub fn thinking(reader: &mut Reader, field: Field) -> Result<()> {
     field.each().try_for_each(|value| {
-        let [context, clear] = pick!(value, b"context", b"clear_thinking");
-        if context.tag() == b"all_turns" || (clear.is_set() && !clear.is_true()) {
+        let [context, clear, mode, budget] = pick!(
+            value,
+            b"context" | b"keep",
+            b"clear_thinking",
+            b"mode",
+            b"budget_tokens"
+        );
+        if mode.tag() == b"pro" {
+            reader.unseen_fields(mode, Unseen::ProMode)?;
+        }
+        // The thinking counts against the cap, which must leave room for an answer.
+        for budget in budget
+            .each()
+            .filter_map(|it| output::count(it).ok().flatten())
+        {
+            reader.least_cap(budget + 1);
+        }
+        if matches!(context.tag(), b"all_turns" | b"all") || (clear.is_set() && !clear.is_true()) {
             reader.emit(value, Part::Setting(Setting::KeepReasoning))?;
         } else if context.tag() == b"current_turn" {
             reader.emit(value, Part::Setting(Setting::DropReasoning))?;

@@ -4,9 +4,10 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 
-use super::{Endpoint, Reader, Reading, Signs, Sink};
+use super::{Endpoint, Pass, Reader, Reading, Signs, Sink};
 use crate::error::Result;
 use crate::input::{Text, Value, pick};
+use crate::models::ModelSpec;
 
 pub struct Shape {
     /// What users pass as `api`.
@@ -16,6 +17,33 @@ pub struct Shape {
     pub signs: Signs,
     pub endpoints: &'static [Endpoint],
     pub dialect: Dialect,
+    pub behaviour: Behaviour,
+}
+
+/// Where an API's server differs from most.
+pub struct Behaviour {
+    /// Each message is a prompt of its own: it has no chat template, and the limit is for each.
+    pub separate_inputs: bool,
+    /// The window that a body sets for itself.
+    pub window: Option<fn(Value) -> Option<u64>>,
+    /// No output cap is too large: the reply stops when it must.
+    pub lowers_cap: bool,
+    /// A response is kept for a later request to continue, unless `store` is false.
+    pub stores_responses: bool,
+    pub streams_by_default: bool,
+    /// A stream reports its usage only with `stream_options.include_usage`.
+    pub streams_usage_on_request: bool,
+}
+
+impl Behaviour {
+    pub const USUAL: Behaviour = Behaviour {
+        separate_inputs: false,
+        window: None,
+        lowers_cap: false,
+        stores_responses: false,
+        streams_by_default: false,
+        streams_usage_on_request: false,
+    };
 }
 
 /// Whose form of error a client of an API can read.
@@ -25,6 +53,7 @@ pub enum Dialect {
     Anthropic,
     Google,
     Aws,
+    Ollama,
 }
 
 impl Dialect {
@@ -34,6 +63,7 @@ impl Dialect {
             Dialect::Anthropic => "anthropic",
             Dialect::Google => "google",
             Dialect::Aws => "aws",
+            Dialect::Ollama => "ollama",
         }
     }
 }
@@ -53,8 +83,14 @@ impl Api {
 
     /// Gives `sink` the parts of `request`.
     #[inline]
-    pub fn read(self, request: Value, sink: &mut dyn Sink) -> Result<Reading> {
-        let mut reader = Reader::new(request, sink);
+    pub fn read(
+        self,
+        request: Value,
+        model: &ModelSpec,
+        pass: Pass,
+        sink: &mut dyn Sink,
+    ) -> Result<Reading> {
+        let mut reader = Reader::new(request, model, pass, sink);
         reader.start()?;
         (self.0.read)(&mut reader, request)?;
         reader.finish()

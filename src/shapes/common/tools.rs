@@ -1,11 +1,20 @@
 //! Tool definitions.
 
 use super::reader::Reader;
-use super::{Part, Tool, unknown};
+use super::{Part, Sign, Tool, has_tool_key, unknown};
 use crate::error::Result;
 use crate::input::{Field, Text, Value, pick};
 
 type ReadTool<'a> = fn(&mut Reader<'a, '_>, Value<'a>) -> Result<()>;
+
+/// Responses and Interactions both write a function's name and parameters in the tool itself.
+pub fn sign_of_flat(tools: Value) -> Sign {
+    if has_tool_key(tools, b"parameters") {
+        Sign::Weak
+    } else {
+        Sign::None
+    }
+}
 
 /// Reads the body's lists of tools.
 #[inline]
@@ -27,6 +36,7 @@ pub fn define<'a>(
 #[inline]
 pub fn push<'a>(
     reader: &mut Reader<'a, '_>,
+    at: Value<'a>,
     [name, description]: [Field<'a>; 2],
     schemas: &[Field<'a>],
     deferred: bool,
@@ -34,28 +44,36 @@ pub fn push<'a>(
     let mut schemas = schemas.iter().flat_map(|field| field.each());
     let (name, description) = (name.text()?, description.text()?);
     reader.tools.push(Tool {
+        at,
         name,
         description,
         schema: schemas.next(),
         deferred,
         annex: false,
     });
-    reader.tools.extend(schemas.map(nameless));
+    reader
+        .tools
+        .extend(schemas.map(|schema| nameless(at, schema)));
     Ok(())
 }
 
 /// Notes more of the last tool.
 #[inline]
-pub fn annex<'a>(reader: &mut Reader<'a, '_>, more: Field<'a>, deferred: bool) {
-    reader.tools.extend(more.each().map(|value| Tool {
-        deferred,
-        annex: true,
-        ..nameless(value)
-    }));
+pub fn annex<'a>(reader: &mut Reader<'a, '_>, more: Field<'a>) {
+    if more.is_set()
+        && let Some(&Tool { at, deferred, .. }) = reader.tools.last()
+    {
+        reader.tools.extend(more.each().map(|value| Tool {
+            deferred,
+            annex: true,
+            ..nameless(at, value)
+        }));
+    }
 }
 
-fn nameless(schema: Value) -> Tool {
+fn nameless<'a>(at: Value<'a>, schema: Value<'a>) -> Tool<'a> {
     Tool {
+        at,
         name: Text::EMPTY,
         description: Text::EMPTY,
         schema: Some(schema),
@@ -84,9 +102,11 @@ pub fn flush(reader: &mut Reader, at: Value) -> Result<()> {
 
 /// Loads the deferred tool that a search found.
 pub fn reference(reader: &mut Reader, at: Value, name: Text) -> Result<()> {
+    let is_read = !reader.ignored.contains(at);
     let tools = reader
         .deferred
         .as_mut()
+        .filter(|_| is_read)
         .and_then(|deferred| deferred.remove(&*name.to_utf8()));
     reader.emit(at, tools.as_deref().map_or(Part::Text(name), Part::Loaded))
 }
@@ -117,14 +137,21 @@ pub fn add(reader: &mut Reader, definition: Value) -> Result<()> {
     let tool = Tool {
         name: name.text()?,
         description: description.text()?,
-        ..nameless(schema)
+        ..nameless(definition, schema)
     };
-    let tools: Vec<_> = std::iter::once(tool).chain(schemas.map(nameless)).collect();
+    let tools: Vec<_> = std::iter::once(tool)
+        .chain(schemas.map(|schema| nameless(definition, schema)))
+        .collect();
     reader.emit(definition, Part::Loaded(&tools))
 }
 
 /// One tool of Chat, Responses or Messages.
 pub fn typed<'a>(reader: &mut Reader<'a, '_>, tool: Value<'a>) -> Result<()> {
+    definition(reader, tool, tool)
+}
+
+/// `tool` is the entry `at` itself, or the object inside it that Chat has.
+fn definition<'a>(reader: &mut Reader<'a, '_>, at: Value<'a>, tool: Value<'a>) -> Result<()> {
     let [
         kind,
         function,
@@ -149,23 +176,24 @@ pub fn typed<'a>(reader: &mut Reader<'a, '_>, tool: Value<'a>) -> Result<()> {
         b"format",
         b"defer_loading",
         b"tools",
-        b"input_examples" | b"output_schema",
+        b"input_examples" | b"output_schema" | b"short_description",
     );
     if function.is_set() || custom.is_set() {
         return function
             .each()
             .chain(custom.each())
-            .try_for_each(|each| typed(reader, each.object()?));
+            .try_for_each(|each| definition(reader, at, each.object()?));
     }
     match kind.tag() {
         b"" | b"function" | b"custom" | b"namespace" if name.is_set() => {
             push(
                 reader,
+                at,
                 [name, description],
                 &[parameters, input, format],
                 deferred.is_true(),
             )?;
-            annex(reader, more, deferred.is_true());
+            annex(reader, more);
             inner
                 .each()
                 .flat_map(Value::children)

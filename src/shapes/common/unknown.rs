@@ -1,14 +1,13 @@
 //! Values that no reader knows. Each is counted as its JSON and listed, so that none is free.
 
-use std::collections::HashSet;
-
+use super::encrypted::base64_len;
 use super::files::{self, File};
 use super::reader::{Reader, is_blank};
 use super::{Part, Unseen};
 use crate::count::media;
 use crate::error::Result;
 use crate::input::compact::{self, Output};
-use crate::input::{Kind, Text, Value};
+use crate::input::{Kind, Text, Value, pick};
 use crate::scratch::Scratch;
 
 pub fn block(reader: &mut Reader, value: Value) -> Result<()> {
@@ -19,7 +18,7 @@ pub fn block(reader: &mut Reader, value: Value) -> Result<()> {
     } else {
         without_files(reader, value)?;
     }
-    embedded_files(reader, value, value)
+    embedded_files(reader, value, value, File::of(media::Kind::Image))
 }
 
 /// The members of `holder` that hold something, and whose keys `stray` picks.
@@ -29,57 +28,6 @@ pub fn members(reader: &mut Reader, holder: Value, stray: impl Fn(&[u8]) -> bool
         .sorted()
         .filter(|member| stray(member.keyword()) && !is_blank(*member))
         .try_for_each(|member| block(reader, member))
-}
-
-/// The members of a body that carry a prompt in some other API than the one whose keys are `own`.
-/// Gateways translate some of them, and SDKs merge `extra_body` into the body.
-pub fn foreign(reader: &mut Reader, body: Value, own: &[&[u8]]) -> Result<()> {
-    if body.kind() != Kind::Object {
-        return Ok(());
-    }
-    let stray = |key: &[u8]| carries_prompt(key) && !own.contains(&key);
-    if body.members().any(|member| stray(member.keyword())) {
-        members(reader, body, stray)?;
-    }
-    extra_body(reader, body)
-}
-
-/// What a caller has already merged into the body is sent once.
-fn extra_body(reader: &mut Reader, body: Value) -> Result<()> {
-    let is_prompt = |member: &Value| {
-        let key = member.keyword();
-        let list = matches!(key, b"messages" | b"input" | b"contents");
-        (list || carries_prompt(key)) && !is_blank(*member)
-    };
-    let json = |member: Value| {
-        let mut json = member.keyword().to_vec();
-        compact::write_sorted(member, &mut json);
-        json
-    };
-    let mut merged: Option<HashSet<_>> = None;
-    let extras = body.get(b"extra_body").each().flat_map(Value::sorted);
-    for member in extras.filter(is_prompt) {
-        let merged =
-            merged.get_or_insert_with(|| body.members().filter(is_prompt).map(json).collect());
-        if !merged.contains(&json(member)) {
-            block(reader, member)?;
-        }
-    }
-    Ok(())
-}
-
-fn carries_prompt(key: &[u8]) -> bool {
-    matches!(
-        key,
-        b"system"
-            | b"instructions"
-            | b"systemInstruction"
-            | b"system_instruction"
-            | b"tools"
-            | b"functions"
-            | b"toolConfig"
-            | b"documents"
-    )
 }
 
 /// Counts a value as its JSON, less the files in it and its cache marker.
@@ -109,13 +57,25 @@ fn is_marker(member: Value) -> bool {
         && member.members().all(is_setting)
 }
 
-fn embedded_files(reader: &mut Reader, block: Value, value: Value) -> Result<()> {
+/// Reads the base64 in `value`: as ciphertext if its key says so, else as a file of the type that
+/// is named nearest to it.
+fn embedded_files(reader: &mut Reader, block: Value, value: Value, file: File) -> Result<()> {
     if value.kind() == Kind::Bytes || value.as_text().is_some_and(files::is_encoded) {
-        return File::of(media::Kind::Image).given(reader, block, value, false);
+        let key = value.keyword();
+        if key.starts_with(b"encrypted") || key.ends_with(b"ignature") {
+            return reader.emit(block, Part::Encrypted(base64_len(value)?));
+        }
+        return file.given(reader, block, value, false);
     }
+    let [mime] = pick!(
+        value,
+        b"media_type" | b"mediaType" | b"mime_type" | b"mimeType"
+    );
+    let mime = mime.each().find_map(Value::as_text);
+    let file = mime.map_or(file, File::of_type);
     value
         .children()
-        .try_for_each(|child| embedded_files(reader, block, child))
+        .try_for_each(|child| embedded_files(reader, block, child, file))
 }
 
 struct WithoutFiles(Scratch<u8>);

@@ -1,0 +1,125 @@
+//! Gemini's `Content` and its parts, in camelCase or snake_case.
+
+use super::files::{self, File};
+use super::{Part, Reader, unknown};
+use crate::count::media::{Clip, Detail};
+use crate::error::Result;
+use crate::input::{Field, Kind, Number, Value, pick};
+
+/// Google's JSON takes a single value in place of a list of one.
+pub fn one_or_many(value: Value<'_>) -> impl Iterator<Item = Value<'_>> {
+    let many = value.kind() == Kind::Array;
+    (!many)
+        .then_some(value)
+        .into_iter()
+        .chain(value.children().take_while(move |_| many))
+}
+
+/// A `Content`, or what the SDK takes for one: a string, a part, or a list of those.
+pub fn content(reader: &mut Reader, content: Value, detail: Detail) -> Result<()> {
+    let [parts, role, chat, other] = pick!(content, b"parts", b"role", b"content", _);
+    if !parts.is_set() && (chat.is_set() || (role.is_set() && other.is_set())) {
+        return Err(content.missing("parts"));
+    }
+    if parts.is_set() && (chat.is_set() || other.is_set()) {
+        unknown::members(reader, content, |key| !matches!(key, b"parts" | b"role"))?;
+    }
+    let bare = (!parts.is_set() && !role.is_set()).then_some(content);
+    bare.into_iter()
+        .chain(parts.each())
+        .flat_map(one_or_many)
+        .try_for_each(|each| part(reader, each, detail))
+}
+
+fn part(reader: &mut Reader, part: Value, detail: Detail) -> Result<()> {
+    if part.kind() == Kind::Text {
+        return reader.data(part);
+    }
+    let [thought, resolution, video, uploaded] = pick!(
+        part.object()?,
+        b"thought",
+        b"mediaResolution" | b"media_resolution",
+        b"videoMetadata" | b"video_metadata",
+        b"uri",
+    );
+    // The SDK takes the record of an uploaded file for a part.
+    if uploaded.is_set() {
+        let [mime] = pick!(part, b"mimeType" | b"mime_type");
+        let file = File {
+            detail,
+            ..File::of_type(mime.text()?)
+        };
+        file.remote(reader, part)?;
+        return unknown::without_files(reader, part);
+    }
+    let (thought, level, clip) = (thought.is_true(), resolution.get(b"level"), clip(video));
+    let detail_here = if level.is_set() {
+        files::detail(level)
+    } else {
+        detail
+    };
+    for member in part.sorted().filter(|member| member.kind() != Kind::Null) {
+        match member.keyword() {
+            b"text" if thought => reader.emit(member, Part::Reasoning(member.text()?))?,
+            b"text" => reader.emit(member, Part::Text(member.text()?))?,
+            b"functionCall" | b"function_call" => {
+                let [id, name, arguments] = pick!(member.object()?, b"id", b"name", b"args");
+                reader.call(member, id, name, arguments)?;
+            }
+            b"functionResponse" | b"function_response" => {
+                let [id, name, response, parts] =
+                    pick!(member.object()?, b"id", b"name", b"response", b"parts");
+                reader.result(member, id, name)?;
+                response.each().try_for_each(|each| reader.data(each))?;
+                parts
+                    .each()
+                    .flat_map(one_or_many)
+                    .try_for_each(|each| self::part(reader, each, detail))?;
+            }
+            b"inlineData" | b"inline_data" | b"fileData" | b"file_data" => {
+                let [mime, data] = pick!(member.object()?, b"mimeType" | b"mime_type", b"data");
+                let file = File {
+                    detail: detail_here,
+                    clip,
+                    ..File::of_type(mime.text()?)
+                };
+                file.inline_or_remote(reader, member, data)?;
+            }
+            b"executableCode" | b"executable_code" => reader.texts(member.get(b"code"))?,
+            b"codeExecutionResult" | b"code_execution_result" => {
+                reader.texts(member.get(b"output"))?
+            }
+            b"thoughtSignature" | b"thought_signature" | b"thought" | b"mediaResolution"
+            | b"media_resolution" | b"videoMetadata" | b"video_metadata" | b"partMetadata"
+            | b"part_metadata" => {}
+            _ => unknown::block(reader, member)?,
+        }
+    }
+    let [signature] = pick!(part, b"thoughtSignature" | b"thought_signature");
+    reader.encrypted_reasoning(signature)
+}
+
+fn clip(metadata: Field) -> Clip {
+    let number = |field: Field| {
+        let value = field.value()?;
+        match value.as_number() {
+            Some(Number::Int(int)) => Some(int as f64),
+            Some(Number::Float(float)) => Some(float),
+            _ => str::from_utf8(&value.as_text()?.head(64))
+                .ok()?
+                .trim_end_matches('s')
+                .parse()
+                .ok(),
+        }
+    };
+    metadata.value().map_or_else(Clip::default, |metadata| {
+        let fields = pick!(
+            metadata,
+            b"startOffset" | b"start_offset",
+            b"endOffset" | b"end_offset",
+            b"fps"
+        );
+        let [start, end, fps] = fields.map(number);
+        Clip { start, end, fps }
+    })
+}
