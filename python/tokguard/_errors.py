@@ -4,6 +4,8 @@ from __future__ import annotations
 
 TYPE_CHECKING = False  # importing `typing` would be most of the package's import time
 if TYPE_CHECKING:
+    from typing import Any
+
     from ._core import Verdict
 
 
@@ -52,25 +54,63 @@ class ContextExceeded(TokguardError):
         return f"{self.verdict}; {self.args[1]}" if self.args[1] else str(self.verdict)
 
 
+class InvalidHolderError(TokguardError, ValueError):
+    """The holder lacks a field by which a budget picks its account."""
+
+
 class BudgetExceeded(TokguardError):
-    """The holder cannot afford the call. `retry_after` is `None` when waiting cannot help."""
+    """The holder cannot afford the call. `retry_after` is `None` when waiting cannot help.
+
+    `budget` is the name of the budget that refused. `needed`, `remaining` and `limit` are in its
+    `unit`: `Decimal` for dollars, and otherwise `int`.
+    """
 
     status_code = 429
     code = "ai_budget_exceeded"
 
-    def __init__(self, needed: int, remaining: int, limit: int, retry_after: float | None) -> None:
+    # The names of all the budgets that had no room, enforced or not, and the seconds of waiting.
+    exceeded: tuple[str, ...] = ()
+    waited = 0.0
+
+    def __init__(
+        self,
+        needed: Any,
+        remaining: Any,
+        limit: Any,
+        retry_after: float | None,
+        budget: str | None = None,
+        unit: str = "tokens",
+    ) -> None:
         super().__init__(needed, remaining, limit, retry_after)
         self.needed = needed
         self.remaining = remaining
         self.limit = limit
         self.retry_after = retry_after
+        self.budget = budget
+        self.unit = unit
 
     def __str__(self) -> str:
-        needs = f"the request needs {self.needed:,} tokens"
+        needed, remaining, limit = map(self._figure, (self.needed, self.remaining, self.limit))
+        needs = f"the request needs {needed}{_UNIT_WORDS[self.unit]}"
         if self.retry_after is None:
-            return f"{needs} and can never fit a budget of {self.limit:,}"
-        left = f"{self.remaining:,} of {self.limit:,} remain"
-        return f"{needs} and {left}; retry in {self.retry_after:.1f} s"
+            return f"{needs} and can never fit a budget of {limit}"
+        return f"{needs} and {remaining} of {limit} remain; retry in {self.retry_after:.1f} s"
+
+    def _figure(self, amount: Any) -> str:
+        if self.unit != "usd":
+            return f"{amount:,}"
+        text = f"${amount:,.6f}"
+        return text[:-4] + text[-4:].rstrip("0")
+
+
+_UNIT_WORDS = {
+    "tokens": " tokens",
+    "input": " input tokens",
+    "uncached_input": " uncached input tokens",
+    "output": " output tokens",
+    "requests": " request",
+    "usd": "",
+}
 
 
 class StoreUnavailableError(TokguardError):

@@ -6,11 +6,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ._budget import Budget
-from ._budget_group import BudgetGroup
+from ._budget import Budget, BudgetGroup, Hold, Need, token_count
 from ._core import Bills
 from ._errors import ContextExceeded
-from ._store import Hold, token_count
 from ._usage import Usage, read_usage, reported_usage, scan
 
 if TYPE_CHECKING:
@@ -144,15 +142,15 @@ class Call:
         return self._usage if self._ended else (self._usage or reported_usage(self._scanner))
 
     def __enter__(self) -> Call:
-        needed, optional = self._start()
+        need = self._start()
         if (budgets := self._guard._budgets) is not None:
-            self._hold = budgets.reserve(self._holder, needed, optional)
+            self._hold = budgets.reserve(self._holder, None, need)
         return self
 
     async def __aenter__(self) -> Call:
-        if (budgets := self._guard._budgets) is None or not budgets.remote:
+        if (budgets := self._guard._budgets) is None or not budgets.suspends:
             return self.__enter__()
-        self._hold = await budgets.areserve(self._holder, *self._start())
+        self._hold = await budgets.areserve(self._holder, None, self._start())
         return self
 
     # Cancellation, Ctrl-C and a closed generator are not `Exception`s. They are the caller hanging
@@ -163,7 +161,7 @@ class Call:
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         await self._afinish(failed=isinstance(error, Exception))
 
-    def _start(self) -> tuple[int, int]:
+    def _start(self) -> Need:
         """The tokens that the call needs, and those to hold as well if the budget has them."""
         if self._entered:
             raise RuntimeError("a call is entered once; use `admit` again for a retry")
@@ -171,8 +169,8 @@ class Call:
         if self.verdict is not None and not self.verdict:
             raise ContextExceeded(self.verdict)
         if self._admission.output_cap is None:
-            return self.estimate.upper, self._output_allowance()
-        return self.estimate.upper + self._output_allowance(), 0
+            return self.estimate.upper, 0, 0, self._output_allowance(), 0, 0
+        return self.estimate.upper, 0, self._output_allowance(), 0, 0, 0
 
     def _output_allowance(self) -> int:
         cap = self._admission.output_cap
@@ -184,23 +182,23 @@ class Call:
             return
         spent = self._close(failed)
         if self._hold is not None:
-            self._hold.settle(spent)
+            self._hold.charge(spent)
 
     async def _afinish(self, *, failed: bool) -> None:
         if self._ended:
             return
         spent = self._close(failed)
         if self._hold is not None:
-            await self._hold.asettle(spent)
+            await self._hold.acharge(spent)
 
-    def _close(self, failed: bool) -> int:
+    def _close(self, failed: bool) -> Usage | None:
         """Decide the charge, and remember the bill."""
         self._ended = True
         usage = self._usage or reported_usage(self._scanner)
         if usage is not None and _bills_the_request(usage):
             self._guard._bills.settle(self._admission, usage.input_tokens)
         usage = self._usage = self._usage or self._charge(usage, failed)
-        return 0 if usage is None else usage.input_tokens + usage.output_tokens
+        return usage
 
     def _charge(self, reported: Usage | None, failed: bool) -> Usage | None:
         scanner = self._scanner

@@ -7,6 +7,7 @@ import math
 from collections.abc import Awaitable, Callable, Iterable, MutableMapping
 from typing import Any
 
+from ._budget import token_count
 from ._errors import TokguardError
 from ._guard import Call, Guard
 from ._http.coding import inflate_request, readable_codings, too_large
@@ -15,7 +16,6 @@ from ._http.options import Holder, check_options, holder_name
 from ._http.refusal import RATE_LIMIT_HEADERS, rate_limit_headers, refuse
 from ._http.reply import Reply
 from ._http.routes import Route, find_route
-from ._store import token_count
 
 __all__ = ["Decision", "GuardMiddleware"]
 
@@ -175,7 +175,8 @@ class _Exchange(_Replay):
         if (hold := self._call._hold) is not None:
             # A provider's own headers of these names tell of the gateway's account.
             headers = [pair for pair in headers if pair[0].lower() not in RATE_LIMIT_HEADERS]
-            headers += rate_limit_headers(hold._limit, hold._remaining, hold._reset)
+            if standings := hold.standings():
+                headers += rate_limit_headers(*min(standings, key=lambda each: each.remaining)[1:])
         return {**message, "headers": headers}
 
 

@@ -210,7 +210,7 @@ def test_concurrent_calls_are_held_then_each_is_settled(caller):
         caller.provider.paused = False
     assert [each.result().status_code for each in admitted] == [200] * 3
     assert (refused.status_code, refused.json()["error"]["type"]) == (429, "ai_budget_exceeded")
-    assert 3000 < int(refused.headers["retry-after"]) <= 3600
+    assert 1 <= int(refused.headers["retry-after"]) < 600  # the three will give most of it back
     caller.ends_up_spending(3 * BILL)
 
 

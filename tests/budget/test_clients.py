@@ -33,7 +33,7 @@ def test_a_client_and_its_database(server, kind, options):
 
 
 @both_kinds
-def test_a_cluster_client_learns_every_slot_from_one_redirect(cluster, kind):
+def test_a_cluster_client_is_never_redirected(cluster, kind):
     remapped = set()
     client = kind.RedisCluster(
         host=HOST, port=cluster.nodes[0].port, address_remap=lambda a: remapped.add(a) or a
@@ -45,7 +45,7 @@ def test_a_cluster_client_learns_every_slot_from_one_redirect(cluster, kind):
     assert {spend(budget, str(holder)) for holder in range(12)} == {880}
     assert all(node.dbsize() for node in nodes)
     errors = [node.info("errorstats").get("errorstat_MOVED", {"count": 0}) for node in nodes]
-    assert sum(each["count"] for each in errors) == 1
+    assert sum(each["count"] for each in errors) == 0
     assert len(remapped) == 3
 
 

@@ -1,90 +1,13 @@
 """What every store promises, through the blocking calls and the async ones."""
 
-import asyncio
 import random
-import struct
 import time
 from datetime import timedelta
-from types import SimpleNamespace
 
 import pytest
+from budget_rig import HOUR
 from redis_server import wait_until
-from tokguard import Budget, BudgetExceeded, _memory
-from tokguard._budget_group import BudgetGroup
-from tokguard.redis import RedisStore
-
-HOUR = 3600
-
-
-class Rig:
-    """A store, one style of calling it, and a way to make its contents older."""
-
-    def __init__(self, store, servers, loop):
-        self.store, self._servers, self._loop = store, servers, loop
-        self.skipped = 0
-
-    def budget(self, limit, per=HOUR, **options):
-        return Budget(limit, per=per, store=self.store, **options)
-
-    def reserve(self, budget, tokens, holder="ada"):
-        return self._call(budget.reserve, budget.areserve, holder, tokens)
-
-    def reserve_all(self, budgets, tokens, optional=0):
-        group = BudgetGroup(budgets)
-        return self._call(group.reserve, group.areserve, "ada", tokens, optional)
-
-    def remaining(self, budget, holder="ada"):
-        return self._call(budget.remaining, budget.aremaining, holder)
-
-    def settle(self, hold, tokens):
-        self._call(hold.settle, hold.asettle, tokens)
-
-    def release(self, hold):
-        self._call(hold.release, hold.arelease)
-
-    def refusal(self, budgets, tokens):
-        with pytest.raises(BudgetExceeded) as caught:
-            self.reserve_all(budgets if isinstance(budgets, list) else [budgets], tokens)
-        return caught.value
-
-    def skip(self, seconds):
-        """A server's clock cannot be set, so the times that it has stored are moved back."""
-        self.skipped += int(seconds * 1e9)
-        for client in (server.client() for server in self._servers):
-            for key in client.keys("*"):
-                numbers = [number for (number,) in struct.iter_unpack(">d", client.get(key))]
-                for i in range(len(numbers)):
-                    if i % 3 if b":window:" in key else i >= 2:
-                        numbers[i] -= int(seconds * 1e6)
-                client.set(key, struct.pack(f">{len(numbers)}d", *numbers), keepttl=True)
-
-    def _call(self, blocking, awaitable, *arguments):
-        if self._loop is None:
-            return blocking(*arguments)
-        return self._loop.run_until_complete(awaitable(*arguments))
-
-
-@pytest.fixture(params=["blocking", "async"])
-def loop(request):
-    if request.param == "blocking":
-        yield None
-    else:
-        loop = asyncio.new_event_loop()
-        yield loop
-        loop.run_until_complete(loop.shutdown_asyncgens())
-        loop.close()
-
-
-@pytest.fixture(params=["memory", "server", "cluster"])
-def rig(request, loop, monkeypatch):
-    if request.param == "memory":
-        rig = Rig(None, [], loop)
-    else:
-        place = request.getfixturevalue(request.param)
-        rig = Rig(RedisStore(place.url, timeout=30), getattr(place, "nodes", [place]), loop)
-    clock = SimpleNamespace(monotonic_ns=lambda: time.monotonic_ns() + rig.skipped)
-    monkeypatch.setattr(_memory, "time", clock)
-    return rig
+from tokguard import Budget
 
 
 def test_the_limit_can_be_reached_and_not_passed(rig):
@@ -243,10 +166,10 @@ def test_a_refusal_by_one_budget_leaves_the_others_untouched(rig, day_in_process
 
 
 @pytest.mark.parametrize("day_in_process", [False, True])
-def test_optional_tokens_are_cut_to_the_tightest_budget(rig, day_in_process):
+def test_optional_tokens_are_cut_to_what_each_budget_has(rig, day_in_process):
     budgets = [rig.budget(800), (Budget if day_in_process else rig.budget)(500, per=24 * HOUR)]
     hold = rig.reserve_all(budgets, 20, optional=1024)
-    assert (hold.tokens, hold._limit, hold._remaining, hold._reset) == (500, 500, 0, 24 * HOUR)
+    assert hold.standings() == [("tokens", 800, 0, HOUR), ("tokens", 500, 0, 24 * HOUR)]
     rig.settle(hold, 60)
     assert [rig.remaining(budget) for budget in budgets] == [740, 440]
     assert rig.reserve_all(budgets, 20, optional=100).tokens == 120

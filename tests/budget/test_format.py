@@ -39,7 +39,7 @@ def test_a_window_written_by_hand_is_read(server, store):
     with pytest.raises(BudgetExceeded) as caught:
         budget.reserve("abc", 500)
     assert caught.value.retry_after == pytest.approx(20 * 60, abs=60)
-    budget.reserve("abc", 100)
+    budget.reserve("abc", 100).settle(100)
     assert numbers(client.get(WINDOW))[:7] == [800, old - 5, old, 300, new, new, 400]
 
 
@@ -49,10 +49,10 @@ def test_what_is_written(server, store):
     hold = Budget(1000, per=3600, store=store).reserve("abc", 300)
     (lane,) = client.keys(TAG + b":lane:" + b"?" * 16)
     assert set(client.keys()) == {WINDOW, lane}
-    opened = numbers(client.get(WINDOW))[1]
+    opened = numbers(client.get(WINDOW))[7]
     assert before <= opened <= now(client)
-    assert client.get(WINDOW) == doubles(300, opened, opened, 300)
-    assert client.get(lane) == doubles(2, 300, opened)
+    assert client.get(WINDOW) == doubles(300, 300, -opened, 0, 0, -opened, 0, opened, opened, 300)
+    assert client.get(lane) == doubles(2, opened, 300, 0, opened, 300)
     assert 3500 < client.ttl(WINDOW) <= 3600 < client.ttl(lane) <= 3690
     hold.settle(120)
     assert client.get(WINDOW) == doubles(120, opened, opened, 120)

@@ -4,14 +4,15 @@ import tracemalloc
 from types import SimpleNamespace
 
 import pytest
-from tokguard import Budget, _memory
+from tokguard import Budget
+from tokguard._budget import memory
 
 
 @pytest.fixture
 def clock(monkeypatch):
     clock = SimpleNamespace(seconds=0)
     clock.monotonic_ns = lambda: int(clock.seconds * 1e9)
-    monkeypatch.setattr(_memory, "time", clock)
+    monkeypatch.setattr(memory, "time", clock)
     tracemalloc.start()
     yield clock
     tracemalloc.stop()

@@ -12,7 +12,6 @@ import redis.asyncio
 from provider_replies import request
 from redis_server import HOST, wait_until
 from tokguard import Budget, Guard, StoreUnavailableError, Usage
-from tokguard._redis.backlog import Backlog, Owed
 from tokguard.redis import RedisStore
 
 TIMEOUT = 1  # short enough to wait for, and long enough for a healthy call on a busy machine
@@ -175,7 +174,7 @@ class Relay(socketserver.ThreadingTCPServer):
 
     def __init__(self, port):
         super().__init__((HOST, 0), None)
-        self._port = port
+        self._port, self.commands = port, []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def finish_request(self, client, _):
@@ -184,6 +183,7 @@ class Relay(socketserver.ThreadingTCPServer):
             replies.start()
             while command := client.recv(65536):
                 self._losing = self.lose and b"EVAL" in command
+                self.commands.append(command)
                 upstream.sendall(command)
             upstream.shutdown(socket.SHUT_RDWR)
 
@@ -209,15 +209,22 @@ def test_a_retry_after_a_lost_reply_charges_once(server, call, caplog):
     assert not caplog.records
 
 
-def test_calls_that_arrive_late_do_nothing(server):
+def test_commands_that_arrive_late_do_nothing(server):
     budget = budget_on(server.url)
-    hold = budget.reserve("ada", 300)
-    hold.settle(100)
-    budget.reserve("ada", 50)
-    reservation = hold._reservation
-    for late in (reservation.reserve_call(300, 0), reservation.settle_call(100)):
-        budget._store._session().send(reservation.tag, late)
-    assert budget.remaining("ada") == 850
+    with Relay(server.port) as relay:
+        relayed = budget_on(f"redis://{HOST}:{relay.server_address[1]}")
+        relayed.credit("ada", 0)  # loads the script
+        relay.commands.clear()
+        relayed.reserve("ada", 300).settle(100)
+        relayed.credit("ada", 30)
+        relayed.reserve("ada", 50)
+        relay.shutdown()
+    with socket.create_connection((HOST, server.port)) as late:
+        late.sendall(b"".join(relay.commands) + b"QUIT\r\n")
+        while late.recv(65536):
+            pass
+    assert b"".join(relay.commands).count(b"EVALSHA") == 4
+    assert budget.remaining("ada") == 880
 
 
 def test_a_slot_that_moves_is_followed(cluster, call):
@@ -242,12 +249,3 @@ def test_a_slot_that_moves_is_followed(cluster, call):
     call(hold, "settle", 100)
     assert budget.remaining("ada") == 900
     wait_until(lambda: not source.client().keys(), "the old node is empty")
-
-
-def test_the_backlog_is_bounded_and_forgets_what_is_too_old_to_resend():
-    backlog, fresh = Backlog(), Owed(None, float("inf"))
-    for holder in range(10_001):
-        backlog.add(b"%d" % holder, [fresh])
-    assert (backlog.take(b"0"), backlog.take(b"1"), backlog.take(b"1")) == ([], [fresh], [])
-    backlog.add(b"ada", [Owed(None, 0), *[fresh] * 300])
-    assert [len(backlog.take(b"ada")) for _ in range(3)] == [255, 45, 0]

@@ -149,7 +149,7 @@ def test_a_killed_workers_hold_ages_out(store):
     budget, seen = Budget(1000, per=1, store=store), FORK.SimpleQueue()
 
     def worker():
-        seen.put(budget.reserve("ada", 1000)._remaining)
+        seen.put(budget.reserve("ada", 1000).standings()[0].remaining)
         os.kill(os.getpid(), signal.SIGKILL)
 
     process = FORK.Process(target=worker)

@@ -1,0 +1,20 @@
+"""Budgets: reserve before a call, settle after it."""
+
+from .accounts import Holder
+from .arguments import seconds, token_count
+from .budget import Budget, Status
+from .group import BudgetGroup
+from .hold import Hold, Standing
+from .units import Need
+
+__all__ = [
+    "Budget",
+    "BudgetGroup",
+    "Hold",
+    "Holder",
+    "Need",
+    "Standing",
+    "Status",
+    "seconds",
+    "token_count",
+]

@@ -1,0 +1,84 @@
+"""A guard's budgets, which each call draws on together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from . import admission, waiting
+from .accounts import Holder, account_of, fields_of
+from .blocking import run_blocking
+from .budget import Budget
+from .hold import Hold
+from .memory import IN_PROCESS
+from .store import Claim
+from .units import Demand, Need, call_demand
+
+_NO_FIELDS: dict[str, Any] = {}
+
+
+class BudgetGroup:
+    def __init__(self, budgets: Iterable[Budget]) -> None:
+        self._budgets = budgets = tuple(dict.fromkeys(budgets))
+        self._shared_store = next((each._store for each in budgets if each._shared), IN_PROCESS)
+        self._has_fields = any(each._by is not None for each in budgets)
+        # Whether a call needs a price, and whether it needs a model.
+        self.priced = any(each.unit == "usd" for each in budgets)
+        self.by_model = any("model" in (each._by or ()) for each in budgets)
+        # Whether other processes see a budget.
+        self.shared = self._shared_store is not IN_PROCESS
+        # Whether a reservation may have to await something, even with no `wait`.
+        self.suspends = self.shared or any(each._limit_function for each in budgets)
+
+    def reserve(self, holder: Holder, model: str | None, need: Need, wait: float = 0.0) -> Hold:
+        """Hold what a call needs on every budget or on none, waiting up to `wait` seconds."""
+        claims, demand = self._claims(holder, model), call_demand(need)
+        # The usual case needs no coroutine.
+        if not (self.suspends or (wait and waiting.queues)) and isinstance(
+            hold := IN_PROCESS.reserve_now(claims, demand), Hold
+        ):
+            return hold
+        return run_blocking(self._reserve(holder, model, claims, demand, wait, blocking=True))
+
+    async def areserve(
+        self, holder: Holder, model: str | None, need: Need, wait: float = 0.0
+    ) -> Hold:
+        """`reserve`, without blocking the event loop."""
+        claims, demand = self._claims(holder, model), call_demand(need)
+        return await self._reserve(holder, model, claims, demand, wait, blocking=False)
+
+    def remember(self, key: str, size: int) -> None:
+        """Tell other processes the size of a stored response, when there is no hold to carry it."""
+        run_blocking(self._shared_store._remember(key, size, blocking=True))
+
+    def recall(self, key: str) -> int | None:
+        """The size that any process has remembered under `key`."""
+        return run_blocking(self._shared_store._recall(key, blocking=True))
+
+    async def arecall(self, key: str) -> int | None:
+        """`recall`, without blocking the event loop."""
+        return await self._shared_store._recall(key, blocking=False)
+
+    def _claims(self, holder: Holder, model: str | None) -> list[Claim]:
+        """Each budget's account and fixed limit. Limit functions are asked later."""
+        plain = type(holder) is str and not self._has_fields
+        fields = _NO_FIELDS if plain else fields_of(holder, model)
+        claims: list[Claim] = []
+        for budget in self._budgets:
+            claims.append((budget, account_of(budget._by, holder, fields), budget._fixed_limit))
+        return claims
+
+    async def _reserve(
+        self,
+        holder: Holder,
+        model: str | None,
+        claims: list[Claim],
+        demand: Demand,
+        wait: float,
+        blocking: bool,
+    ) -> Hold:
+        for place, (budget, account, _) in enumerate(claims):
+            if budget._limit_function:
+                limit = await budget._limit_for(holder, fields_of(holder, model), blocking)
+                claims[place] = budget, account, limit
+        return await admission.reserve(claims, demand, wait, blocking)

@@ -1,0 +1,124 @@
+"""What a reservation gives: amounts set aside on some accounts until a call is over."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from .blocking import run_blocking
+from .units import NOTHING, UNITS, Amounts, call_spend, from_amount, to_amount
+
+if TYPE_CHECKING:
+    from .._usage import Usage
+    from .store import Claim
+
+# The size of a response that the provider has stored, and the key to find it by.
+StoredSize: TypeAlias = tuple[str, int]
+
+
+class Standing(NamedTuple):
+    """One budget just after a reservation, for rate-limit headers."""
+
+    unit: str
+    limit: int
+    remaining: int
+    resets_in: float
+
+
+class Hold(ABC):
+    """What is set aside for one call. The first `settle` or `release` counts; later ones do not.
+
+    Neither raises when the store is down, which would cost the caller a reply that is paid for.
+    """
+
+    # Whether the store was away, so that the call went ahead without being checked.
+    unchecked = False
+    # The seconds that the call waited for room.
+    waited = 0.0
+
+    _claims: Sequence[Claim]
+    # For each claim: what is held, and what the account had used just after, if the store said.
+    _held: Sequence[int]
+    _used: Sequence[int | None]
+
+    @property
+    def tokens(self) -> Any:
+        """What is held, in the budget's unit."""
+        return from_amount(self._held[0], self._claims[0][0].unit)
+
+    def settle(self, tokens: float | Decimal) -> None:
+        """Swap the hold for the real spend, `tokens` in the budget's unit. It may be larger."""
+        self._settle_now(self._spend(tokens), None)
+
+    async def asettle(self, tokens: float | Decimal) -> None:
+        """`settle`, without blocking the event loop."""
+        await self._settle(self._spend(tokens), None, blocking=False)
+
+    def release(self) -> None:
+        """Give the whole hold back."""
+        self._settle_now(NOTHING, None)
+
+    async def arelease(self) -> None:
+        """`release`, without blocking the event loop."""
+        await self._settle(NOTHING, None, blocking=False)
+
+    def charge(
+        self, usage: Usage | None, price: int = 0, remember: StoredSize | None = None
+    ) -> None:
+        """Settle a guard's call in every unit. `price` is in millionths of a dollar."""
+        self._settle_now(call_spend(usage, price), remember)
+
+    async def acharge(
+        self, usage: Usage | None, price: int = 0, remember: StoredSize | None = None
+    ) -> None:
+        """`charge`, without blocking the event loop."""
+        await self._settle(call_spend(usage, price), remember, blocking=False)
+
+    @property
+    def exceeded(self) -> tuple[str, ...]:
+        """The names of the budgets that would have refused, had they been enforced."""
+        claims = zip(self._claims, self._used, strict=True)
+        return tuple([budget.name for (budget, _, limit), used in claims if (used or 0) > limit])
+
+    def standings(self) -> list[Standing]:
+        """Each budget that limits this holder, as it stood just after the reservation."""
+        return [
+            Standing(budget.unit, int(limit), max(int(limit) - used, 0), budget._span())
+            for (budget, _, limit), used in zip(self._claims, self._used, strict=True)
+            if budget._enforce and used is not None and limit != math.inf
+        ]
+
+    def __repr__(self) -> str:
+        return f"<Hold of {self.tokens:,} {self._claims[0][0].unit}>"
+
+    def _spend(self, figure: float | Decimal) -> Amounts:
+        return (to_amount(figure, self._claims[0][0].unit, "tokens"),) * len(UNITS)
+
+    def _settle_now(self, spent: Amounts, remember: StoredSize | None) -> None:
+        run_blocking(self._settle(spent, remember, blocking=True))
+
+    @abstractmethod
+    async def _settle(self, spent: Amounts, remember: StoredSize | None, blocking: bool) -> None:
+        """Swap what is held for `spent`, unless that has been done."""
+
+
+class JointHold(Hold):
+    """Holds that were taken one after another, in several stores or cluster slots."""
+
+    def __init__(self, holds: Sequence[Hold]) -> None:
+        self._holds = holds
+        self._claims = [claim for hold in holds for claim in hold._claims]
+        self._held = [held for hold in holds for held in hold._held]
+        self._used = [used for hold in holds for used in hold._used]
+        self.unchecked = any(hold.unchecked for hold in holds)
+
+    async def _settle(self, spent: Amounts, remember: StoredSize | None, blocking: bool) -> None:
+        async with AsyncExitStack() as each:  # so that a cancellation skips none of them
+            for hold in self._holds:
+                each.push_async_callback(hold._settle, spent, remember, blocking)
+                if hold._claims[0][0]._shared:
+                    remember = None  # the group recalls it from its first shared store

@@ -1,0 +1,81 @@
+"""A hold on a Redis server: one script to take it, and one to settle it."""
+
+from __future__ import annotations
+
+import itertools
+import logging
+from collections.abc import Callable
+
+from ..._errors import StoreUnavailableError
+from .. import waiting
+from ..hold import Hold, StoredSize
+from ..store import Balance, Claim, NotAtomicError
+from ..units import Amounts, Demand, from_amount
+from . import scripts
+from .backlog import Settlement
+from .sender import NotSentError
+from .session import Session
+
+_log = logging.getLogger("tokguard")
+
+
+class RedisHold(Hold):
+    def __init__(self, current_session: Callable[[], Session], claims: list[Claim]) -> None:
+        self._current_session = current_session  # a forked child settles through its own
+        self._session = current_session()
+        self._claims = claims
+        self._step = self._session.take_step()
+        self._windows = scripts.windows_of(claims)
+        self._reserved = True
+        self._settlements = itertools.count()
+
+    async def take(
+        self, demand: Demand, timeout: float, fail_open: bool, blocking: bool
+    ) -> Hold | list[Balance]:
+        """This hold or, if a budget refuses it, each account's balance."""
+        session, claims, windows = self._session, self._claims, self._windows
+        command = scripts.reserve(self._step, windows, claims, demand, timeout)
+        try:
+            reply = await session.send(command, windows, blocking)
+        except BaseException as error:
+            self._reserved = not isinstance(error, (NotSentError, NotAtomicError))
+            may_pass = fail_open or not any(budget._enforce for budget, _, _ in claims)
+            if may_pass and isinstance(error, StoreUnavailableError):
+                return self._pass_unchecked(demand, error)
+            if self._reserved:  # the server may have the hold, and nobody else will settle it
+                session.owe(Settlement(self._step, windows, [0] * len(windows), True), error)
+            else:
+                session.free_lane(self._step)
+            raise
+        if isinstance(reply, list):
+            session.free_lane(self._step)
+            return scripts.read_balances(claims, reply)
+        self._held, self._used = scripts.read_receipt(reply)
+        return self
+
+    def _pass_unchecked(self, demand: Demand, error: StoreUnavailableError) -> Hold:
+        self.unchecked = True
+        self._held = [demand.required[budget._unit_index] for budget, _, _ in self._claims]
+        self._used = [None] * len(self._claims)
+        unit = self._claims[0][0].unit
+        amount = from_amount(self._held[0], unit)
+        _log.warning("%s %s were let through unchecked: %s", amount, unit, error)
+        return self
+
+    async def _settle(self, spent: Amounts, remember: StoredSize | None, blocking: bool) -> None:
+        if next(self._settlements):
+            return
+        amounts = [spent[budget._unit_index] for budget, _, _ in self._claims]
+        settlement = Settlement(self._step, self._current_windows(), amounts, self._reserved)
+        size = (scripts.size_key(remember[0]), remember[1]) if remember else None
+        if await self._current_session().settle(settlement, size, blocking):
+            self._session.free_lane(self._step)
+        if waiting.queues:
+            waiting.wake(self._claims)
+
+    def _current_windows(self) -> list[scripts.Window]:
+        """A call that ends in a new calendar period is charged to that one."""
+        return [
+            scripts.window_of(claim[0], window[0]) if claim[0]._calendar else window
+            for claim, window in zip(self._claims, self._windows, strict=True)
+        ]

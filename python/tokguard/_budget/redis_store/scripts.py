@@ -1,0 +1,192 @@
+"""The Lua scripts, the keys and arguments that they take, and their replies."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+import struct
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from importlib.resources import files
+from typing import NamedTuple, TypeAlias
+
+from ..budget import Budget
+from ..store import BUCKETS, Balance, Claim
+from ..units import Demand
+
+_KEY_START = b"tokguard:v1:"
+_MOST = 2**53  # Lua counts in doubles
+_DAY = 86_400
+# How long a settlement may go on being sent, at most. Its receipt lasts that long.
+_RESEND_SECONDS = 300.0
+
+
+class Script:
+    def __init__(self, name: str) -> None:
+        parts = (files(__package__) / f"{part}.lua" for part in ("window", name))
+        self.source = b"".join(part.read_bytes() for part in parts)
+        self.sha = hashlib.sha1(self.source, usedforsecurity=False).hexdigest().encode()
+
+
+_RESERVE, _SETTLE, _BALANCES = Script("reserve"), Script("settle"), Script("balances")
+_CREDIT, _REMEMBER = Script("credit"), Script("remember")
+
+
+class Command(NamedTuple):
+    """A script to run or, with no script, a key to read."""
+
+    keys: Sequence[bytes]
+    script: Script | None = None
+    arguments: Sequence[float] = ()
+
+    def words(self, *, with_source: bool) -> tuple[str | bytes, ...]:
+        keys, script, arguments = self
+        if script is None:
+            return "GET", keys[0]
+        run = ("EVAL", script.source) if with_source else ("EVALSHA", script.sha)
+        return *run, b"%d" % len(keys), *keys, struct.pack(f">{len(arguments)}d", *arguments)
+
+
+class Step(NamedTuple):
+    """A place on a lane, which serves one hold at a time.
+
+    The server keeps each lane's last step as a receipt and ignores steps up to it. So a command
+    can be repeated, or arrive late, without effect, and receipts grow with the calls in flight and
+    not with traffic. A reservation takes an even step, and its settlement the next.
+    """
+
+    lane: bytes
+    number: int
+
+
+# An account on the server: its tag, its key, its span in microseconds, and whether it is a
+# calendar period.
+Window: TypeAlias = tuple[bytes, bytes, float, bool]
+
+
+def tag_of(account: str) -> bytes:
+    """How all of an account's keys begin. The braces put them in one slot of a cluster."""
+    digest = hashlib.sha256(account.encode("utf-8", "surrogatepass")).hexdigest()
+    return b"%b{%b}" % (_KEY_START, digest[:32].encode())
+
+
+def windows_of(claims: Iterable[Claim]) -> list[Window]:
+    tags: dict[str, bytes] = {}
+    return [
+        window_of(budget, tags.get(account) or tags.setdefault(account, tag_of(account)))
+        for budget, account, _ in claims
+    ]
+
+
+def window_of(budget: Budget, tag: bytes) -> Window:
+    if calendar := budget._calendar:
+        period = f"{calendar.length},{calendar.zone_name},{calendar.current().first_day}"
+        key = tag + _key_end(budget.unit, budget._by, period, budget.name)
+        return tag, key, (calendar.seconds_left() + _DAY) * 1e6, True  # other clocks may be behind
+    span = round(budget._per * 1e6)
+    return tag, tag + _key_end(budget.unit, budget._by, span, budget.name), span, False
+
+
+@lru_cache(maxsize=1024)
+def _key_end(unit: str, by: tuple[str, ...] | None, period: str | int, name: str) -> bytes:
+    kind = "window" if unit == "tokens" else unit
+    if by is not None:
+        kind += json.dumps(by, separators=(",", ":"))
+    return f":{kind}:{period}:{name}".encode("utf-8", "surrogatepass")
+
+
+def size_key(key: str) -> bytes:
+    return tag_of(key) + b":size"
+
+
+def longest_span(windows: Iterable[Window]) -> float:
+    """In seconds."""
+    return max([window[2] for window in windows]) / 1e6
+
+
+def resend_seconds(windows: Iterable[Window]) -> float:
+    return min(longest_span(windows), _RESEND_SECONDS)
+
+
+def reserve(
+    step: Step, windows: Sequence[Window], claims: Iterable[Claim], demand: Demand, timeout: float
+) -> Command:
+    required, optional, expected = demand
+    if max(*required, *optional) > _MOST:
+        required, optional, expected = (tuple(min(n, _MOST) for n in each) for each in demand)
+    lifetime = longest_span(windows) * (1 + 1 / BUCKETS) + timeout
+    keys, arguments = [_receipt_key(step, windows)], [step.number, lifetime * 1e6]
+    for (_, key, span, calendar), (budget, _, limit) in zip(windows, claims, strict=True):
+        unit = budget._unit_index
+        if limit >= _MOST and limit != math.inf:
+            limit = _MOST - 1
+        keys.append(key)
+        arguments += span, calendar, limit, budget._enforce
+        arguments += required[unit], optional[unit], expected[unit]
+    return Command(keys, _RESERVE, arguments)
+
+
+def settle(
+    step: Step,
+    windows: Sequence[Window],
+    spent: Iterable[int],
+    size: tuple[bytes, int] | None,
+    timeout: float,
+) -> Command:
+    lifetime = resend_seconds(windows) + timeout
+    keys = [_receipt_key(step, windows)]
+    arguments = [step.number + 1, lifetime * 1e6, len(windows), size[1] if size else 0, _DAY * 1e6]
+    for (_, key, span, calendar), amount in zip(windows, spent, strict=True):
+        keys.append(key)
+        arguments += span, calendar, amount if amount < _MOST else _MOST
+    return Command([*keys, size[0]] if size else keys, _SETTLE, arguments)
+
+
+def remember(key: bytes, size: int) -> Command:
+    return Command([key], _REMEMBER, [size, _DAY * 1e6])
+
+
+def credit(step: Step, window: Window, amount: int | None, timeout: float) -> Command:
+    _, key, span, calendar = window
+    lifetime = resend_seconds([window]) + timeout
+    figure = math.inf if amount is None else min(amount, _MOST)
+    arguments = [step.number + 1, lifetime * 1e6, span, calendar, figure]
+    return Command([_receipt_key(step, [window]), key], _CREDIT, arguments)
+
+
+def balances(windows: Sequence[Window]) -> Command:
+    arguments = [number for _, _, span, calendar in windows for number in (span, calendar)]
+    return Command([window[1] for window in windows], _BALANCES, arguments)
+
+
+def read_receipt(reply: bytes) -> tuple[list[int], list[int]]:
+    """What is held on each window, and what each has used."""
+    numbers = _doubles(reply)
+    return list(map(int, numbers[2::4])), list(map(int, numbers[5::4]))
+
+
+def read_balances(claims: Iterable[Claim], replies: Iterable[bytes]) -> list[Balance]:
+    found = []
+    for (budget, _, _), reply in zip(claims, replies, strict=True):
+        now, used, held, likely_refund, last_hold, *numbers = _doubles(reply)
+        span = budget._span()
+        buckets = [
+            (span if budget._calendar else span + (charged - now) / 1e6, int(amount))
+            for charged, amount in zip(numbers[1::3], numbers[2::3], strict=True)
+        ]
+        since = (now - last_hold) / 1e6
+        found.append(Balance(int(used), buckets, int(held), int(likely_refund), since))
+    return found
+
+
+def read_size(reply: bytes | None) -> int | None:
+    return None if reply is None else int(_doubles(reply)[0])
+
+
+def _receipt_key(step: Step, windows: Sequence[Window]) -> bytes:
+    return b"%b:lane:%b" % (windows[0][0], step.lane)
+
+
+def _doubles(packed: bytes) -> tuple[float, ...]:
+    return struct.unpack(f">{len(packed) // 8}d", packed)

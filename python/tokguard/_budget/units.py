@@ -1,0 +1,87 @@
+"""What budgets count, and what a call comes to in each unit.
+
+Every amount is an `int` inside the package. Dollars are kept as millionths.
+"""
+
+from __future__ import annotations
+
+from decimal import Context, Decimal
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from .arguments import token_count
+
+if TYPE_CHECKING:
+    from .._usage import Usage
+
+UNITS = ("tokens", "input", "uncached_input", "output", "requests", "usd")
+_EXACT = Context(prec=60)  # the caller may have lowered the precision of the current context
+
+# One amount for each of `UNITS`, in that order. Plain tuples keep a call with many budgets cheap.
+Amounts: TypeAlias = tuple[int, ...]
+NOTHING: Amounts = (0,) * len(UNITS)
+
+# What a call may cost: its input, the part of that which is expected from the provider's cache,
+# the output that must be held, more output to hold if there is room, the price of the input and
+# output, and what the optional output adds to that price.
+Need: TypeAlias = tuple[int, int, int, int, int, int]
+
+
+class Demand(NamedTuple):
+    """What a reservation asks of a budget of each unit."""
+
+    required: Amounts
+    # Held as well, as far as the budget has room.
+    optional: Amounts
+    # The part that is expected to be spent. The rest of the hold is likely to be refunded.
+    expected: Amounts
+
+
+def call_demand(need: Need) -> Demand:
+    sent, cached, output, optional, price, optional_price = need
+    uncached = sent - cached if cached < sent else 0
+    return Demand(
+        (sent + output, sent, uncached, output, 1, price),
+        (optional, 0, 0, optional, 0, optional_price) if optional else NOTHING,
+        (sent, sent, uncached, 0, 1, 0),
+    )
+
+
+def plain_demand(amount: int) -> Demand:
+    """For `Budget.reserve`, whose caller has said nothing about how much will be spent."""
+    amounts = (amount,) * len(UNITS)
+    return Demand(amounts, NOTHING, amounts)
+
+
+def call_spend(usage: Usage | None, price: int) -> Amounts:
+    """A call that was sent counts as a request even if nothing was billed."""
+    if usage is None:
+        return (0, 0, 0, 0, 1, 0)
+    sent, cached, output = usage.input_tokens, usage.cached_tokens, usage.output_tokens
+    return (sent + output, sent, sent - cached if cached < sent else 0, output, 1, price)
+
+
+def to_amount(value: Any, unit: str, what: str) -> int:
+    """A user's figure as an amount, or an error that names `what`."""
+    if unit != "usd":
+        return token_count(value, what)
+    if isinstance(value, bool) or not isinstance(value, (int, float, Decimal)):
+        kind = type(value).__name__
+        raise TypeError(f"{what} must be dollars as an int, a float or a Decimal, not {kind}")
+    dollars = Decimal(str(value))
+    if not (dollars.is_finite() and 0 <= dollars < 10**18):
+        raise ValueError(f"{what} must be a finite number of dollars, and not negative")
+    return round(dollars.scaleb(6, _EXACT))
+
+
+def to_limit(value: Any, unit: str, what: str) -> int:
+    """`to_amount`, except that a count may be written as `2e6`."""
+    if unit != "usd" and isinstance(value, float):
+        if not value.is_integer():
+            raise ValueError(f"{what} must be a whole number, not {value}")
+        value = int(value)
+    return to_amount(value, unit, what)
+
+
+def from_amount(amount: float, unit: str) -> int | Decimal:
+    """An amount as users see it."""
+    return Decimal(f"{amount}E-6") if unit == "usd" else int(amount)
