@@ -154,8 +154,35 @@ def request_seeds() -> list[bytes]:
         "messages": [{"role": "user", "content": blocks}],
         "toolConfig": {"tools": [{"toolSpec": {**tool, "inputSchema": {"json": schema}}}]},
     }
+    edit = {"type": "clear_tool_uses_20250919", "trigger": {"value": 1}, "keep": {"value": 0}}
+    edited = {
+        "context_management": {"edits": [{"type": "clear_thinking_20251015"}, edit]},
+        "messages": [
+            {"role": "system", "content": "s", "clear_at": "next_user_message"},
+            {"role": "assistant", "content": [{"type": "compaction", "content": "c"}, use]},
+            {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "1"}]},
+        ],
+    }
+    interaction = {
+        "system_instruction": "s",
+        "generation_config": {"max_output_tokens": "9"},
+        "input": [
+            {"type": "user_input", "content": [text, {"type": "image", "data": png}]},
+            {"type": "thought", "signature": "abcd", "summary": [text]},
+            {"type": "function_result", "call_id": "1", "result": {"a": 1}},
+        ],
+    }
+    ollama = {
+        "messages": [{"role": "user", "content": "u", "images": [png], "thinking": "t"}],
+        "options": {"num_ctx": 99, "num_predict": -1},
+        "extra_body": {"google": {"cached_content": "c"}, "transforms": ["middle-out"]},
+    }
+    completion = {"prompt": ["p", "q"], "suffix": "s", "best_of": 2}
+    embeddings = [{"input": [[1, 2], [3]]}, {"requests": [{"content": {"parts": parts}}]}]
     bodies = [chat, responses, messages, gemini, converse]
-    return [json.dumps(body).encode() + bytes([n, 5]) for n, body in enumerate(bodies)]
+    bodies += [edited, interaction, ollama, completion, *embeddings]
+    # The last byte leaves the API to be told from the body.
+    return [json.dumps(body).encode() + bytes([n, 17]) for n, body in enumerate(bodies)]
 
 
 if __name__ == "__main__":

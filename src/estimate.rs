@@ -165,11 +165,15 @@ impl<'a> Request<'a> {
         })
     }
 
-    /// `window` if given, else the model's limits within any window that the body sets.
+    /// The model's limits, under `window` or else any window that the body sets.
     #[inline]
     pub fn limits(&self, window: Option<u64>) -> Limits {
         let own = self.api.behaviour.window.and_then(|find| find(self.body));
-        self.spec.model.limits.within(own).with_window(window)
+        let mut limits = self.spec.model.limits.with_window(window.or(own));
+        if self.api.behaviour.lowers_cap {
+            limits.max_output_tokens = None;
+        }
+        limits
     }
 
     /// The survey, and how it fits `window` or else the model's limits.
@@ -205,8 +209,7 @@ impl<'a> Request<'a> {
         self.judge(method, |projected, survey| {
             let leniency = Leniency {
                 shortens_input: survey.shortened,
-                cap_past_window: self.spec.allows_cap_past_window,
-                any_cap: self.api.behaviour.lowers_cap,
+                cap_past_window: self.spec.allows_cap_past_window || self.api.behaviour.lowers_cap,
             };
             limits.admit(projected, survey.output.cap, leniency)
         })

@@ -67,6 +67,6 @@ pub mod internal {
     pub use crate::estimate::Request;
     pub use crate::input::{Json, Number, Text, Value, compact};
     pub use crate::models::ModelSpec;
-    pub use crate::shapes::Api;
+    pub use crate::shapes::{Api, find_route};
     pub use crate::usage::{Scanner, Usage, read_overflow};
 }

@@ -47,8 +47,6 @@ pub struct Leniency {
     pub shortens_input: bool,
     /// It takes input and cap that together pass the window, and stops the reply early.
     pub cap_past_window: bool,
-    /// It takes a cap above the model's largest output.
-    pub any_cap: bool,
 }
 
 impl Limits {
@@ -68,7 +66,7 @@ impl Limits {
         self.context_window.or(self.max_input_tokens)
     }
 
-    /// These limits, in a window that the request itself makes smaller.
+    /// These limits, in a window that is known to be no larger than `window`.
     pub fn within(self, window: Option<u64>) -> Self {
         Limits {
             context_window: least(self.context_window, window),
@@ -88,7 +86,6 @@ impl Limits {
     /// Whether the provider will serve the request: only what it insists on is set aside.
     #[inline]
     pub fn admit(self, projected: u64, cap: Option<u64>, leniency: Leniency) -> Option<Fit> {
-        let cap = cap.filter(|_| !leniency.any_cap);
         let reserved = cap.filter(|_| !leniency.cap_past_window && !leniency.shortens_input);
         let most_read = self.largest_input().filter(|_| leniency.shortens_input);
         self.check(
@@ -185,6 +182,34 @@ mod tests {
         assert_eq!(reserve(200_000, None), 16_384);
         assert_eq!(reserve(200_000, Some(4096)), 4096);
         assert_eq!(reserve(8192, Some(4096)), 2048);
+    }
+
+    #[test]
+    fn a_cap_above_the_largest_output_does_not_fit() {
+        let model = limits(Some(128_000), None, Some(16_384));
+        let fit = |cap| model.check(10, Some(cap), None).unwrap();
+        assert!(fit(16_384).fits());
+        assert!(!fit(16_385).fits() && fit(16_385).headroom > 0);
+    }
+
+    #[test]
+    fn admission_reserves_only_what_the_provider_insists_on() {
+        let fits = |projected, cap, leniency| {
+            let fit = limits(Some(1000), None, None).admit(projected, cap, leniency);
+            fit.unwrap().fits()
+        };
+        let strict = Leniency::default();
+        assert!(fits(1000, None, strict) && !fits(1000, Some(1), strict));
+        let stops_early = Leniency {
+            cap_past_window: true,
+            ..strict
+        };
+        assert!(fits(1000, Some(500), stops_early) && !fits(1001, Some(500), stops_early));
+        let cuts = Leniency {
+            shortens_input: true,
+            ..strict
+        };
+        assert!(fits(5000, Some(500), cuts));
     }
 
     #[test]

@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 
 use tokguard::internal::{
-    Api, Bills, Json, Method, Number, Request, Result, Text, Totals, Value, compact,
+    Api, Bills, Json, Method, Number, Request, Result, Text, Totals, Value, compact, find_route,
 };
 
 /// `None` leaves the model to the body.
@@ -28,6 +28,10 @@ fn estimate(json: &Json, model: Option<&str>, api: Option<Api>, method: Method) 
     assert!(totals.tokens() <= totals.upper);
     assert_eq!(request.running_totals(method)?.last(), Some(&totals));
     request.check(method, Some(1000), None)?;
+    let limits = request.limits(Some(1000));
+    let (survey, _) = request.admit(method, limits)?;
+    assert!(survey.input_to_hold(limits) <= survey.estimate.totals.upper);
+    request.cap_paths()?;
     Ok(totals)
 }
 
@@ -41,11 +45,15 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((body, &[model, api])) = input.split_last_chunk() else {
         return;
     };
+    for path in ["/app/responses", "/model/m/invoke"] {
+        assert!(find_route(path, Some(body)).is_none_or(|route| !route.needs_body));
+    }
+    find_route(&String::from_utf8_lossy(body), None);
     let Ok(json) = Json::parse(body) else { return };
     let method = Method::ALL[usize::from(model / 8 % 5)];
     let (model, api) = (
         MODELS[usize::from(model % 8)],
-        Api::ALL.get(usize::from(api % 8)).copied(),
+        Api::ALL.get(usize::from(api % 32)).copied(),
     );
     let Ok(totals) = estimate(&json, model, api, method) else {
         return;

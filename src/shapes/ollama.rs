@@ -2,7 +2,7 @@
 
 use super::common::{
     Behaviour, Dialect, Endpoint, Format, Part, Reader, Role, Setting, Shape, Sign, Signs, Unseen,
-    extras, messages, output, tools,
+    extras, messages, output, settings, tools,
 };
 use crate::error::Result;
 use crate::input::{Kind, Value, pick};
@@ -58,7 +58,6 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         system,
         listed,
         options,
-        cap,
         format,
         think,
         truncate,
@@ -69,8 +68,6 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         b"system",
         b"tools",
         b"options",
-        // Those of Ollama's copy of Chat, which users mix with its own keys.
-        b"max_tokens" | b"max_completion_tokens",
         b"format",
         b"think",
         b"truncate",
@@ -79,7 +76,8 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     let lists = (!generates).then(|| reader.lists(messages, "messages"));
     let lists = lists.transpose()?.into_iter().flatten();
     reader.cap(options.get(b"num_predict"))?;
-    reader.cap(cap)?;
+    reader.reads_thinking = true;
+    chat_settings(reader, body)?;
     if truncate.each().all(|switch| switch.kind() != Kind::False) {
         reader.truncates_by_default()?;
     }
@@ -99,6 +97,19 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     prompt
         .each()
         .try_for_each(|prompt| one_prompt(reader, body, prompt))
+}
+
+/// Ollama also serves Chat, and callers mix the keys of the two.
+fn chat_settings(reader: &mut Reader, body: Value) -> Result<()> {
+    let [cap, choices, format] = pick!(
+        body,
+        b"max_tokens" | b"max_completion_tokens",
+        b"n",
+        b"response_format"
+    );
+    reader.cap(cap)?;
+    reader.choices(choices)?;
+    settings::format(reader, format)
 }
 
 fn one_prompt(reader: &mut Reader, body: Value, prompt: Value) -> Result<()> {

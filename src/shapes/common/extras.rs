@@ -1,7 +1,7 @@
 //! The members of a body that its own API does not define, but that some server acts on: the
 //! extensions of other hosts, and the prompts of other APIs, which gateways translate.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::reader::is_blank;
 use super::{Reader, Unseen, output, unknown};
@@ -56,10 +56,11 @@ fn extra(key: &[u8]) -> Option<Extra> {
         | b"cachedContent"
         | b"previous_response_id"
         | b"previous_interaction_id" => Extra::Stored,
-        b"truncation" | b"truncate" | b"truncate_prompt_tokens" | b"transforms" => {
-            Extra::Truncation
-        }
-        b"context_length_exceeded_behavior" => Extra::Truncation,
+        b"truncation"
+        | b"truncate"
+        | b"truncate_prompt_tokens"
+        | b"transforms"
+        | b"context_length_exceeded_behavior" => Extra::Truncation,
         b"plugins" => Extra::Plugins,
         b"chat_template" | b"chat_template_kwargs" => Extra::Template,
         b"max_output_tokens"
@@ -82,7 +83,10 @@ pub fn read(reader: &mut Reader, body: Value, own: &[&[u8]]) -> Result<()> {
         extra(key).is_some() && !own.contains(&key)
     };
     if body.kind() == Kind::Object && body.members().any(|member| is_extra(&member)) {
-        let mut merged = Merged { body, json: None };
+        let mut merged = Merged {
+            body,
+            json: HashMap::new(),
+        };
         for member in body.sorted().filter(is_extra) {
             read_member(reader, member, &mut merged)?;
         }
@@ -163,21 +167,23 @@ fn template(reader: &mut Reader, member: Value) -> Result<()> {
 /// The body's own members, since what a caller has already merged into it is sent only once.
 struct Merged<'a> {
     body: Value<'a>,
-    /// Each member that matters as its key and JSON, written on first use.
-    json: Option<HashSet<Vec<u8>>>,
+    /// The JSON of its members by key, written on first use.
+    json: HashMap<Vec<u8>, HashSet<Vec<u8>>>,
 }
 
 impl Merged<'_> {
     fn has(&mut self, member: Value) -> bool {
         let json = |member: Value| {
-            let mut json = member.keyword().to_vec();
+            let mut json = Vec::new();
             compact::write_sorted(member, &mut json);
             json
         };
         let key = member.keyword();
-        extra(key) != Some(Extra::Nested)
-            && (self.json)
-                .get_or_insert_with(|| self.body.members().map(json).collect())
-                .contains(&json(member))
+        if extra(key) == Some(Extra::Nested) {
+            return false;
+        }
+        let own = self.json.entry(key.to_vec());
+        let own = own.or_insert_with(|| self.body.get(key).each().map(json).collect());
+        !own.is_empty() && own.contains(&json(member))
     }
 }

@@ -210,13 +210,18 @@ fn rare_fields<'a>(
         reader.look_ahead();
     }
     reasoning(reader, thought, thought_blocks)?;
+    let reads_thinking = reader.reads_thinking;
+    if reads_thinking {
+        reader.reasoning(message.get(b"thinking"))?;
+    }
     reader.texts(refusal)?;
     reader.unseen_fields(audio, Unseen::ServerState)?;
     images(reader, pictures)?;
     let read = [function, refusal, thought, thought_blocks, audio, pictures];
     let is_empty = !has_content && !read.iter().any(|field| field.is_set());
     unknown::members(reader, message, |key| match key {
-        b"parts" | b"text" | b"thinking" | b"tool_plan" | b"tools" => true,
+        b"thinking" => !reads_thinking,
+        b"parts" | b"text" | b"tool_plan" | b"tools" => true,
         b"role" | b"name" | b"tool_name" | b"tool_call_id" | b"type" | b"id" | b"status"
         | b"output_config" | b"clear_at" | b"cache_control" => false,
         // With nothing else to say, a message may have its content under a key of its own.

@@ -42,6 +42,8 @@ pub struct Reader<'a, 's> {
     pub model: &'s ModelSpec,
     pub pass: Pass<'s>,
     pub ignored: Ignored,
+    /// This API keeps a message's reasoning under `thinking`.
+    pub reads_thinking: bool,
     /// Tools that were defined and not yet given to the sink.
     pub tools: Vec<Tool<'a>>,
     /// Deferred tools by name, until a reference loads them.
@@ -63,6 +65,7 @@ impl<'a, 's> Reader<'a, 's> {
             model,
             pass,
             ignored: Ignored::default(),
+            reads_thinking: false,
             tools: Vec::new(),
             deferred: None,
         }

@@ -71,6 +71,16 @@ const UNMETERED_PATHS: &[(Dialect, &[&str])] = &[
         "flows/*/aliases/*", "flows/*/aliases/*/executions", "guardrail/*/version/*/apply",
     ]),
 ];
+/// Those of the paths above that an application is likely to have for itself, at its top level.
+const EVERYDAY_WORDS: &[&str] = &[
+    "containers",
+    "decisions",
+    "deployments",
+    "dreams",
+    "sessions",
+    "triggers",
+    "videos",
+];
 const UNMETERED_ACTIONS: &[(&str, Dialect)] = &[
     (":predict", Dialect::Google),
     (":predictLongRunning", Dialect::Google),
@@ -230,7 +240,8 @@ fn shape_for(model: &str, body: &[u8]) -> Option<Api> {
 fn unmetered(path: &Path) -> Option<Route> {
     let follows_root = |tail: &&str| {
         let root = path.before(tail);
-        root.is_some_and(|root| root.is_empty() || path::is_api_root(root))
+        let stands_alone = !EVERYDAY_WORDS.contains(tail);
+        root.is_some_and(|root| path::is_api_root(root) || (root.is_empty() && stands_alone))
     };
     let mut paths = UNMETERED_PATHS.iter();
     if let Some(&(dialect, _)) = paths.find(|(_, tails)| tails.iter().any(follows_root)) {

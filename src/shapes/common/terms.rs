@@ -1,4 +1,4 @@
-//! How a request is served and priced. Only a gateway asks, so no reader spends time on it.
+//! How a request is served. Only a gateway asks, so no reader spends time on it.
 
 use super::Api;
 use crate::input::{Field, Kind, Text, Value, pick};
@@ -11,34 +11,27 @@ pub struct Terms<'a> {
     pub streams: bool,
     /// The reply is a stream that will not report its usage.
     pub omits_usage: bool,
-    pub service_tier: Option<Text<'a>>,
-    pub speed: Option<Text<'a>>,
-    pub inference_geo: Option<Text<'a>>,
 }
 
 impl<'a> Terms<'a> {
     pub fn of(api: Api, body: Value<'a>) -> Self {
-        let [previous, store, stream, options, tier, speed, geo] = pick!(
+        let [previous, store, stream, options] = pick!(
             body,
             b"previous_response_id" | b"previous_interaction_id" | b"conversation",
             b"store",
             b"stream",
             b"stream_options",
-            b"service_tier" | b"serviceTier",
-            b"speed",
-            b"inference_geo",
         );
         let behaviour = &api.behaviour;
         let streams = last(stream).map_or(behaviour.streams_by_default, is_true);
         let asks_for_usage = last(options).is_some_and(|it| it.get(b"include_usage").is_true());
         Terms {
-            continues: name(previous, b"id").filter(|_| behaviour.stores_responses),
+            continues: last(previous)
+                .and_then(id)
+                .filter(|_| behaviour.stores_responses),
             stores: behaviour.stores_responses && last(store).is_none_or(is_true),
             streams,
             omits_usage: streams && behaviour.streams_usage_on_request && !asks_for_usage,
-            service_tier: name(tier, b"type"),
-            speed: name(speed, b"type"),
-            inference_geo: name(geo, b"type"),
         }
     }
 }
@@ -51,8 +44,9 @@ fn is_true(value: Value) -> bool {
     value.kind() == Kind::True
 }
 
-/// A string, or the string under `key` in an object.
-fn name<'a>(field: Field<'a>, key: &[u8]) -> Option<Text<'a>> {
-    let value = last(field)?;
-    value.as_text().or_else(|| last(value.get(key))?.as_text())
+/// An id, given bare or in an object.
+fn id(value: Value<'_>) -> Option<Text<'_>> {
+    value
+        .as_text()
+        .or_else(|| last(value.get(b"id"))?.as_text())
 }
