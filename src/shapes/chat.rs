@@ -17,7 +17,8 @@ pub static SHAPE: Shape = Shape {
     },
     endpoints: &[
         Endpoint::Path("chat/completions"),
-        // Cohere's.
+        // Mistral's, then Cohere's.
+        Endpoint::Path("agents/completions"),
         Endpoint::CommonPath("v2/chat"),
     ],
     dialect: Dialect::OpenAi,

@@ -70,6 +70,9 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     reader.unseen_fields(stored, Unseen::ServerState)?;
     settings::choice(reader, config.get(b"tool_choice"))?;
     (agent.each()).try_for_each(|agent| reader.hosted(agent, agent.key()))?;
+    for config in body.get(b"agent_config").each() {
+        unknown::without_files(reader, config)?;
+    }
     tools::define(reader, listed.each(), tools::typed)?;
     for format in format.each().flat_map(parts::one_or_many) {
         output_schema(reader, format)?;

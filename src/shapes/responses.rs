@@ -253,6 +253,13 @@ fn item<'a>(reader: &mut Reader<'a, '_>, item: Value<'a>) -> Result<()> {
             reader.encrypted(encrypted)?;
             reader.unseen(item, Unseen::ServerState)
         }
+        b"mcp_approval_request"
+        | b"mcp_approval_response"
+        | b"video_metadata_call"
+        | b"video_read_call"
+        | b"clock_call"
+        | b"clock_call_output"
+        | b"current_time_reminder" => unknown::without_files(reader, item),
         b"item_reference" => reader.unseen(item, Unseen::ServerState),
         b"additional_tools" | b"tool_search_output" => tools::load(reader, listed),
         _ => unknown::block(reader, item),

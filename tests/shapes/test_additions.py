@@ -76,7 +76,7 @@ def signed(model, call=(), function=(), message=()):
         {"role": "assistant", "tool_calls": [call], **dict(message)},
         {"role": "tool", "tool_call_id": call["id"], "content": "Done"},
     ]
-    return estimate(messages, model=model).tokens
+    return estimate(messages, model=GEMINI).upper
 
 
 @pytest.mark.parametrize(
@@ -97,14 +97,12 @@ def test_a_gateways_signature_counts_once_and_only_for_gemini(places):
 
 @pytest.mark.parametrize("key", ["schema", "jsonSchema"])
 def test_geminis_schema_counts_in_a_list_of_formats(key):
-    model = "vertex/gemini-2.5-flash"
-
-    def tokens(config):
+    def upper(config):
         return estimate({"contents": "Hello", "generationConfig": config}, model=model).tokens
 
     schema = {"type": "object", "description": PROSE}
-    listed = tokens({"responseFormat": [{"text": {key: schema}}]})
-    assert listed == tokens({"responseJsonSchema": schema}) > tokens({})
+    listed = upper({"responseFormat": [{"text": {key: schema}}]})
+    assert listed == upper({"responseJsonSchema": schema}) > 1000
 
 
 @pytest.mark.parametrize(
@@ -148,6 +146,8 @@ def test_an_image_is_found_in_the_frameworks_spellings(fields):
         {"type": "apply_patch_call", "operation": {"type": "create_file", "diff": PROSE}},
         {"type": "apply_patch_call_output", "status": "completed", "output": PROSE},
         {"type": "computer_call", "actions": [{"type": "type", "text": PROSE}]},
+        {"type": "mcp_approval_response", "approve": False, "reason": PROSE},
+        {"type": "function_call_output", "output": [{"type": "browser_state", "tabs": [PROSE]}]},
     ],
     ids=lambda item: item["type"],
 )

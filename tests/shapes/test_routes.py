@@ -10,6 +10,7 @@ HELLO = [{"role": "user", "content": "Hello"}]
 BLOCKS = [{"role": "user", "content": [{"text": "Hello"}]}]
 METERED = {
     "/v1/chat/completions": ("openai-chat", "openai", None),
+    "/v1/agents/completions": ("openai-chat", "openai", None),
     "/v1/responses": ("openai-responses", "openai", None),
     "/v1/responses/compact": ("openai-responses", "openai", None),
     "/v1/messages": ("anthropic-messages", "anthropic", None),
@@ -119,7 +120,7 @@ def test_a_body_that_cannot_be_read_is_not_passed_on_unmetered(body):
         "/v1/videos",
         f"{VERTEX}/google/models/imagen-4:predict",
         "/v1beta/models/g:batchGenerateContent",
-        "/async-invoke",
+        "/bedrock/async-invoke",
     ],
 )
 def test_some_paid_routes_cannot_be_metered(path):

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::input::{Kind, Value, pick};
 
 /// A string, a block, or a list of those.
-#[inline(always)]
+#[inline]
 pub fn content(reader: &mut Reader, content: Value) -> Result<()> {
     match content.as_text() {
         Some(text) => reader.emit(content, Part::Text(text)),
@@ -150,14 +150,16 @@ fn block(reader: &mut Reader, block: Value) -> Result<()> {
             reader.texts(block.get(b"url"))?;
             inner.each().try_for_each(|each| content(reader, each))
         }
+        // The caller writes these, so the body shows all that they add.
+        b"browser_state" | b"tool_removal" => unknown::without_files(reader, block),
         b"advisor_result" => reader.texts(text),
         b"compaction" => {
             reader.look_ahead();
-            let [sealed, changes] = pick!(block, b"encrypted_content", b"tool_changes");
+            let [encrypted, changes] = pick!(block, b"encrypted_content", b"tool_changes");
             reader.emit(block, Part::Compaction)?;
             if !inner.is_set() {
-                reader.encrypted(sealed)?;
-                reader.unseen_fields(sealed, Unseen::ServerState)?;
+                reader.encrypted(encrypted)?;
+                reader.unseen_fields(encrypted, Unseen::ServerState)?;
             }
             inner
                 .each()

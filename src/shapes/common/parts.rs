@@ -63,7 +63,12 @@ fn part(reader: &mut Reader, part: Value, detail: Detail) -> Result<()> {
             b"text" if thought => reader.emit(member, Part::Reasoning(member.text()?))?,
             b"text" => reader.emit(member, Part::Text(member.text()?))?,
             b"functionCall" | b"function_call" => {
-                let [id, name, arguments] = pick!(member.object()?, b"id", b"name", b"args");
+                let [id, name, arguments] = pick!(
+                    member.object()?,
+                    b"id",
+                    b"name",
+                    b"args" | b"partialArgs" | b"partial_args"
+                );
                 reader.call(member, id, name, arguments)?;
             }
             b"functionResponse" | b"function_response" => {

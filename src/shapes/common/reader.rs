@@ -51,7 +51,7 @@ pub struct Reader<'a, 's> {
 }
 
 impl<'a, 's> Reader<'a, 's> {
-    #[inline(always)]
+    #[inline]
     pub fn new(
         request: Value<'a>,
         model: &'s ModelSpec,
@@ -79,13 +79,13 @@ impl<'a, 's> Reader<'a, 's> {
         self.emit(at, Part::Unseen(Unseen::ServerState))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn start(&mut self) -> Result<()> {
         let reason = self.sink.take(self.request, &Part::Start)?;
         reason.map_or(Ok(()), |reason| self.unseen_model(reason))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn finish(&mut self) -> Result<Reading> {
         // A measurement can run inside another pass, which must still find these.
         if !matches!(self.pass, Pass::Measure { .. }) {
@@ -106,7 +106,7 @@ impl<'a, 's> Reader<'a, 's> {
     }
 
     /// Gives the sink a part that was found at `at`.
-    #[inline(always)]
+    #[inline]
     pub fn emit(&mut self, at: Value, part: Part) -> Result<()> {
         if self.ignored.contains(at) {
             self.sink.ignored(at, &part);
@@ -138,7 +138,7 @@ impl<'a, 's> Reader<'a, 's> {
         self.emit(at, Part::Unseen(why))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn unseen_fields(&mut self, field: Field, why: Unseen) -> Result<()> {
         field
             .each()
@@ -167,7 +167,7 @@ impl<'a, 's> Reader<'a, 's> {
     }
 
     /// The body's lists of messages, or the request itself if it is a bare list.
-    #[inline(always)]
+    #[inline]
     pub fn lists(
         &self,
         field: Field<'a>,
@@ -180,7 +180,7 @@ impl<'a, 's> Reader<'a, 's> {
         Ok(bare.into_iter().chain(field.each()))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn begin(&mut self, whole: Value, role: Role, label: Text) -> Result<()> {
         self.emit(whole, Part::Message { whole, role, label })
     }
@@ -191,7 +191,7 @@ impl<'a, 's> Reader<'a, 's> {
     }
 
     /// Begins a message with the role that it names.
-    #[inline(always)]
+    #[inline]
     pub fn begin_as(&mut self, whole: Value, role: Field) -> Result<Role> {
         let label = role.value().ok_or_else(|| whole.missing("role"))?.text()?;
         let role = match label.word() {
@@ -208,7 +208,7 @@ impl<'a, 's> Reader<'a, 's> {
         Ok(role)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn texts(&mut self, field: Field) -> Result<()> {
         field
             .each()
@@ -223,7 +223,7 @@ impl<'a, 's> Reader<'a, 's> {
             .try_for_each(|value| self.label(value, value.as_text().unwrap_or(Text::EMPTY)))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn label(&mut self, at: Value, text: Text) -> Result<()> {
         if text.may_exceed(LONGEST_LABEL) {
             self.long_label(at, text)?;
@@ -280,7 +280,7 @@ impl<'a, 's> Reader<'a, 's> {
         )
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn result(&mut self, at: Value, id: Field, name: Field) -> Result<()> {
         let (id, name) = (id.text()?, name.text()?);
         self.label(at, id)?;

@@ -58,8 +58,9 @@ const UNMETERED_PATHS: &[(Dialect, &[&str])] = &[
         "agents/sessions", "agents/sessions/*/events", "agents/automations",
         "agents/automations/*/invocations", "containers", "vector_stores/*/search",
         "images/generations", "images/edits", "images/variations",
-        "audio/speech", "audio/transcriptions", "audio/translations",
-        "videos", "videos/edits", "videos/extensions", "videos/*/remix", "ocr", "rerank",
+        "audio/speech", "audio/transcriptions", "audio/translations", "audio/voices",
+        "videos", "videos/edits", "videos/extensions", "videos/*/remix", "video/generations/jobs",
+        "ocr", "rerank",
     ]),
     (Dialect::Google, &[
         "cachedContents", "batchPredictionJobs", "tuningJobs", "auth_tokens", "triggers",
@@ -69,6 +70,7 @@ const UNMETERED_PATHS: &[(Dialect, &[&str])] = &[
         "async-invoke", "model-invocation-job", "retrieveAndGenerate", "retrieveAndGenerateStream",
         "agenticRetrieveStream", "optimize-prompt", "agents/*/agentAliases/*/sessions/*/text",
         "flows/*/aliases/*", "flows/*/aliases/*/executions", "guardrail/*/version/*/apply",
+        "guardrail-checks/invoke", "knowledgebases/*/retrieve",
     ]),
 ];
 /// Those of the paths above that an application is likely to have for itself, at its top level.
@@ -83,6 +85,8 @@ const EVERYDAY_WORDS: &[&str] = &[
 ];
 const UNMETERED_ACTIONS: &[(&str, Dialect)] = &[
     (":predict", Dialect::Google),
+    (":serverStreamingPredict", Dialect::Google),
+    (":streamQuery", Dialect::Google),
     (":predictLongRunning", Dialect::Google),
     (":batchGenerateContent", Dialect::Google),
     (":asyncBatchEmbedContent", Dialect::Google),
@@ -238,13 +242,17 @@ fn shape_for(model: &str, body: &[u8]) -> Option<Api> {
 }
 
 fn unmetered(path: &Path) -> Option<Route> {
-    let follows_root = |tail: &&str| {
-        let root = path.before(tail);
-        let stands_alone = !EVERYDAY_WORDS.contains(tail);
-        root.is_some_and(|root| path::is_api_root(root) || (root.is_empty() && stands_alone))
+    let matches = |dialect: Dialect, tail: &&str| {
+        path.before(tail).is_some_and(|root| match root {
+            // Bedrock's paths have no version to follow, and no other service spells one so.
+            _ if dialect == Dialect::Aws => true,
+            [] => !EVERYDAY_WORDS.contains(tail),
+            _ => path::is_api_root(root),
+        })
     };
     let mut paths = UNMETERED_PATHS.iter();
-    if let Some(&(dialect, _)) = paths.find(|(_, tails)| tails.iter().any(follows_root)) {
+    let found = paths.find(|(dialect, tails)| tails.iter().any(|tail| matches(*dialect, tail)));
+    if let Some(&(dialect, _)) = found {
         return Some(Route::new(None, dialect, None));
     }
     UNMETERED_ACTIONS.iter().find_map(|&(action, dialect)| {
