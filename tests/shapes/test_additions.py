@@ -76,7 +76,7 @@ def signed(model, call=(), function=(), message=()):
         {"role": "assistant", "tool_calls": [call], **dict(message)},
         {"role": "tool", "tool_call_id": call["id"], "content": "Done"},
     ]
-    return estimate(messages, model=GEMINI).upper
+    return estimate(messages, model=model).tokens
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_a_gateways_signature_counts_once_and_only_for_gemini(places):
 @pytest.mark.parametrize("key", ["schema", "jsonSchema"])
 def test_geminis_schema_counts_in_a_list_of_formats(key):
     def upper(config):
-        return estimate({"contents": "Hello", "generationConfig": config}, model=model).tokens
+        return estimate({"contents": "Hello", "generationConfig": config}, model=GEMINI).upper
 
     schema = {"type": "object", "description": PROSE}
     listed = upper({"responseFormat": [{"text": {key: schema}}]})
