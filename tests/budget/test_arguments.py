@@ -24,6 +24,24 @@ URL = "unix:///nowhere/redis.sock"  # a store connects on first use, and these n
         (lambda: Budget(1, per=timedelta(days=-1)), ValueError, "per must be between"),
         (lambda: Budget(1, store=URL), TypeError, "store must be a RedisStore"),
         (lambda: Budget(1, name=1), TypeError, "name must be a str"),
+        (lambda: Budget(1, unit="dollars"), ValueError, "unit must be one of .*usd"),
+        (lambda: Budget(1, per="year"), ValueError, '"week" or "month", not .year.'),
+        (lambda: Budget(1, per="day", tz="Paris"), ValueError, '"Europe/Paris", not .Paris.'),
+        (lambda: Budget(1, per="day", tz="America"), ValueError, "tz must be a zone name"),
+        (lambda: Budget(1, per="day", tz="../x"), ValueError, "tz must be a zone name"),
+        (lambda: Budget(1, per="day", tz=2), TypeError, "tz must be a name"),
+        (lambda: Budget(1, tz="Europe/Paris"), ValueError, 'give per="day"'),
+        (lambda: Budget(1, by=len), TypeError, "by must be the name of a field"),
+        (lambda: Budget(1, by=("key", 1)), TypeError, "by must be the name of a field"),
+        (lambda: Budget(1, by=""), ValueError, "one account for everyone"),
+        (lambda: Budget(1, enforce="no"), TypeError, "enforce must be a bool"),
+        (lambda: Budget("5", unit="usd"), TypeError, "limit must be dollars"),
+        (lambda: Budget(-0.5, unit="usd"), ValueError, "not negative"),
+        (lambda: Budget(float("nan"), unit="usd"), ValueError, "finite number of dollars"),
+        (lambda: Budget(9).reserve({"key": "k"}, 1), ValueError, "needs `by`"),
+        (lambda: Budget(9, by=("a", "b")).status("x"), ValueError, "no 'a'.*give a mapping"),
+        (lambda: Budget(9, by="a").status({"a": []}), TypeError, "'a' must be a str"),
+        (lambda: Budget(9).credit("ada", -1), ValueError, "amount must not be negative"),
         (lambda: Budget(9).reserve(None, 1), TypeError, "holder must be a str"),
         (lambda: Budget(9).remaining(b"key"), TypeError, "holder must be a str"),
         (lambda: Budget(9).reserve("ada", -1), ValueError, "tokens must not be negative"),
@@ -52,6 +70,24 @@ def test_a_refusal_pickles_and_does_not_name_the_holder():
         Budget(10).reserve("sk-secret", 11)
     copy = pickle.loads(pickle.dumps(caught.value))
     assert str(copy) == "the request needs 11 tokens and can never fit a budget of 10"
+
+
+def test_a_refusal_keeps_its_budget_and_unit_in_a_pickle():
+    with pytest.raises(BudgetExceeded) as caught:
+        Budget(5, unit="usd", name="monthly").reserve("ada", 5.5)
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert (copy.budget, copy.unit, copy.needed) == ("monthly", "usd", 5.5)
+    assert str(copy) == "the request needs $5.50 and can never fit a budget of $5.00"
+
+
+def test_a_refusal_that_was_pickled_before_budgets_had_units_loads():
+    stored = (
+        b"ctokguard._errors\nBudgetExceeded\n(I600\nI400\nI1000\nF1.5\ntR"
+        b"(dVneeded\nI600\nsVremaining\nI400\nsVlimit\nI1000\nsVretry_after\nF1.5\nsb."
+    )
+    error = pickle.loads(stored)
+    assert (error.budget, error.unit) == (None, "tokens")
+    assert str(error) == "the request needs 600 tokens and 400 of 1,000 remain; retry in 1.5 s"
 
 
 def test_a_missing_redis_package_names_the_extra():

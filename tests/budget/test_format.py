@@ -1,10 +1,15 @@
 """Version 1 of the stored format, written out by hand. Deployed gateways depend on every byte."""
 
+import hashlib
 import struct
+from types import SimpleNamespace
 
 import pytest
+from budget_rig import need
 from redis_server import wait_until
-from tokguard import Budget, BudgetExceeded
+from tokguard import Budget, BudgetExceeded, Usage
+from tokguard._budget import BudgetGroup, periods
+from tokguard._budget.units import UNITS
 from tokguard.redis import RedisStore
 
 TAG = b"tokguard:v1:{ba7816bf8f01cfea414140de5dae2223}"  # the holder "abc"
@@ -131,3 +136,53 @@ def test_each_operation_is_one_command_that_does_not_show_the_holder(server, sto
     sent = [each["command"].split()[0] for each in seen if each["client_type"] != "lua"]
     assert sent == ["EVALSHA"] * 3 + ["ECHO"]
     assert "secret" not in repr(seen)
+
+
+def test_a_release_that_knows_nothing_of_open_holds_reads_the_same_total(server, store):
+    """Earlier releases skip the buckets that have aged out, and add up the rest."""
+    client, budget = server.client(), Budget(1000, per=3600, store=store)
+    budget.reserve("abc", 100).settle(50)
+    budget.reserve("abc", 300)
+    buckets = list(struct.iter_unpack(">ddd", client.get(WINDOW)[8:]))
+    aged_out = [charged + 60 * MINUTE <= now(client) for _, charged, _ in buckets]
+    assert aged_out == [True, True, False]
+    assert buckets[-1][2] == 350
+
+
+def test_the_keys_of_other_units_accounts_and_periods(server, store, monkeypatch):
+    monkeypatch.setattr(periods, "time", SimpleNamespace(time=lambda: 1_781_092_800))  # 10 June
+    budgets = [
+        Budget(9, store=store, unit="requests", by="key"),
+        Budget(9, store=store, by=("model", "key")),
+        Budget(2.5, store=store, unit="usd", by=(), per="week", tz="Asia/Tokyo"),
+    ]
+    hold = BudgetGroup(budgets).reserve({"key": "abc"}, "x", need(5, price=1500))
+    hold.charge(Usage(4), 1200, ("abc", 70))
+    client = server.client()
+    stored = {key: numbers(client.get(key))[0] for key in client.keys("*") if b":lane:" not in key}
+    pair, everyone = (
+        b"tokguard:v1:{%b}" % hashlib.sha256(account).hexdigest()[:32].encode()
+        for account in (b"3:abc1:x", b"")
+    )
+    assert stored == {
+        TAG + b':requests["key"]:60000000:9': 1,
+        pair + b':window["key","model"]:60000000:9': 4,
+        everyone + b":usd[]:week,Asia/Tokyo,2026-06-08:2.5": 1200,
+        TAG + b":size": 70,
+    }
+    assert all(0 < client.ttl(key) < 6 * 86_400 for key in client.keys("*"))
+
+
+def test_seven_budgets_take_two_commands_and_the_documented_permissions(server):
+    client, holder = server.client(), {"key": "sk-ada", "team": "red"}
+    allowed = ["+eval", "+evalsha", "+time", "+get", "+set"]
+    client.execute_command("ACL SETUSER", "gateway", "on", ">pw", "~tokguard:*", *allowed)
+    store = RedisStore(server.client(username="gateway", password="pw"), timeout=30)
+    budgets = [Budget(100, store=store, unit=unit, by="key") for unit in UNITS]
+    group = BudgetGroup([*budgets, Budget(100, store=store, per="month", by=("team", "model"))])
+    for _ in range(2):
+        client.config_resetstat()
+        group.reserve(holder, "x", need(5, 5, price=5)).charge(Usage(4, 1), 3, ("reply", 5))
+    assert client.info("commandstats")["cmdstat_evalsha"]["calls"] == 2
+    budgets[0].reset("sk-ada")
+    assert [budget.status(holder).used for budget in budgets[:2]] == [0, 8]

@@ -4,14 +4,20 @@ import asyncio
 import socket
 import socketserver
 import threading
+import time
 from contextlib import contextmanager, suppress
+from types import SimpleNamespace
 
 import pytest
 import redis
 import redis.asyncio
+from budget_rig import need
 from provider_replies import request
 from redis_server import HOST, wait_until
 from tokguard import Budget, Guard, StoreUnavailableError, Usage
+from tokguard._budget import BudgetGroup
+from tokguard._budget.redis_store import backlog
+from tokguard._budget.redis_store.scripts import tag_of
 from tokguard.redis import RedisStore
 
 TIMEOUT = 1  # short enough to wait for, and long enough for a healthy call on a busy machine
@@ -249,3 +255,112 @@ def test_a_slot_that_moves_is_followed(cluster, call):
     call(hold, "settle", 100)
     assert budget.remaining("ada") == 900
     wait_until(lambda: not source.client().keys(), "the old node is empty")
+
+
+def test_a_hung_server_is_left_alone_after_three_timeouts_and_found_again(server, call):
+    budget = Budget(1000, per=3600, store=RedisStore(server.url, timeout=0.2))
+
+    def failure():
+        try:
+            call(budget, "reserve", "ada", 10).release()
+        except StoreUnavailableError as error:
+            return "timeout" if "within 0.2 s" in str(error) else "at once"
+
+    with server.stalled():
+        assert [failure() for _ in range(4)] == ["timeout"] * 3 + ["at once"]
+        wait_until(lambda: failure() == "timeout", "a call probes the server")
+        assert failure() == "at once"
+    wait_until(lambda: failure() is None, "the store recovers")
+    wait_until(lambda: failure() is None and budget.remaining("ada") == 1000, "nothing is held")
+
+
+def test_a_hung_node_of_a_cluster_does_not_stop_the_others(cluster):
+    budget, keyed = budget_on(cluster.url), cluster.client()
+    hung = cluster.nodes[1]
+
+    def is_on_hung(holder):
+        return keyed.get_node_from_key(tag_of(holder)).port == hung.port
+
+    def failure(holder):
+        with pytest.raises(StoreUnavailableError) as caught:
+            budget.remaining(holder)
+        return str(caught.value)
+
+    holders = {is_on_hung(holder): holder for holder in "abcdefghij"}
+    assert [budget.remaining(holder) for holder in holders.values()] == [1000, 1000]
+    with hung.stalled():
+        for _ in range(3):
+            assert "within 1 s" in failure(holders[True])
+            assert budget.remaining(holders[False]) == 1000
+        wait_until(lambda: "stopped answering" in failure(holders[True]), "it is left alone")
+        budget.reserve(holders[False], 10)
+
+
+def test_a_stalled_event_loop_is_not_a_dead_server(server):
+    budget = Budget(1000, per=3600, store=RedisStore(server.url, timeout=0.5))
+
+    async def scenario():
+        tasks = [asyncio.create_task(budget.areserve("ada", 1)) for _ in range(40)]
+        for _ in range(2):
+            for _ in range(3):
+                await asyncio.sleep(0)
+            time.sleep(0.6)
+        await asyncio.gather(*tasks)
+
+    asyncio.run(scenario())
+    assert budget.remaining("ada") == 960
+
+
+def test_a_dry_run_never_refuses_for_an_outage(server, call):
+    store = RedisStore(server.url, timeout=TIMEOUT)
+    trial = Budget(1000, per=3600, store=store, enforce=False)
+    with down(server):
+        hold = call(BudgetGroup([trial, Budget(500)]), "reserve", "ada", None, need(100))
+        assert (hold.unchecked, hold.standings()) == (True, [("tokens", 500, 400, 60)])
+        call(hold, "charge", Usage(70))
+    assert trial.remaining("ada") == 930
+
+
+def test_a_full_backlog_keeps_what_it_holds(server, monkeypatch, caplog):
+    monkeypatch.setattr(backlog, "_MOST_KEPT", 5)
+    budget = budget_on(server.url)
+    holds = [budget.reserve("ada", 100) for _ in range(8)]
+    with down(server):
+        for hold in holds:
+            hold.settle(10)
+    assert caplog.text.count("a settlement is lost") == 3
+    assert budget.remaining("ada") == 950
+
+
+def test_unchecked_calls_do_not_fill_the_backlog(server, monkeypatch):
+    monkeypatch.setattr(backlog, "_MOST_KEPT", 5)
+    budget = budget_on(server.url, fail_open=True)
+    with down(server):
+        for _ in range(100):
+            budget.reserve("ada", 100).settle(3)
+    assert budget.remaining("ada") == 700
+
+
+def test_a_settlement_goes_with_another_holders_call(server):
+    budget = budget_on(server.url, fail_open=True)
+    with down(server):
+        budget.reserve("bob", 100).settle(30)
+    budget.remaining("ada")
+    assert budget_on(server.url).remaining("bob") == 970
+
+
+def test_only_a_settlement_that_was_never_sent_outlasts_its_receipt(server, monkeypatch):
+    budget = budget_on(server.url, fail_open=True)
+    with down(server):
+        budget.reserve("ada", 100).settle(30)  # for all that the store knows, this one arrived
+        budget.reserve("ada", 100).settle(7)
+    monkeypatch.setattr(backlog, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 301))
+    assert budget.remaining("ada") == 993
+
+
+def test_an_outage_before_a_url_is_known_to_be_a_cluster_loses_no_charge(cluster):
+    store, holder = RedisStore(cluster.url, timeout=TIMEOUT, fail_open=True), {"a": "x", "b": "y"}
+    budgets = [Budget(1000, per=3600, store=store, by=by) for by in holder]
+    with cluster.nodes[0].stalled():
+        BudgetGroup(budgets).reserve(holder, None, need(100)).charge(Usage(30))
+    assert [budget.remaining(holder) for budget in budgets] == [970, 970]
