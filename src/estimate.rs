@@ -67,7 +67,7 @@ pub struct Request<'a> {
 
 /// The tokens in plain text.
 pub fn count(text: Text, spec: &ModelSpec, method: Method) -> Result<u64> {
-    match method {
+    match spec.first_method(method) {
         Method::Auto | Method::Fast => spec.fast().units(text).map(text::tokens),
         Method::Exact => spec.exact()?.units(text).map(text::tokens),
         Method::Wire => Ok(wire::tokens(compact::utf8_len(text))),
@@ -115,11 +115,7 @@ impl<'a> Request<'a> {
 
     #[inline(always)]
     pub fn survey(&self, method: Method) -> Result<Survey> {
-        let method = if method == Method::Auto {
-            Method::Fast
-        } else {
-            method
-        };
+        let method = self.spec.first_method(method);
         let mut quick = true;
         let (reading, mut totals, chain) = loop {
             let read = |sink: &mut dyn Sink| match quick {
@@ -228,7 +224,8 @@ impl<'a> Request<'a> {
                 survey.inputs = Some(self.inputs(&survey)?);
             }
             let fit = fit(survey.largest_prompt().1, &survey);
-            let in_doubt = method == Method::Auto && fit.is_some_and(|fit| survey.in_doubt(fit));
+            let may_refine = method == Method::Auto && survey.estimate.method == Method::Fast;
+            let in_doubt = may_refine && fit.is_some_and(|fit| survey.in_doubt(fit));
             if !in_doubt || self.spec.exact().is_err() {
                 return Ok((survey, fit));
             }
@@ -313,7 +310,7 @@ impl<'a> Request<'a> {
         run: impl FnOnce(&mut dyn Estimator) -> Result<R>,
     ) -> Result<R> {
         let framed = |counter| FramingEstimator::new(&self.spec, self.api, counter);
-        match method {
+        match self.spec.first_method(method) {
             Method::Auto | Method::Fast => run(&mut framed(self.spec.fast())),
             Method::Exact => run(&mut framed(self.spec.exact()?)),
             Method::Wire => run(&mut Wire::default()),

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
 from . import _core
+from ._tokenizer import TokenizerLike, as_counter
 
 __all__ = ["Model", "get", "register"]
 
@@ -42,15 +42,15 @@ def register(
     context_window: int | None = None,
     max_input_tokens: int | None = None,
     max_output_tokens: int | None = None,
-    tokenizer: Callable[[str], int] | None = None,
+    tokenizer: TokenizerLike | None = None,
 ) -> Model:
     """Make `name` known to this process, in place of any earlier registration of it.
 
     What is not given is copied from `like`, a known model, or else from the built-in table's row
-    for `name`, if it has one. `tokenizer` returns the number of tokens in a string, and is what
-    `method="exact"` then counts with.
+    for `name`, if it has one. `tokenizer` is what the methods `auto` and `exact` then count with:
+    a `tokenizers.Tokenizer`, the path of a `tokenizer.json`, or a function from a string to its
+    number of tokens.
     """
-    if tokenizer is not None and not callable(tokenizer):
-        raise TypeError(f"tokenizer must be a str -> int callable, not {type(tokenizer).__name__}")
+    count = None if tokenizer is None else as_counter(tokenizer)
     limits = (context_window, max_input_tokens, max_output_tokens)
-    return Model(*_core.register_model(name, like, *limits, tokenizer))
+    return Model(*_core.register_model(name, like, *limits, count))

@@ -37,7 +37,7 @@ pub struct Model {
     pub host: Option<String>,
     /// The id in lower case without host, vendor, region, date or version: `claude-sonnet-4-5`.
     pub basis: String,
-    pub tokenizer: Option<Arc<dyn Tokenizer>>,
+    pub tokenizer: Option<Arc<Tokenizer>>,
 }
 
 /// What is on record for a name. An unknown one has no limits, and a best guess at its basis.
@@ -58,7 +58,7 @@ pub fn register(
     name: &str,
     like: Option<&Model>,
     limits: Limits,
-    tokenizer: Option<Arc<dyn Tokenizer>>,
+    tokenizer: Option<Arc<Tokenizer>>,
 ) -> Option<Arc<Model>> {
     let text = normalise(name)?;
     let parsed = Name::parse(&text);

@@ -8,8 +8,8 @@ use super::families::{self, Family, Rule};
 use super::pattern::Identity;
 use super::{MAX_NAME, Model, facts};
 use crate::count::framing::Weights;
-use crate::count::media;
 use crate::count::text::Counter;
+use crate::count::{Method, media};
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::Text;
 use crate::shapes::{self, Api};
@@ -100,12 +100,23 @@ impl ModelSpec {
         self.rule.weight_names(self.model.host.as_deref(), api)
     }
 
+    /// `method`, with `auto` replaced by the method that it starts with. A registered tokenizer is
+    /// always used, since no table and no margin was fitted to it.
+    #[inline]
+    pub fn first_method(&self, method: Method) -> Method {
+        match method {
+            Method::Auto if self.model.tokenizer.is_some() => Method::Exact,
+            Method::Auto => Method::Fast,
+            _ => method,
+        }
+    }
+
     pub fn fast(&self) -> Counter<'_> {
         Counter::Fast(self.family.table)
     }
 
     pub fn exact(&self) -> Result<Counter<'_>> {
-        let custom = self.model.tokenizer.as_ref().map(Counter::Custom);
+        let custom = self.model.tokenizer.as_deref().map(Counter::Custom);
         let counter = custom.or(self.family.vocabulary.map(Counter::Exact));
         counter.ok_or_else(|| {
             Error::from(ErrorKind::NoTokenizer(

@@ -13,6 +13,7 @@ mod results;
 mod routes;
 mod size;
 mod storage;
+mod tokenizer;
 mod usage;
 mod walk;
 mod wire;

@@ -3,21 +3,17 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyString};
+use pyo3::types::PyString;
 
 use super::arguments::{count, exact_count, text};
-use crate::count::text::Tokenizer;
-use crate::error::{Error, ErrorKind, Result};
+use super::tokenizer::from_callable;
 use crate::models::ModelSpec;
 use crate::models::{self, MAX_NAME};
 use crate::window::Limits;
 
 pyo3::import_exception!(tokguard._errors, UnknownModelError);
-
-/// Sums of counts up to this cannot overflow.
-const MAX_COUNT: u64 = 1 << 32;
 
 /// The fields of `tokguard.models.Model`, in order.
 type Fields = (
@@ -28,34 +24,6 @@ type Fields = (
     Option<u64>,
     &'static str,
 );
-
-/// A `str -> int` callable.
-struct Callable(Py<PyAny>);
-
-impl Callable {
-    fn call(&self, py: Python<'_>, text: &str) -> PyResult<u64> {
-        let count = self.0.bind(py).call1((text,))?;
-        // `__index__` admits NumPy's integers.
-        if count.is_instance_of::<PyBool>() || !count.hasattr("__index__")? {
-            let kind = count.get_type().name()?;
-            let message = format!("a tokenizer must return the number of tokens, not {kind}");
-            return Err(PyTypeError::new_err(message));
-        }
-        let count = count.extract().ok().filter(|&count| count <= MAX_COUNT);
-        count.ok_or_else(|| {
-            PyValueError::new_err(format!(
-                "a tokenizer must return a count from 0 to {MAX_COUNT}"
-            ))
-        })
-    }
-}
-
-impl Tokenizer for Callable {
-    fn count(&self, text: &str) -> Result<u64> {
-        Python::attach(|py| self.call(py, text))
-            .map_err(|error| Error::from(ErrorKind::Foreign(Box::new(error))))
-    }
-}
 
 fn fields(spec: &ModelSpec) -> Fields {
     let model = &spec.model;
@@ -104,7 +72,7 @@ fn register_model(
         max_input_tokens: limit("max_input_tokens", max_input_tokens)?,
         max_output_tokens: limit("max_output_tokens", max_output_tokens)?,
     };
-    let tokenizer = tokenizer.map(|callable| Arc::new(Callable(callable)) as Arc<dyn Tokenizer>);
+    let tokenizer = tokenizer.map(|callable| Arc::new(from_callable(callable)));
     models::register(&name.to_string_lossy(), like, limits, tokenizer)
         .map(|model| fields(&ModelSpec::of(model.name.as_str().into())))
         .ok_or_else(|| {

@@ -70,7 +70,7 @@ def test_a_built_in_model_can_be_overridden_and_keeps_its_other_limits():
         ("test-bad", {"max_output_tokens": 2**70}, ValueError),
         ("test-bad", {"context_window": "8k"}, TypeError),
         ("test-bad", {"context_window": True}, TypeError),
-        ("test-bad", {"tokenizer": "tokenizer.json"}, TypeError),
+        ("test-bad", {"tokenizer": 3}, TypeError),
         ("test-bad", {"like": 4}, TypeError),
         (" ", {}, ValueError),
         ("x" * 513, {}, ValueError),

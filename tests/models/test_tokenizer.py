@@ -1,15 +1,12 @@
-"""Counting with a registered callable."""
+"""Counting with a registered tokenizer."""
 
 import json
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+import tokenizers
 import tokguard
 from tokguard import models
-
-EXAMPLE = Path(__file__).parents[2] / "examples/custom_tokenizer.py"
 
 
 def words(text):
@@ -84,14 +81,81 @@ def test_a_model_with_no_limits_is_known_but_has_no_window_to_check():
         tokguard.check(ask("hello"), model="test-unbounded")
 
 
-def test_the_example_counts_with_a_tokenizer_json(tmp_path):
+def test_auto_uses_the_tokenizer_however_far_the_limit():
+    models.register("test-letters", like="gpt-4o", context_window=10_000, tokenizer=len)
+    request = {"model": "test-letters", "messages": ask("international " * 1_000)}
+    assert tokguard.estimate(request, method="fast").upper < 3_000
+    assert tokguard.count("international", "test-letters") == 13
+    assert tokguard.estimate(request) == tokguard.estimate(request, method="exact")
+    assert not tokguard.check(request, reserve=0)
+    with pytest.raises(tokguard.ContextExceeded), tokguard.Guard().admit(request):
+        pass
+
+
+def test_each_string_is_tokenized_once():
+    seen = []
+    models.register("test-once", tokenizer=lambda text: seen.append(text) or len(text))
+    history = ask("hi") + ask("a longer question " * 50)
+    first = tokguard.estimate(history, model="test-once")
+    assert tokguard.estimate(history, model="test-once") == first
+    tokguard.estimate(history + ask("more"), model="test-once")
+    assert seen == ["hi", "a longer question " * 50, "more"]
+
+
+def test_tokenizers_that_replace_each_other_never_share_counts():
+    tools = [{"type": "function", "function": {"name": "look", "description": "Looks."}}]
+    request = {"model": "test-many", "messages": ask("hello"), "tools": tools}
+    counted = []
+    for answer in range(100, 2_100, 100):
+        models.register("test-many", tokenizer=lambda text, answer=answer: answer)
+        assert tokguard.count("hello", "test-many") == answer
+        counted.append(tokguard.estimate(request).breakdown["tools"])
+    assert counted == sorted(set(counted))
+
+
+@pytest.fixture
+def tokenizer_json(tmp_path):
+    """A token for each word, with every setting that would change the length."""
+    ends = {"sep": ["?", 0], "cls": ["?", 0]}
+    padding = {"direction": "Right", "pad_id": 0, "pad_type_id": 0, "pad_token": "?"}
     settings = {
         "version": "1.0",
         "model": {"type": "WordLevel", "vocab": {"?": 0}, "unk_token": "?"},
         "pre_tokenizer": {"type": "Whitespace"},
-        "truncation": {"max_length": 3, "strategy": "LongestFirst", "stride": 0},
+        "post_processor": {"type": "BertProcessing", **ends},
+        "truncation": {"max_length": 4, "strategy": "LongestFirst", "stride": 0},
+        "padding": {"strategy": {"Fixed": 64}, **padding},
     }
-    (tmp_path / "tokenizer.json").write_text(json.dumps(settings))
-    output = subprocess.check_output([sys.executable, EXAMPLE, tmp_path / "tokenizer.json"])
-    assert output.startswith(b"7 tokens in the question")
-    assert b"32,768" in output
+    path = tmp_path / "tokenizer.json"
+    path.write_text(json.dumps(settings))
+    return path
+
+
+@pytest.mark.parametrize(
+    "given", [lambda path: path, str, lambda path: tokenizers.Tokenizer.from_file(str(path))]
+)
+def test_a_tokenizer_json_counts_the_text_alone(tokenizer_json, given):
+    models.register("test-json", tokenizer=given(tokenizer_json))
+    assert tokguard.count("How many tokens is this question?", "test-json") == 7
+
+
+def test_the_callers_tokenizer_is_not_changed(tokenizer_json):
+    tokenizer = tokenizers.Tokenizer.from_file(str(tokenizer_json))
+    before = tokenizer.to_str()
+    models.register("test-untouched", tokenizer=tokenizer)
+    assert tokenizer.to_str() == before
+
+
+@pytest.mark.parametrize("content", ["", "[]", "{}", '{"model": {"type": "None"}}'])
+def test_a_file_that_is_no_tokenizer_is_named(tmp_path, content):
+    (tmp_path / "config.json").write_text(content)
+    with pytest.raises(ValueError, match=r"config\.json is not a valid tokenizer"):
+        models.register("test-bad-file", tokenizer=tmp_path / "config.json")
+
+
+def test_a_missing_file_or_package_is_named(tokenizer_json, monkeypatch):
+    with pytest.raises(FileNotFoundError, match="absent"):
+        models.register("test-absent", tokenizer=tokenizer_json.with_name("absent.json"))
+    monkeypatch.setitem(sys.modules, "tokenizers", None)
+    with pytest.raises(ImportError, match=r"tokguard\[tokenizers\]"):
+        models.register("test-absent", tokenizer=tokenizer_json)

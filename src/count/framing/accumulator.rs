@@ -183,6 +183,12 @@ impl<'a> TokenAccumulator<'a> {
         }
     }
 
+    /// Adds a string's own margin, in [`UNIT`]s.
+    #[inline]
+    pub fn widen(&mut self, units: u64) {
+        self.sums.margin += units as i64 * ONE;
+    }
+
     /// Rounds to whole tokens. This is done before each message, so that a message costs the same
     /// wherever it stands.
     #[inline(always)]

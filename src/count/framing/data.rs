@@ -1,6 +1,6 @@
 //! A call's arguments and a tool's structured result, as a family writes them.
 
-use crate::count::text::{self, Counter, UNIT};
+use crate::count::text::{self, Counter, Measure, UNIT};
 use crate::error::Result;
 use crate::input::compact;
 use crate::input::{Json, Kind, Text, Value};
@@ -15,10 +15,10 @@ pub enum Notation {
     Words,
 }
 
-/// Text in `UNIT`s, and the members or items whose punctuation is not in it.
+/// Text, and the members or items whose punctuation is not in it.
 #[derive(Default)]
 pub struct Data {
-    pub units: u64,
+    pub text: Measure,
     pub members: i64,
     pub quoted: i64,
 }
@@ -29,7 +29,7 @@ impl Notation {
     pub fn arguments(self, arguments: Value, counter: Counter) -> Result<Data> {
         let mut data = Data::default();
         match arguments.as_text() {
-            Some(text) if self == Notation::Json => data.units = counter.units(text)?,
+            Some(text) if self == Notation::Json => data.text = counter.measure(text)?,
             Some(text) => parsed(text, |object| match object {
                 Some(object) => data.arguments(self, object, counter),
                 None => data.text(text, counter),
@@ -108,7 +108,7 @@ impl Data {
     }
 
     fn text(&mut self, text: Text, counter: Counter) -> Result<()> {
-        self.units += whole(counter.units(text)?);
+        self.text += counter.measure(text)?.whole();
         Ok(())
     }
 }

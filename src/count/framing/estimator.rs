@@ -74,8 +74,9 @@ impl<'a> FramingEstimator<'a> {
 
     #[inline(always)]
     pub(super) fn text(&mut self, section: Section, feature: Feature, text: Text) -> Result<()> {
-        self.accumulator
-            .text(section, feature, self.counter.units(text)?);
+        let measure = self.counter.measure(text)?;
+        self.accumulator.text(section, feature, measure.units);
+        self.accumulator.widen(measure.margin);
         Ok(())
     }
 }

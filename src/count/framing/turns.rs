@@ -163,7 +163,9 @@ impl FramingEstimator<'_> {
 
     #[inline]
     fn data(&mut self, section: Section, data: Data) {
-        self.accumulator.text(section, Feature::Text, data.units);
+        self.accumulator
+            .text(section, Feature::Text, data.text.units);
+        self.accumulator.widen(data.text.margin);
         self.accumulator
             .count(Section::Framing, Feature::Argument, data.members);
         self.accumulator

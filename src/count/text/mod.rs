@@ -4,10 +4,11 @@ mod cache;
 mod claude;
 pub mod exact;
 pub mod fast;
+mod margin;
+mod measure;
 pub mod memo;
+mod tokenizer;
 mod vocabulary;
-
-use std::sync::Arc;
 
 use crate::error::{Error, Result};
 use crate::input::Text;
@@ -15,19 +16,20 @@ use crate::scratch::Scratch;
 pub use cache::prepare;
 use fast::Table;
 pub use fast::UNIT;
+pub use measure::Measure;
+pub use tokenizer::Tokenizer;
 pub use vocabulary::Vocabulary;
 
-/// A vocabulary that the caller supplies.
-pub trait Tokenizer: Send + Sync {
-    fn count(&self, text: &str) -> Result<u64>;
-}
+// Which figure of a string an entry of the memo holds. The number of its form is added to these.
+const UNITS: u8 = 0;
+const MEASURE: u8 = 8;
 
 /// One way to count text.
 #[derive(Clone, Copy)]
 pub enum Counter<'a> {
     Fast(Table),
     Exact(Vocabulary),
-    Custom(&'a Arc<dyn Tokenizer>),
+    Custom(&'a Tokenizer),
 }
 
 impl Counter<'_> {
@@ -39,27 +41,44 @@ impl Counter<'_> {
     #[inline]
     pub fn units(self, text: Text) -> Result<u64> {
         match (self, text) {
-            (_, Text::Utf8([])) => Ok(0),
+            _ if text.is_empty() => Ok(0),
             (Counter::Fast(table), Text::Utf8(bytes)) if bytes.len() < cache::SHORTEST => {
                 Ok(table.cost(bytes))
             }
-            _ => self.cached(text),
+            _ => self.cached(text, UNITS, || self.counted(text)),
         }
     }
 
-    fn cached(self, text: Text) -> Result<u64> {
+    /// As [`Counter::units`], with the string's own margin.
+    #[inline]
+    pub fn measure(self, text: Text) -> Result<Measure> {
+        let Counter::Fast(table) = self else {
+            return self.units(text).map(Measure::plain);
+        };
+        // Packing rounds the margin, so every form of a string is packed, in the memo or not.
+        let packed = || {
+            let mut sum = Measure::default();
+            text.blocks(|block| sum += margin::measure(table, block));
+            Ok(sum.packed())
+        };
+        self.cached(text, MEASURE, packed).map(Measure::unpacked)
+    }
+
+    #[inline]
+    fn cached(self, text: Text, kind: u8, count: impl FnOnce() -> Result<u64>) -> Result<u64> {
         let (stored, form) = text.storage();
         let key = match self {
+            // A call to the caller's code costs more than a look in the memo, however short the text.
+            Counter::Custom(_) => Some(memo::hash(stored)),
             _ if stored.len() < cache::SHORTEST => None,
             Counter::Fast(_) => cache::fast_key(stored, text.unit_count()),
             Counter::Exact(_) => Some(memo::hash(stored)),
-            Counter::Custom(_) => None,
         };
         match key {
             Some(key) => self
-                .cached_under(key, form, || Ok([self.counted(text)?]))
-                .map(|[units]| units),
-            None => self.counted(text),
+                .cached_under(key, kind + form, || Ok([count()?]))
+                .map(|[figure]| figure),
+            None => count(),
         }
     }
 
@@ -84,12 +103,12 @@ impl Counter<'_> {
         form: u8,
         count: impl FnOnce() -> Result<[u64; N]>,
     ) -> Result<[u64; N]> {
-        let counter = match self {
-            Counter::Fast(table) => table as u8,
-            Counter::Exact(vocabulary) => 128 + vocabulary as u8,
-            Counter::Custom(_) => return count(),
+        let salt = match self {
+            Counter::Fast(table) => (table as u128) << 8,
+            Counter::Exact(vocabulary) => (128 + vocabulary as u128) << 8,
+            Counter::Custom(tokenizer) => tokenizer.salt,
         };
-        cache::shared().get_or_make(key ^ u128::from(u16::from_le_bytes([form, counter])), count)
+        cache::shared().get_or_make(key ^ salt ^ u128::from(form), count)
     }
 
     /// As [`Counter::units`], without the memo.
@@ -99,7 +118,7 @@ impl Counter<'_> {
             Counter::Fast(table) => text.blocks(|block| units += table.cost(block)),
             Counter::Exact(vocabulary) => units = UNIT * vocabulary.count(text)?,
             Counter::Custom(tokenizer) => {
-                units = UNIT * tokenizer.count(checked(&text.to_utf8())?)?
+                units = UNIT * (tokenizer.count)(checked(&text.to_utf8())?)?
             }
         }
         Ok(units)

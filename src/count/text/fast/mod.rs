@@ -56,11 +56,24 @@ static FILES: [&File; 10] = [
     include_bytes!("../../../../data/text/generic.bin"),
 ];
 
+/// An estimate in [`UNIT`]s, and how many of them are for characters outside ASCII.
+#[derive(Clone, Copy)]
+pub struct Cost {
+    pub units: u64,
+    pub wide: u64,
+}
+
 impl Table {
     /// The estimated tokens in `utf8`, in [`UNIT`]s: none if it is empty, else at least one token.
+    #[inline]
     pub fn cost(self, utf8: &[u8]) -> u64 {
+        self.detailed_cost(utf8).units
+    }
+
+    pub fn detailed_cost(self, utf8: &[u8]) -> Cost {
         if utf8.len() <= 1 {
-            return UNIT * utf8.len() as u64;
+            let units = UNIT * utf8.len() as u64;
+            return Cost { units, wide: 0 };
         }
         let weights = self.weights();
         let sums = sums(weights, utf8);
@@ -79,7 +92,10 @@ impl Table {
         }
         // No vocabulary joins two words, bar the odd contraction.
         let words = sums.words + u64::from(utf8.last().is_some_and(u8::is_ascii_alphabetic));
-        (fitted.max(floor) as u64).max(UNIT * words.max(1))
+        Cost {
+            units: (fitted.max(floor) as u64).max(UNIT * words.max(1)),
+            wide: wide as u64,
+        }
     }
 
     /// Brings the weights of ASCII text into the cache.

@@ -1,0 +1,137 @@
+//! How far a fast count may fall short, beyond the flat share that every fast count is given.
+//!
+//! A table is right on average, over varied text of the kinds that it was fitted to. The flat share
+//! covers that. This covers the rest: strings too short to average out, characters outside ASCII,
+//! dense text, and text that repeats one error many times. `tools/text/search.py` measures it.
+
+use memchr::memmem;
+
+use super::fast::{Cost, Table, UNIT};
+use super::{Measure, Vocabulary};
+use crate::input::Text;
+
+// In percent.
+const SHORT_STRING_CREDIT: u64 = 8;
+const WIDE_SHARE: u64 = 14;
+const DENSE_SHARE: u64 = 12;
+/// For repeated text, where the vocabulary at hand is not the table's own.
+const STAND_IN_SHARE: u64 = 8;
+/// The same, on the tokens beyond one a word, if a few words are all that repeats.
+const SPLIT_WORD_SHARE: u64 = 50;
+
+/// Repetition is looked for in each stretch of this many bytes, if it has at least the second.
+const STRETCH: usize = 4096;
+const SHORTEST_STRETCH: usize = 96;
+/// Of each repetitive stretch of a longer string, only so many bytes are counted exactly.
+const SAMPLE: usize = 512;
+
+#[inline]
+pub fn measure(table: Table, utf8: &[u8]) -> Measure {
+    let cost = table.detailed_cost(utf8);
+    let mut margin = for_few_tokens(cost.units) + for_unusual_text(table, cost, utf8.len());
+    if utf8.len() >= SHORTEST_STRETCH {
+        margin += for_repetition(table, utf8);
+    }
+    Measure {
+        units: cost.units,
+        margin,
+    }
+}
+
+/// Independent errors grow as the square root of the count, until the flat share overtakes them.
+/// Each string gets its own, since many messages may be the same.
+#[inline]
+fn for_few_tokens(units: u64) -> u64 {
+    let root = ((units.saturating_sub(UNIT) * UNIT) as f32).sqrt() as u64;
+    root.saturating_sub(units * SHORT_STRING_CREDIT / 100)
+}
+
+#[inline]
+fn for_unusual_text(table: Table, cost: Cost, bytes: usize) -> u64 {
+    // Ordinary prose and code seldom cost more units a byte than this.
+    let ordinary = match table {
+        Table::ClaudeNew => 30,
+        Table::ClaudeOld | Table::Gemini => 25,
+        _ => 21,
+    };
+    let excess = cost.units.saturating_sub(ordinary * bytes as u64);
+    excess.min(cost.units * DENSE_SHARE / 100) + cost.wide * WIDE_SHARE / 100
+}
+
+fn for_repetition(table: Table, utf8: &[u8]) -> u64 {
+    let sample_len = if utf8.len() > STRETCH {
+        SAMPLE
+    } else {
+        STRETCH
+    };
+    let margin = |stretch: &[u8]| {
+        let few_words = has_few_grams(stretch);
+        if !few_words && !is_periodic(stretch) {
+            return 0;
+        }
+        let len = stretch.len().min(sample_len);
+        let sample = &stretch[(stretch.len() - len) / 2..][..len];
+        shortfall(table, sample, few_words) * stretch.len() as u64 / len as u64
+    };
+    let is_long = |stretch: &&[u8]| stretch.len() >= SHORTEST_STRETCH;
+    utf8.chunks(STRETCH).filter(is_long).map(margin).sum()
+}
+
+/// Whether many of a few dozen scattered 4-grams are alike, as in one word with any separators.
+fn has_few_grams(stretch: &[u8]) -> bool {
+    const PROBES: usize = 32;
+    const MANY: u32 = 12;
+    let (mut seen, mut alike) = ([0_u64; 16], 0);
+    for probe in 0..PROBES {
+        // Uneven steps, so that no period keeps time with them.
+        let place = 64 * probe + probe * probe * 23 % 61;
+        let at = place * (stretch.len() - 4) / (64 * PROBES);
+        let gram = u32::from_le_bytes(*stretch[at..].first_chunk().expect("four bytes are left"));
+        let hash = gram.wrapping_mul(0x9E37_79B9) >> 22;
+        let (word, bit) = (&mut seen[hash as usize / 64], 1 << (hash % 64));
+        // Indentation is counted well.
+        alike += u32::from((*word & bit != 0) & (gram != u32::from_le_bytes(*b"    ")));
+        *word |= bit;
+    }
+    alike >= MANY
+}
+
+/// Whether the middle third repeats exactly, as a line or a paragraph may.
+fn is_periodic(stretch: &[u8]) -> bool {
+    const NEEDLE: usize = 32;
+    const LONGEST_PERIOD: usize = 1024;
+    let third = stretch.len() / 3;
+    if third < 4 * NEEDLE {
+        return false;
+    }
+    let rest = &stretch[third..];
+    let nearby = &rest[1..third.min(LONGEST_PERIOD) + NEEDLE];
+    let mut periods = memmem::find_iter(nearby, &rest[..NEEDLE]).map(|at| at + 1);
+    periods.any(|period| rest[period..].starts_with(&rest[..third]))
+}
+
+/// How many units the table may be short on `sample`, judged by an exact count of it.
+#[cold]
+fn shortfall(table: Table, sample: &[u8], few_words: bool) -> u64 {
+    // The cuts may have split a character.
+    let sample = String::from_utf8_lossy(sample);
+    let sample = sample.trim_matches(char::REPLACEMENT_CHARACTER);
+    let (reference, vocabulary) = match table {
+        Table::O200k => (table, Vocabulary::O200k),
+        Table::ClaudeOld => (table, Vocabulary::Claude3),
+        Table::ClaudeNew => (table, Vocabulary::Claude4_8),
+        _ => (Table::Cl100k, Vocabulary::Cl100k),
+    };
+    let exact = UNIT * vocabulary.count(Text::from(sample)).unwrap_or_default();
+    let short = exact.saturating_sub(reference.cost(sample.as_bytes()));
+    if reference == table {
+        return short;
+    }
+    // Vocabularies agree on the words that are one token, and split the others each in its own way.
+    let words = UNIT * sample.split_whitespace().count() as u64;
+    let own = table.cost(sample.as_bytes());
+    let split = exact.max(own).saturating_sub(words) * u64::from(few_words);
+    let margin = short + (own * STAND_IN_SHARE + split * SPLIT_WORD_SHARE) / 100;
+    // No token is shorter than a byte.
+    margin.min((UNIT * sample.len() as u64).saturating_sub(own))
+}
