@@ -22,6 +22,7 @@ except ModuleNotFoundError as error:
 __all__ = ["RedisStore"]
 
 _TIMEOUT = 2.0
+_MOST_REFUSED = 1024
 
 
 class RedisStore(Store):
@@ -49,6 +50,7 @@ class RedisStore(Store):
         self._timeout = seconds(timeout, "timeout")
         self._fail_open = fail_open
         self._sessions: dict[int, Session] = {}
+        self._refused: set[str] = set()  # accounts whose last reservation was refused
 
     def _split(self, claims: list[Claim]) -> list[list[Claim]]:
         if not self._session().sender.sharded:
@@ -56,21 +58,30 @@ class RedisStore(Store):
         by_account: dict[str, list[Claim]] = {}
         for claim in claims:
             by_account.setdefault(claim[1], []).append(claim)
-        return list(by_account.values())
+        # An account that is out of room goes first, so that its callers' retries do not hold the
+        # room of the other accounts even for a moment.
+        return sorted(by_account.values(), key=lambda step: step[0][1] not in self._refused)
 
     async def _reserve(
         self, claims: list[Claim], demand: Demand, blocking: bool
     ) -> Hold | list[Balance]:
         hold = RedisHold(self._session, claims)
-        return await hold.take(demand, self._timeout, self._fail_open, blocking)
+        outcome = await hold.take(demand, self._timeout, self._fail_open, blocking)
+        if isinstance(outcome, list):
+            if len(self._refused) >= _MOST_REFUSED:
+                self._refused.clear()
+            self._refused.add(claims[0][1])
+        else:
+            self._refused.discard(claims[0][1])
+        return outcome
 
     async def _balances(self, claims: list[Claim], blocking: bool) -> list[Balance]:
-        windows = scripts.windows_of(claims)
+        windows = scripts.windows_of(claims, {})
         reply = await self._session().send(scripts.balances(windows), windows, blocking)
         return scripts.read_balances(claims, reply)
 
     async def _credit(self, claim: Claim, amount: int | None, blocking: bool) -> None:
-        session, windows = self._session(), scripts.windows_of([claim])
+        session, windows = self._session(), scripts.windows_of([claim], {})
         step = session.take_step()
         command = scripts.credit(step, windows[0], amount, self._timeout)
         await session.send(command, windows, blocking)

@@ -170,7 +170,7 @@ def test_the_keys_of_other_units_accounts_and_periods(server, store, monkeypatch
         everyone + b":usd[]:week,Asia/Tokyo,2026-06-08:2.5": 1200,
         TAG + b":size": 70,
     }
-    assert all(0 < client.ttl(key) < 6 * 86_400 for key in client.keys("*"))
+    assert all(0 < client.ttl(key) <= 8 * 86_400 for key in client.keys("*"))
 
 
 def test_seven_budgets_take_two_commands_and_the_documented_permissions(server):

@@ -6,9 +6,11 @@ from decimal import Decimal, localcontext
 from uuid import UUID
 
 import pytest
-from budget_rig import HOUR, need
+from budget_rig import HOUR, Rig, need
 from tokguard import Budget, BudgetExceeded, TokguardError, Usage
 from tokguard._budget import BudgetGroup, Status
+from tokguard._budget.redis_store.scripts import tag_of
+from tokguard.redis import RedisStore
 
 DAY = 24 * HOUR
 UNITS = ["tokens", "input", "uncached_input", "output", "requests", "usd"]
@@ -246,3 +248,12 @@ def test_a_stored_size_reaches_other_processes(rig):
     sizes = [rig.call(BudgetGroup(budgets), "recall", key) for key in ("first", "second", "third")]
     assert sizes == ([70, 5, None] if rig.store else [None] * 3)
     assert used(rig, budgets, {"key": "sk-ada", "team": "red"}) == [70, 70, 70]
+
+
+def test_on_a_cluster_a_spent_account_is_asked_first(cluster):
+    rig = Rig(RedisStore(cluster.url, timeout=30), cluster.nodes, None)
+    team, key = budgets = [rig.budget(1000, by="team"), rig.budget(10, by="key")]
+    rig.refusal(budgets, 11, holder={"key": "sk-ada", "team": "red"})
+    rig.refusal(budgets, 11, holder={"key": "sk-ada", "team": "blue"})
+    assert not any(node.client().keys(tag_of("blue") + b"*") for node in cluster.nodes)
+    assert (team.remaining("red"), key.remaining("sk-ada")) == (1000, 10)

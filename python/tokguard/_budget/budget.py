@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -84,16 +85,17 @@ class Budget:
         self._fixed_limit = math.inf if callable(limit) else to_limit(limit, unit, "limit")
         self.name = self._default_name() if name is None else name
         self._by = field_names(by)
+        self._only_field = self._by[0] if self._by and len(self._by) == 1 else None
         self._enforce = enforce
         self._calendar = Calendar(per, tz) if isinstance(per, str) else None
         self._per = 0.0 if isinstance(per, str) else seconds(per, "per")
         self._store = IN_PROCESS if store is None else store
         self._shared = store is not None
         self._ledger = CalendarLedger(self._calendar) if self._calendar else Ledger(self._per)
+        # What a store calls the budget; a calendar period's first day goes between the two parts.
+        self._stored_as = self._stored_name()
         # Equal for budgets that are one.
-        self._identity: Hashable = (
-            (store, self.name, self._per or per, tz, unit, self._by) if store else self._ledger
-        )
+        self._identity: Hashable = (store, self._stored_as) if store else self._ledger
 
     def reserve(self, holder: Holder, tokens: _Figure) -> Hold:
         """Set `tokens`, in the budget's unit, aside for `holder`, or raise `BudgetExceeded`."""
@@ -101,7 +103,7 @@ class Budget:
             # The usual case needs no coroutine.
             demand = plain_demand(to_amount(tokens, self.unit, "tokens"))
             hold = IN_PROCESS.reserve_now([(self, holder, self._fixed_limit)], demand)
-            if isinstance(hold, Hold):
+            if not isinstance(hold, list):
                 return hold
         return run_blocking(self._reserve(holder, tokens, blocking=True))
 
@@ -176,15 +178,15 @@ class Budget:
         return self, account, await self._limit_for(holder, fields, blocking)
 
     def _fields(self, holder: Holder) -> Mapping[str, Any]:
-        if self._by and len(self._by) == 1 and not isinstance(holder, Mapping):
-            return {self._by[0]: holder}
+        if self._only_field and not isinstance(holder, Mapping):
+            return {self._only_field: holder}
         return fields_of(holder, None)
 
     async def _limit_for(self, holder: Holder, fields: Mapping[str, Any], blocking: bool) -> float:
         if self._limit_function is None:
             return self._fixed_limit
-        if self._by and len(self._by) == 1:
-            limit = self._limit_function(fields[self._by[0]])
+        if self._only_field:
+            limit = self._limit_function(fields[self._only_field])
         else:
             limit = self._limit_function(holder if isinstance(holder, str) else fields)
         if isinstance(limit, Awaitable):
@@ -202,6 +204,16 @@ class Budget:
     def _span(self) -> float:
         """The seconds for which a charge made now will count."""
         return self._calendar.seconds_left() if self._calendar else self._per
+
+    def _stored_name(self) -> tuple[bytes, bytes]:
+        kind = "window" if self.unit == "tokens" else self.unit
+        if self._by is not None:
+            kind += json.dumps(self._by, separators=(",", ":"))
+        if calendar := self._calendar:
+            period = f"{calendar.length},{calendar.zone_name},"
+        else:
+            period = str(round(self._per * 1e6))
+        return f":{kind}:{period}".encode(), f":{self.name}".encode("utf-8", "surrogatepass")
 
     def _default_name(self) -> str:
         """A name that comes out the same in every process that declares this limit."""

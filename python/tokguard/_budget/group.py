@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
 
 from . import admission, waiting
 from .accounts import Holder, account_of, fields_of
@@ -13,8 +12,6 @@ from .hold import Hold
 from .memory import IN_PROCESS
 from .store import Claim
 from .units import Demand, Need, call_demand
-
-_NO_FIELDS: dict[str, Any] = {}
 
 
 class BudgetGroup:
@@ -34,10 +31,10 @@ class BudgetGroup:
         """Hold what a call needs on every budget or on none, waiting up to `wait` seconds."""
         claims, demand = self._claims(holder, model), call_demand(need)
         # The usual case needs no coroutine.
-        if not (self.suspends or (wait and waiting.queues)) and isinstance(
-            hold := IN_PROCESS.reserve_now(claims, demand), Hold
-        ):
-            return hold
+        if not (self.suspends or (wait and waiting.queues)):
+            hold = IN_PROCESS.reserve_now(claims, demand)
+            if not isinstance(hold, list):
+                return hold
         return run_blocking(self._reserve(holder, model, claims, demand, wait, blocking=True))
 
     async def areserve(
@@ -61,11 +58,17 @@ class BudgetGroup:
 
     def _claims(self, holder: Holder, model: str | None) -> list[Claim]:
         """Each budget's account and fixed limit. Limit functions are asked later."""
-        plain = type(holder) is str and not self._has_fields
-        fields = _NO_FIELDS if plain else fields_of(holder, model)
         claims: list[Claim] = []
+        if type(holder) is str and not self._has_fields:
+            for budget in self._budgets:
+                claims.append((budget, holder, budget._fixed_limit))
+            return claims
+        fields = fields_of(holder, model)
         for budget in self._budgets:
-            claims.append((budget, account_of(budget._by, holder, fields), budget._fixed_limit))
+            account = budget._only_field and fields.get(budget._only_field)
+            if type(account) is not str:  # a string in one field is the account as it stands
+                account = account_of(budget._by, holder, fields)
+            claims.append((budget, account, budget._fixed_limit))
         return claims
 
     async def _reserve(

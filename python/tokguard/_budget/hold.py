@@ -14,10 +14,14 @@ from .units import NOTHING, UNITS, Amounts, call_spend, from_amount, to_amount
 
 if TYPE_CHECKING:
     from .._usage import Usage
+    from .budget import Budget
     from .store import Claim
 
 # The size of a response that the provider has stored, and the key to find it by.
 StoredSize: TypeAlias = tuple[str, int]
+# A hold on one account: the claim, what is held, what the account had used just after (`None` if
+# the store did not say), and whatever the store needs to settle it.
+Share: TypeAlias = "tuple[Claim, int, int | None, Any]"
 
 
 class Standing(NamedTuple):
@@ -40,15 +44,12 @@ class Hold(ABC):
     # The seconds that the call waited for room.
     waited = 0.0
 
-    _claims: Sequence[Claim]
-    # For each claim: what is held, and what the account had used just after, if the store said.
-    _held: Sequence[int]
-    _used: Sequence[int | None]
+    _shares: Sequence[Share]
 
     @property
     def tokens(self) -> Any:
         """What is held, in the budget's unit."""
-        return from_amount(self._held[0], self._claims[0][0].unit)
+        return from_amount(self._shares[0][1], self._first_budget().unit)
 
     def settle(self, tokens: float | Decimal) -> None:
         """Swap the hold for the real spend, `tokens` in the budget's unit. It may be larger."""
@@ -81,22 +82,28 @@ class Hold(ABC):
     @property
     def exceeded(self) -> tuple[str, ...]:
         """The names of the budgets that would have refused, had they been enforced."""
-        claims = zip(self._claims, self._used, strict=True)
-        return tuple([budget.name for (budget, _, limit), used in claims if (used or 0) > limit])
+        names: tuple[str, ...] = ()
+        for (budget, _, limit), _, used, _ in self._shares:
+            if used is not None and used > limit:
+                names += (budget.name,)
+        return names
 
     def standings(self) -> list[Standing]:
         """Each budget that limits this holder, as it stood just after the reservation."""
         return [
             Standing(budget.unit, int(limit), max(int(limit) - used, 0), budget._span())
-            for (budget, _, limit), used in zip(self._claims, self._used, strict=True)
+            for (budget, _, limit), _, used, _ in self._shares
             if budget._enforce and used is not None and limit != math.inf
         ]
 
     def __repr__(self) -> str:
-        return f"<Hold of {self.tokens:,} {self._claims[0][0].unit}>"
+        return f"<Hold of {self.tokens:,} {self._first_budget().unit}>"
+
+    def _first_budget(self) -> Budget:
+        return self._shares[0][0][0]
 
     def _spend(self, figure: float | Decimal) -> Amounts:
-        return (to_amount(figure, self._claims[0][0].unit, "tokens"),) * len(UNITS)
+        return (to_amount(figure, self._shares[0][0][0].unit, "tokens"),) * len(UNITS)
 
     def _settle_now(self, spent: Amounts, remember: StoredSize | None) -> None:
         run_blocking(self._settle(spent, remember, blocking=True))
@@ -111,14 +118,12 @@ class JointHold(Hold):
 
     def __init__(self, holds: Sequence[Hold]) -> None:
         self._holds = holds
-        self._claims = [claim for hold in holds for claim in hold._claims]
-        self._held = [held for hold in holds for held in hold._held]
-        self._used = [used for hold in holds for used in hold._used]
+        self._shares = [share for hold in holds for share in hold._shares]
         self.unchecked = any(hold.unchecked for hold in holds)
 
     async def _settle(self, spent: Amounts, remember: StoredSize | None, blocking: bool) -> None:
         async with AsyncExitStack() as each:  # so that a cancellation skips none of them
             for hold in self._holds:
                 each.push_async_callback(hold._settle, spent, remember, blocking)
-                if hold._claims[0][0]._shared:
+                if hold._first_budget()._shared:
                     remember = None  # the group recalls it from its first shared store

@@ -10,7 +10,7 @@ import threading
 import time
 
 from . import waiting
-from .hold import Hold, StoredSize
+from .hold import Hold, Share, StoredSize
 from .periods import Calendar
 from .store import BUCKETS, Balance, Claim, Store
 from .units import Amounts, Demand
@@ -115,14 +115,15 @@ class CalendarLedger:
 
 
 class _MemoryHold(Hold):
-    # For each claim: its window and bucket, what is held, and how much of it is likely to return.
-    _charges: list[tuple[Claim, _Window, _Bucket, int, int]]
+    _open = True
 
     def _settle_now(self, spent: Amounts, remember: StoredSize | None) -> None:
         with _lock:
-            charges, self._charges = self._charges, []
+            if not self._open:
+                return
+            self._open = False
             now = time.monotonic_ns()
-            for (budget, account, _), window, bucket, held, likely_refund in charges:
+            for (budget, account, _), held, _, (window, bucket, likely_refund) in self._shares:
                 bucket.held -= held
                 bucket.likely_refund -= likely_refund
                 amount = spent[budget._unit_index]
@@ -138,7 +139,7 @@ class _MemoryHold(Hold):
                 else:  # a credit has come out of this bucket
                     window.take_back(unused, [*window.buckets, bucket])
         if waiting.queues:
-            waiting.wake(self._claims)
+            waiting.wake(share[0] for share in self._shares)
 
     async def _settle(self, spent: Amounts, remember: StoredSize | None, blocking: bool) -> None:
         self._settle_now(spent, remember)
@@ -150,7 +151,8 @@ class MemoryStore(Store):
     def reserve_now(self, claims: list[Claim], demand: Demand) -> Hold | list[Balance]:
         """`_reserve`, without the cost of a coroutine."""
         required, optional, expected = demand
-        found, charges, all_held, all_used = [], [], [], []
+        found: list[tuple[Claim, _Window, int, int]] = []
+        shares: list[Share] = []
         with _lock:
             now = time.monotonic_ns()
             for claim in claims:
@@ -160,7 +162,7 @@ class MemoryStore(Store):
                 held = required[unit]
                 if window.used + held > limit:
                     if budget._enforce:
-                        return [_balance(claim, now) for claim in claims]
+                        return _balances(claims, now)
                 elif optional[unit]:
                     held = int(min(held + optional[unit], limit - window.used))
                 found.append((claim, window, held, held - expected[unit]))
@@ -169,11 +171,9 @@ class MemoryStore(Store):
                 bucket.held += held
                 bucket.likely_refund += likely_refund
                 window.last_hold = now
-                charges.append((claim, window, bucket, held, likely_refund))
-                all_held.append(held)
-                all_used.append(window.used)
+                shares.append((claim, held, window.used, (window, bucket, likely_refund)))
         hold = _MemoryHold()
-        hold._claims, hold._charges, hold._held, hold._used = claims, charges, all_held, all_used
+        hold._shares = shares
         return hold
 
     async def _reserve(
@@ -183,8 +183,7 @@ class MemoryStore(Store):
 
     async def _balances(self, claims: list[Claim], blocking: bool) -> list[Balance]:
         with _lock:
-            now = time.monotonic_ns()
-            return [_balance(claim, now) for claim in claims]
+            return _balances(claims, time.monotonic_ns())
 
     async def _credit(self, claim: Claim, amount: int | None, blocking: bool) -> None:
         budget, account, _ = claim
@@ -200,6 +199,10 @@ class MemoryStore(Store):
 
     async def _recall(self, key: str, blocking: bool) -> int | None:
         return None
+
+
+def _balances(claims: list[Claim], now: int) -> list[Balance]:
+    return [_balance(claim, now) for claim in claims]
 
 
 def _balance(claim: Claim, now: int) -> Balance:

@@ -12,7 +12,7 @@ LENGTHS = ("day", "week", "month")
 class Period(NamedTuple):
     """One day, week or month. Times are seconds since 1970."""
 
-    first_day: str
+    first_day: bytes  # as 2026-01-31
     starts: float
     ends: float
 
@@ -49,7 +49,7 @@ class Calendar:
         else:
             first = today.replace(day=1)
             following = (first + timedelta(days=31)).replace(day=1)
-        return Period(first.isoformat(), self._midnight(first), self._midnight(following))
+        return Period(first.isoformat().encode(), self._midnight(first), self._midnight(following))
 
     def _midnight(self, day: date) -> float:
         # Where daylight time skips midnight, this gives the moment of the change.

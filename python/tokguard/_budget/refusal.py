@@ -48,10 +48,11 @@ class Shortfall(NamedTuple):
 def shortfalls(
     claims: Iterable[Claim], balances: Iterable[Balance], demand: Demand
 ) -> list[Shortfall]:
+    required, _, _ = demand
     return [
         Shortfall(claim, balance, needed)
         for claim, balance in zip(claims, balances, strict=True)
-        if balance.used + (needed := demand.required[claim[0]._unit_index]) > claim[2]
+        if balance.used + (needed := required[claim[0]._unit_index]) > claim[2]
     ]
 
 

@@ -6,7 +6,7 @@ Every amount is an `int` inside the package. Dollars are kept as millionths.
 from __future__ import annotations
 
 from decimal import Context, Decimal
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .arguments import token_count
 
@@ -26,20 +26,15 @@ NOTHING: Amounts = (0,) * len(UNITS)
 Need: TypeAlias = tuple[int, int, int, int, int, int]
 
 
-class Demand(NamedTuple):
-    """What a reservation asks of a budget of each unit."""
-
-    required: Amounts
-    # Held as well, as far as the budget has room.
-    optional: Amounts
-    # The part that is expected to be spent. The rest of the hold is likely to be refunded.
-    expected: Amounts
+# What a reservation asks of a budget: the amount that is required, what to hold as well as far as
+# there is room, and the part that is expected to be spent. The rest is likely to be refunded.
+Demand: TypeAlias = tuple[Amounts, Amounts, Amounts]
 
 
 def call_demand(need: Need) -> Demand:
     sent, cached, output, optional, price, optional_price = need
     uncached = sent - cached if cached < sent else 0
-    return Demand(
+    return (
         (sent + output, sent, uncached, output, 1, price),
         (optional, 0, 0, optional, 0, optional_price) if optional else NOTHING,
         (sent, sent, uncached, 0, 1, 0),
@@ -49,7 +44,7 @@ def call_demand(need: Need) -> Demand:
 def plain_demand(amount: int) -> Demand:
     """For `Budget.reserve`, whose caller has said nothing about how much will be spent."""
     amounts = (amount,) * len(UNITS)
-    return Demand(amounts, NOTHING, amounts)
+    return amounts, NOTHING, amounts
 
 
 def call_spend(usage: Usage | None, price: int) -> Amounts:
@@ -63,7 +58,7 @@ def call_spend(usage: Usage | None, price: int) -> Amounts:
 def to_amount(value: Any, unit: str, what: str) -> int:
     """A user's figure as an amount, or an error that names `what`."""
     if unit != "usd":
-        return token_count(value, what)
+        return value if type(value) is int and value >= 0 else token_count(value, what)
     if isinstance(value, bool) or not isinstance(value, (int, float, Decimal)):
         kind = type(value).__name__
         raise TypeError(f"{what} must be dollars as an int, a float or a Decimal, not {kind}")

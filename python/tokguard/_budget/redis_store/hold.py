@@ -10,7 +10,7 @@ from ..._errors import StoreUnavailableError
 from .. import waiting
 from ..hold import Hold, StoredSize
 from ..store import Balance, Claim, NotAtomicError
-from ..units import Amounts, Demand, from_amount
+from ..units import Amounts, Demand
 from . import scripts
 from .backlog import Settlement
 from .sender import NotSentError
@@ -25,7 +25,7 @@ class RedisHold(Hold):
         self._session = current_session()
         self._claims = claims
         self._step = self._session.take_step()
-        self._windows = scripts.windows_of(claims)
+        self._tags: dict[str, bytes] = {}
         self._reserved = True
         self._settlements = itertools.count()
 
@@ -33,7 +33,8 @@ class RedisHold(Hold):
         self, demand: Demand, timeout: float, fail_open: bool, blocking: bool
     ) -> Hold | list[Balance]:
         """This hold or, if a budget refuses it, each account's balance."""
-        session, claims, windows = self._session, self._claims, self._windows
+        session, claims = self._session, self._claims
+        windows = scripts.windows_of(claims, self._tags)
         command = scripts.reserve(self._step, windows, claims, demand, timeout)
         try:
             reply = await session.send(command, windows, blocking)
@@ -50,32 +51,28 @@ class RedisHold(Hold):
         if isinstance(reply, list):
             session.free_lane(self._step)
             return scripts.read_balances(claims, reply)
-        self._held, self._used = scripts.read_receipt(reply)
+        self._shares = scripts.read_receipt(claims, reply)
         return self
 
     def _pass_unchecked(self, demand: Demand, error: StoreUnavailableError) -> Hold:
         self.unchecked = True
-        self._held = [demand.required[budget._unit_index] for budget, _, _ in self._claims]
-        self._used = [None] * len(self._claims)
-        unit = self._claims[0][0].unit
-        amount = from_amount(self._held[0], unit)
-        _log.warning("%s %s were let through unchecked: %s", amount, unit, error)
+        required, _, _ = demand
+        self._shares = [
+            (claim, required[claim[0]._unit_index], None, None) for claim in self._claims
+        ]
+        unit = self._first_budget().unit
+        _log.warning("%s %s were let through unchecked: %s", self.tokens, unit, error)
         return self
 
     async def _settle(self, spent: Amounts, remember: StoredSize | None, blocking: bool) -> None:
         if next(self._settlements):
             return
         amounts = [spent[budget._unit_index] for budget, _, _ in self._claims]
-        settlement = Settlement(self._step, self._current_windows(), amounts, self._reserved)
+        # Found afresh, since a call that ends in a new calendar period is charged to that one.
+        windows = scripts.windows_of(self._claims, self._tags)
+        settlement = Settlement(self._step, windows, amounts, self._reserved)
         size = (scripts.size_key(remember[0]), remember[1]) if remember else None
         if await self._current_session().settle(settlement, size, blocking):
             self._session.free_lane(self._step)
         if waiting.queues:
             waiting.wake(self._claims)
-
-    def _current_windows(self) -> list[scripts.Window]:
-        """A call that ends in a new calendar period is charged to that one."""
-        return [
-            scripts.window_of(claim[0], window[0]) if claim[0]._calendar else window
-            for claim, window in zip(self._claims, self._windows, strict=True)
-        ]

@@ -3,36 +3,39 @@
 -- calendar period, its limit, whether that is enforced, and the required, optional and expected
 -- amounts.
 -- Returns the receipt or, if the call is refused, a list of each window's balance.
-local step, lifetime, at = unpack_from('>dd', arguments)
+local step, lifetime = unpack_from('>dd', arguments)
 local last_step, receipt = read_receipt(KEYS[1])
 if last_step == step then return receipt end -- a retry
 
-local windows, fits = {}, last_step < step
+local function refusal()
+  local balances = {}
+  for i = 1, #KEYS - 1 do
+    load(KEYS[i + 1], unpack_from('>dd', arguments, 56 * i - 39))
+    balances[i] = balance()
+  end
+  return balances
+end
+
+if last_step > step then return refusal() end -- it came late, and nobody is waiting for it
+
+local values, lifetimes = {}, {}
+receipt = pack('>dd', step, now)
 for i = 1, #KEYS - 1 do
-  local span, calendar, limit, enforced, required, optional, expected
-  span, calendar, limit, enforced, required, optional, expected, at =
-    unpack_from('>ddddddd', arguments, at)
-  local window = load(KEYS[i + 1], span, calendar)
-  local room = limit - window.used
-  if required > room and enforced == 1 then fits = false end
-  window.amount = max(math.min(required + optional, room), required)
-  window.expected = expected
-  windows[i] = window
+  local its_span, is_calendar, limit, enforced, amount, optional, expected =
+    unpack_from('>ddddddd', arguments, 56 * i - 39)
+  load(KEYS[i + 1], its_span, is_calendar)
+  local spare = limit - used - amount
+  if spare >= 0 then
+    amount = amount + (optional < spare and optional or spare)
+  elseif enforced == 1 then
+    return refusal()
+  end
+  local opened = charge(amount)
+  held, likely, last_hold = held + amount, likely + amount - expected, now
+  values[i], lifetimes[i] = encoded()
+  receipt = receipt .. pack('>dddd', amount, amount - expected, opened, used)
 end
 
-if not fits then
-  for i, window in ipairs(windows) do windows[i] = balance(window) end
-  return windows
-end
-
-local pieces = {pack('>dd', step, now)}
-for i, window in ipairs(windows) do
-  local amount, likely = window.amount, window.amount - window.expected
-  local opened = charge(window, amount)
-  window.held, window.likely, window.last_hold = window.held + amount, window.likely + likely, now
-  save(window)
-  pieces[i + 1] = pack('>dddd', amount, likely, opened, window.used)
-end
-receipt = table.concat(pieces)
+for i = 1, #values do set(KEYS[i + 1], values[i], lifetimes[i]) end
 set(KEYS[1], receipt, lifetime)
 return receipt

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import math
 import struct
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from importlib.resources import files
 from typing import NamedTuple, TypeAlias
 
-from ..budget import Budget
+from ..hold import Share
 from ..store import BUCKETS, Balance, Claim
 from ..units import Demand
 
 _KEY_START = b"tokguard:v1:"
 _MOST = 2**53  # Lua counts in doubles
 _DAY = 86_400
+_RECEIPT_ENTRY = struct.Struct(">d16xd")  # what is held, and what the account has used
 # How long a settlement may go on being sent, at most. Its receipt lasts that long.
 _RESEND_SECONDS = 300.0
 
@@ -60,9 +59,9 @@ class Step(NamedTuple):
     number: int
 
 
-# An account on the server: its tag, its key, its span in microseconds, and whether it is a
+# An account on the server: its tag, its key, its span in microseconds, and 1 if it is a
 # calendar period.
-Window: TypeAlias = tuple[bytes, bytes, float, bool]
+Window: TypeAlias = tuple[bytes, bytes, float, int]
 
 
 def tag_of(account: str) -> bytes:
@@ -71,29 +70,19 @@ def tag_of(account: str) -> bytes:
     return b"%b{%b}" % (_KEY_START, digest[:32].encode())
 
 
-def windows_of(claims: Iterable[Claim]) -> list[Window]:
-    tags: dict[str, bytes] = {}
-    return [
-        window_of(budget, tags.get(account) or tags.setdefault(account, tag_of(account)))
-        for budget, account, _ in claims
-    ]
-
-
-def window_of(budget: Budget, tag: bytes) -> Window:
-    if calendar := budget._calendar:
-        period = f"{calendar.length},{calendar.zone_name},{calendar.current().first_day}"
-        key = tag + _key_end(budget.unit, budget._by, period, budget.name)
-        return tag, key, (calendar.seconds_left() + _DAY) * 1e6, True  # other clocks may be behind
-    span = round(budget._per * 1e6)
-    return tag, tag + _key_end(budget.unit, budget._by, span, budget.name), span, False
-
-
-@lru_cache(maxsize=1024)
-def _key_end(unit: str, by: tuple[str, ...] | None, period: str | int, name: str) -> bytes:
-    kind = "window" if unit == "tokens" else unit
-    if by is not None:
-        kind += json.dumps(by, separators=(",", ":"))
-    return f":{kind}:{period}:{name}".encode("utf-8", "surrogatepass")
+def windows_of(claims: Iterable[Claim], tags: dict[str, bytes]) -> list[Window]:
+    """Each claim's window at this moment. `tags` keeps the accounts' tags for a later call."""
+    windows: list[Window] = []
+    for budget, account, _ in claims:
+        tag = tags.get(account) or tags.setdefault(account, tag_of(account))
+        before, after = budget._stored_as
+        if budget._calendar:
+            first_day, starts, ends = budget._calendar.current()
+            # The key outlasts its period, so that it does by every process's clock.
+            windows.append((tag, tag + before + first_day + after, (ends - starts + _DAY) * 1e6, 1))
+        else:
+            windows.append((tag, tag + before + after, round(budget._per * 1e6), 0))
+    return windows
 
 
 def size_key(key: str) -> bytes:
@@ -122,8 +111,8 @@ def reserve(
         if limit >= _MOST and limit != math.inf:
             limit = _MOST - 1
         keys.append(key)
-        arguments += span, calendar, limit, budget._enforce
-        arguments += required[unit], optional[unit], expected[unit]
+        enforced = budget._enforce
+        arguments += span, calendar, limit, enforced, required[unit], optional[unit], expected[unit]
     return Command(keys, _RESERVE, arguments)
 
 
@@ -160,10 +149,12 @@ def balances(windows: Sequence[Window]) -> Command:
     return Command([window[1] for window in windows], _BALANCES, arguments)
 
 
-def read_receipt(reply: bytes) -> tuple[list[int], list[int]]:
-    """What is held on each window, and what each has used."""
-    numbers = _doubles(reply)
-    return list(map(int, numbers[2::4])), list(map(int, numbers[5::4]))
+def read_receipt(claims: Iterable[Claim], reply: bytes) -> list[Share]:
+    entries = _RECEIPT_ENTRY.iter_unpack(reply[16:])
+    return [
+        (claim, int(held), int(used), None)
+        for claim, (held, used) in zip(claims, entries, strict=True)
+    ]
 
 
 def read_balances(claims: Iterable[Claim], replies: Iterable[bytes]) -> list[Balance]:

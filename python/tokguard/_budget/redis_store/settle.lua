@@ -2,51 +2,48 @@
 -- Arguments: the reservation's step plus one, the receipt's lifetime, the number of windows, that
 -- size and its lifetime; then for each window its span, whether it is a calendar period, and the
 -- amount spent.
-local step, lifetime, count, size, size_lifetime, at = unpack_from('>ddddd', arguments)
+local step, lifetime, count, size, size_lifetime = unpack_from('>ddddd', arguments)
 local last_step, receipt = read_receipt(KEYS[1])
 if last_step >= step then return 0 end -- a retry
 
-local function find(buckets, opened)
-  for place = #buckets - BUCKET_SIZE + 1, 1, -BUCKET_SIZE do
-    if unpack_from('>d', buckets, place) == opened then return place end
+local function find(opened)
+  for at = #buckets - BUCKET_SIZE + 1, 1, -BUCKET_SIZE do
+    if unpack_from('>d', buckets, at) == opened then return at end
   end
 end
 
-local function close_hold(window, taken, held, likely)
-  local passed = intervals_since(taken, window.span)
-  if passed <= 0 then
-    window.held, window.likely = max(window.held - held, 0), max(window.likely - likely, 0)
-  elseif passed == 1 then
-    window.older_held = max(window.older_held - held, 0)
-    window.older_likely = max(window.older_likely - likely, 0)
-  end
+local function less(total, part)
+  return total > part and total - part or 0
 end
 
 local taken = last_step == step - 1 and unpack_from('>d', receipt, 9)
-local windows = {}
+local values, lifetimes = {}, {}
 for i = 1, count do
-  local span, calendar, spent
-  span, calendar, spent, at = unpack_from('>ddd', arguments, at)
-  local window = load(KEYS[i + 1], span, calendar)
+  local its_span, is_calendar, spent = unpack_from('>ddd', arguments, 24 * i + 17)
+  load(KEYS[i + 1], its_span, is_calendar)
   -- A hold that has aged out, was lost in a restart or never arrived covers nothing.
-  local covered, place = 0, nil
+  local covered, at = 0, nil
   if taken then
-    local held, likely, opened = unpack_from('>ddd', receipt, 32 * i - 15)
-    close_hold(window, taken, held, likely)
-    place = find(window.buckets, opened)
-    covered = place and held or 0
+    local amount, its_likely, opened = unpack_from('>ddd', receipt, 32 * i - 15)
+    if taken >= interval_began then
+      held, likely = less(held, amount), less(likely, its_likely)
+    elseif taken >= interval_began - interval then
+      older_held, older_likely = less(older_held, amount), less(older_likely, its_likely)
+    end
+    at = find(opened)
+    covered = at and amount or 0
   end
   if spent > covered then
-    charge(window, spent - covered)
+    charge(spent - covered)
   elseif spent < covered then
-    take_back(window, covered - spent, place)
+    take_back(covered - spent, at)
   end
-  windows[i] = window
+  values[i], lifetimes[i] = encoded()
 end
 
 -- As in a reservation, every window is read before any is written. Two budgets that are one then
 -- charge their window once.
-for i = 1, count do save(windows[i]) end
+for i = 1, count do set(KEYS[i + 1], values[i], lifetimes[i]) end
 set(KEYS[1], pack('>d', step), lifetime)
 if KEYS[count + 2] then set(KEYS[count + 2], pack('>d', size), size_lifetime) end
 return 1
