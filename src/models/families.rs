@@ -161,7 +161,7 @@ static RULES: &[Rule] = &[
     rule(&["gpt-"], (5, 6), &Family { keeps_reasoning: true, ..O200K }, "gpt-5"),
     rule(&["gpt-"], (5, 0), &O200K, "gpt-5"),
     rule(&["gpt-"], (4, 1), &O200K, "gpt-4o"),
-    rule(&["gpt-3", "gpt-4", "text-embedding-3", "text-embedding-ada"], ANY, &CL100K, "gpt-3.5"),
+    rule(&["gpt-3", "gpt-4", "text-embedding-3", "text-embedding-ada", "davinci-002", "babbage-002"], ANY, &CL100K, "gpt-3.5"),
 
     rule(&["claude-sonnet"], (5, 0), &NEW_CLAUDE, "claude-sonnet-5"),
     rule(&["claude"], (4, 8), &NEW_CLAUDE, "claude-4.8"),
@@ -177,7 +177,7 @@ static RULES: &[Rule] = &[
 
     rule(&["gemini"], (3, 5), &GEMINI, "gemini-3.5"),
     rule(&["gemini"], (3, 1), &GEMINI, "gemini-3.1"),
-    rule(&["gemini"], (3, 0), &GEMINI, "gemini-3"),
+    rule(&["gemini", "nano-banana"], (3, 0), &GEMINI, "gemini-3"),
     rule(&["gemini"], (2, 5), &GEMINI, "gemini-2.5"),
     rule(&["gemini"], ANY, &GEMINI, "gemini-2"),
     rule(&["gemma"], ANY, &GEMMA, "gemma"),

@@ -3,16 +3,25 @@
 /// Each host, then the other prefixes that LiteLLM, LangChain, Pydantic AI and OpenRouter give it.
 const HOSTS: &[&[&str]] = &[
     &["anthropic"],
-    &["azure", "azure-ai", "azure-openai"],
+    &[
+        "azure",
+        "azure-ai",
+        "azure-openai",
+        "azure-text",
+        "azure-responses",
+    ],
     &["baseten"],
     &[
         "bedrock",
         "bedrock-converse",
         "bedrock-mantle",
         "amazon-bedrock",
+        "anthropic-bedrock",
         "aws",
+        "converse",
     ],
     &["cerebras"],
+    &["chatgpt", "openai-codex"],
     &["cohere", "cohere-chat"],
     &["crusoe"],
     &["dashscope", "alibaba"],
@@ -21,7 +30,7 @@ const HOSTS: &[&[&str]] = &[
     &["deepseek"],
     &["fireworks", "fireworks-ai"],
     &["gemini", "google", "google-gla", "google-genai"],
-    &["github-copilot"],
+    &["github-copilot", "copilot"],
     &["groq"],
     &["huggingface"],
     &["lm-studio", "lmstudio"],
@@ -33,7 +42,14 @@ const HOSTS: &[&[&str]] = &[
     &["novita"],
     &["ollama", "ollama-chat"],
     &["ollama-cloud"],
-    &["openai", "openai-chat", "openai-responses"],
+    &[
+        "openai",
+        "openai-chat",
+        "openai-responses",
+        "text-completion-openai",
+        "chat",
+        "responses",
+    ],
     &["openrouter"],
     &["perplexity"],
     &["sambanova"],
@@ -46,19 +62,39 @@ const HOSTS: &[&[&str]] = &[
         "vertex-ai-beta",
         "google-vertex",
         "google-vertexai",
+        "google-cloud",
+        "google-anthropic-vertex",
     ],
     &["vllm", "hosted-vllm"],
-    &["xai", "x-ai"],
+    &["voyage", "voyageai"],
+    &["xai", "x-ai", "grok"],
     &["zai", "z-ai"],
 ];
 
+/// Prefixes that name a proxy in front of the host: Pydantic AI's gateway and LiteLLM's.
+pub const PROXIES: &[&str] = &["gateway/", "litellm_proxy/", "litellm/", "litellm:"];
+
 /// Hosts that make models, each with how the ids of its own begin.
 const MAKERS: &[(&str, &[&str])] = &[
-    ("openai", &["gpt-", "chatgpt-", "codex-", "o1", "o3", "o4"]),
+    (
+        "openai",
+        &[
+            "gpt-",
+            "chatgpt-",
+            "codex-",
+            "o1",
+            "o3",
+            "o4",
+            "text-embedding-3",
+            "text-embedding-ada",
+            "davinci-",
+            "babbage-",
+        ],
+    ),
     ("anthropic", &["claude-"]),
-    ("gemini", &["gemini-", "gemma-"]),
+    ("gemini", &["gemini-", "gemma-", "nano-banana"]),
     ("xai", &["grok-"]),
-    ("cohere", &["command-"]),
+    ("cohere", &["command-", "embed-"]),
     ("dashscope", &["qwen", "qwq-"]),
     ("deepseek", &["deepseek-"]),
     ("meta", &["muse-"]),
@@ -87,8 +123,13 @@ pub fn named(prefix: &str) -> Option<&'static str> {
 }
 
 /// Whether a host is the caller's own server, which serves any model under any name and window.
-pub fn self_run(host: &str) -> bool {
+pub fn is_self_hosted(host: &str) -> bool {
     matches!(host, "lm-studio" | "ollama" | "vllm")
+}
+
+/// Whether a host is a subscription, whose limits are known to differ from those of the maker's API.
+pub fn is_subscription(host: &str) -> bool {
+    matches!(host, "chatgpt" | "github-copilot")
 }
 
 /// The host that makes a model, which is the one that a bare id means.

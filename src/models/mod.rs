@@ -33,6 +33,8 @@ pub struct Model {
     pub limits: Limits,
     /// In the table, or registered.
     pub known: bool,
+    /// The table lists it as an embedding model.
+    pub is_embedding: bool,
     /// The host that the name gives or implies: `openai`, `azure`, `vertex`, `bedrock`, ...
     pub host: Option<String>,
     /// The id in lower case without host, vendor, region, date or version: `claude-sonnet-4-5`.
@@ -72,6 +74,7 @@ pub fn register(
             max_output_tokens: limits.max_output_tokens.or(base.limits.max_output_tokens),
         },
         known: true,
+        is_embedding: base.is_embedding,
         host: parsed.host.map(str::to_owned).or(base.host),
         basis: base.basis,
         tokenizer: tokenizer.or(base.tokenizer),
@@ -97,10 +100,26 @@ fn normalise(name: &str) -> Option<String> {
 }
 
 fn registered(text: &str, name: &Name) -> Option<Model> {
-    let model = registry::get(text).or_else(|| registry::get(name.path))?;
-    let mut model = Arc::unwrap_or_clone(model);
+    let mut model = match registry::get(text) {
+        Some(model) => Arc::unwrap_or_clone(model),
+        None => {
+            let model = registry::get(name.text).or_else(|| registry::get(name.path))?;
+            Model {
+                limits: as_stated(model.limits, name),
+                ..Arc::unwrap_or_clone(model)
+            }
+        }
+    };
     model.host = name.host.map(str::to_owned).or(model.host);
     Some(model)
+}
+
+/// `limits`, with the window that the name states if it states one.
+fn as_stated(limits: Limits, name: &Name) -> Limits {
+    Limits {
+        context_window: name.window.or(limits.context_window),
+        ..limits
+    }
 }
 
 fn published(name: &Name) -> Model {
@@ -113,8 +132,9 @@ fn published(name: &Name) -> Model {
         .or_else(|| hosts::sole_maker(&basis));
     Model {
         id: id.to_owned(),
-        limits: row.map(|row| row.limits).unwrap_or_default(),
+        limits: row.map_or_else(Limits::default, |row| as_stated(row.limits, name)),
         known: row.is_some(),
+        is_embedding: row.is_some_and(|row| row.is_embedding),
         host: host.map(str::to_owned),
         basis: table::spelling(&basis).unwrap_or(basis),
         ..Model::default()

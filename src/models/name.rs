@@ -49,7 +49,11 @@ const SNAPSHOTS: &[&str] = &[
     "-#:#",
 ];
 
+/// Claude Code's ending for a model with its long window, and that window.
+const LONG_WINDOW: (&str, u64) = ("[1m]", 1_000_000);
+
 pub struct Name<'a> {
+    /// The name less a proxy's prefix and a stated window.
     pub text: &'a str,
     /// The host that a prefix or the shape of the id gives.
     pub host: Option<&'static str>,
@@ -57,10 +61,20 @@ pub struct Name<'a> {
     pub path: &'a str,
     /// The last part of the path, less a Bedrock region; for a fine-tune, its base model.
     pub id: &'a str,
+    /// The window that the name itself states.
+    pub window: Option<u64>,
 }
 
 impl<'a> Name<'a> {
     pub fn parse(text: &'a str) -> Self {
+        let behind_proxy = hosts::PROXIES
+            .iter()
+            .find_map(|proxy| text.strip_prefix(proxy));
+        let text = behind_proxy.unwrap_or(text);
+        let (text, window) = match text.strip_suffix(LONG_WINDOW.0) {
+            Some(text) => (text, Some(LONG_WINDOW.1)),
+            None => (text, None),
+        };
         let prefixed = text
             .split_once(['/', ':'])
             .and_then(|(prefix, rest)| Some((hosts::named(prefix)?, rest)));
@@ -82,6 +96,7 @@ impl<'a> Name<'a> {
             host,
             path,
             id,
+            window,
         }
     }
 }

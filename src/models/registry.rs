@@ -11,38 +11,42 @@ type Models = BTreeMap<String, Arc<Model>>;
 /// One process's registrations.
 ///
 /// A `fork` can copy the lock while a thread that the child lacks is reading, and the child could
-/// then never write. So a child that registers leaves its parent's shelf for a copy of its own.
+/// then never write. So a child that registers leaves its parent's registry for a copy of its own.
 /// No `fork` falls within a write, as both need the interpreter.
-struct Shelf {
+struct Registry {
     process: u32,
     models: RwLock<Models>,
-    child: OnceLock<Box<Shelf>>,
+    child: OnceLock<Box<Registry>>,
 }
 
-static FIRST: OnceLock<Box<Shelf>> = OnceLock::new();
+static FIRST: OnceLock<Box<Registry>> = OnceLock::new();
 static GENERATION: AtomicU64 = AtomicU64::new(0);
 
-impl Shelf {
-    fn latest() -> Option<&'static Shelf> {
-        std::iter::successors(FIRST.get(), |shelf| shelf.child.get())
+impl Registry {
+    fn latest() -> Option<&'static Registry> {
+        std::iter::successors(FIRST.get(), |registry| registry.child.get())
             .last()
             .map(Box::as_ref)
     }
 
-    fn writable() -> &'static Shelf {
+    fn writable() -> &'static Registry {
         let process = std::process::id();
-        let parent = match Shelf::latest() {
-            Some(shelf) if shelf.process == process => return shelf,
+        let parent = match Registry::latest() {
+            Some(registry) if registry.process == process => return registry,
             parent => parent,
         };
-        parent.map_or(&FIRST, |shelf| &shelf.child).get_or_init(|| {
-            let models = parent.map(|shelf| shelf.read().clone()).unwrap_or_default();
-            Box::new(Shelf {
-                process,
-                models: RwLock::new(models),
-                child: OnceLock::new(),
+        parent
+            .map_or(&FIRST, |registry| &registry.child)
+            .get_or_init(|| {
+                let models = parent
+                    .map(|registry| registry.read().clone())
+                    .unwrap_or_default();
+                Box::new(Registry {
+                    process,
+                    models: RwLock::new(models),
+                    child: OnceLock::new(),
+                })
             })
-        })
     }
 
     fn read(&self) -> RwLockReadGuard<'_, Models> {
@@ -57,15 +61,17 @@ pub fn generation() -> u64 {
 }
 
 pub fn get(name: &str) -> Option<Arc<Model>> {
-    Shelf::latest()?.read().get(name).cloned()
+    Registry::latest()?.read().get(name).cloned()
 }
 
 pub fn names() -> Vec<String> {
-    Shelf::latest().map_or_else(Vec::new, |shelf| shelf.read().keys().cloned().collect())
+    Registry::latest().map_or_else(Vec::new, |registry| {
+        registry.read().keys().cloned().collect()
+    })
 }
 
 pub fn insert(name: String, model: Arc<Model>) {
-    let mut models = Shelf::writable()
+    let mut models = Registry::writable()
         .models
         .write()
         .unwrap_or_else(PoisonError::into_inner);

@@ -79,7 +79,7 @@ impl ModelSpec {
             media: rule.family.media.rules_for(identity),
             strict_alternation: identity.matches_any(facts::STRICT_ALTERNATION),
             allows_cap_past_window: identity.look_up(facts::ALLOWS_CAP_PAST_WINDOW) == Some(true),
-            is_embedding: identity.matches_any(facts::EMBEDDING),
+            is_embedding: model.is_embedding || identity.matches_any(facts::EMBEDDING),
             hides_tools: rule.family.hides_tools || identity.matches_any(facts::HIDES_TOOLS),
             hidden_input: hidden_input(&model.name, identity),
             rule,
@@ -153,4 +153,71 @@ fn hidden_input(name: &str, identity: Identity) -> Option<&'static str> {
     }
     let searches = identity.matches_any(facts::SEARCHES) || name.ends_with(":online");
     searches.then_some("the model searches the web, and reads what it finds")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn assert_holds(fact: fn(&ModelSpec) -> bool, holds_for: &[&str], not_for: &[&str]) {
+        for name in holds_for.iter().chain(not_for) {
+            let spec = ModelSpec::of((*name).into());
+            assert_eq!(fact(&spec), holds_for.contains(name), "{name}");
+        }
+    }
+
+    #[test]
+    fn who_needs_roles_to_alternate() {
+        assert_holds(
+            |spec| spec.strict_alternation,
+            &[
+                "gemma-3-27b-it",
+                "hosted_vllm/mistralai/Mistral-7B-Instruct-v0.3",
+                "us.meta.llama3-3-70b-instruct-v1:0",
+                "deepseek-reasoner",
+                "sonar-pro",
+                "amazon.nova-pro-v1:0",
+            ],
+            &[
+                "gpt-4o",
+                "claude-sonnet-4-5",
+                "gemini-2.5-flash",
+                "deepseek-chat",
+                "groq/llama-3.3-70b-versatile",
+            ],
+        );
+    }
+
+    #[test]
+    fn who_takes_a_cap_past_the_window() {
+        assert_holds(
+            |spec| spec.allows_cap_past_window,
+            &[
+                "claude-haiku-4-5",
+                "us.anthropic.claude-sonnet-4-5-20250929-v1:0",
+                "claude-opus-5-6",
+                "ollama/qwen3:8b",
+            ],
+            &[
+                "claude-opus-4-1",
+                "claude-sonnet-4-20250514",
+                "openrouter/anthropic/claude-haiku-4.5",
+                "gpt-4o",
+                "unheard-of",
+            ],
+        );
+    }
+
+    #[test]
+    fn which_models_embed() {
+        assert_holds(
+            |spec| spec.is_embedding,
+            &[
+                "text-embedding-3-large",
+                "voyage/voyage-3",
+                "ollama/nomic-embed-text",
+            ],
+            &["gpt-4o", "davinci-002"],
+        );
+    }
 }

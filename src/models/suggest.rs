@@ -32,11 +32,16 @@ pub fn unknown_message(name: &str) -> String {
 
 /// Why a name that may be spelt right has no window.
 fn cause(name: &Name) -> Option<String> {
-    if let Some(host) = name.host.filter(|host| hosts::self_run(host)) {
+    if let Some(host) = name.host.filter(|host| hosts::is_self_hosted(host)) {
         return Some(format!(": on {host} the window is your own setting"));
     }
+    if let Some(host) = name.host.filter(|host| hosts::is_subscription(host)) {
+        return Some(format!(
+            ": {host} has limits of its own, and none on record for it"
+        ));
+    }
     let rows = table::listed(name.id);
-    let windows = rows.iter().filter_map(Row::room);
+    let windows = rows.iter().filter_map(Row::window);
     let (least, most) = (windows.clone().min()?, windows.max()?);
     let (least, most) = (least != most).then(|| (grouped(least), grouped(most)))?;
     Some(format!(
@@ -47,20 +52,20 @@ fn cause(name: &Name) -> Option<String> {
 fn near_matches(name: &Name) -> Vec<String> {
     let wanted = table::key(name.id);
     let mut near: Vec<_> = (registry::names().into_iter())
-        .filter_map(|known| Some((remoteness(name.text, &known)?, false, known)))
+        .filter_map(|known| Some((distance_between(name.text, &known)?, false, known)))
         .collect();
     // No published window holds on the caller's own server.
-    let self_run = name.host.is_some_and(hosts::self_run);
-    for row in table::rows().filter(|_| !self_run) {
+    let self_hosted = name.host.is_some_and(hosts::is_self_hosted);
+    for row in table::rows().filter(|_| !self_hosted) {
         let made_here = hosts::maker(row.id) == Some(row.host);
         let same_host = name.host.map_or(made_here, |host| host == row.host);
         // Other hosts' rows are too many to offer, but for the very id that was asked for.
         if (same_host || made_here || row.key == wanted)
-            && let Some(remoteness) = remoteness(&wanted, row.key)
+            && let Some(distance) = distance_between(&wanted, row.key)
         {
             let bare = made_here && name.host.is_none();
             near.push((
-                remoteness,
+                distance,
                 !same_host,
                 if bare { row.id.to_owned() } else { row.name() },
             ));
@@ -77,7 +82,7 @@ fn near_matches(name: &Name) -> Vec<String> {
 }
 
 /// How far apart two names are, if one is a slip for the other, is part of it or reorders it.
-fn remoteness(wanted: &str, known: &str) -> Option<usize> {
+fn distance_between(wanted: &str, known: &str) -> Option<usize> {
     let gap = wanted.len().abs_diff(known.len());
     let aliased = matches!(known.strip_prefix(wanted), Some("-latest" | "-preview"));
     if aliased || (gap == 0 && sorted_words(wanted) == sorted_words(known)) {

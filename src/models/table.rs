@@ -6,7 +6,7 @@ use super::hosts;
 use super::name::{self, Name};
 use crate::window::Limits;
 
-/// Lines of `key, host, id, window, input, output`, under a header of `#` comments.
+/// Lines of `key, host, id, window, input, output, kind, names`, under a header of `#` comments.
 const TABLE: &str = include_str!("../../data/models.tsv");
 
 #[derive(Clone, Copy)]
@@ -15,6 +15,9 @@ pub struct Row {
     pub host: &'static str,
     pub id: &'static str,
     pub limits: Limits,
+    pub is_embedding: bool,
+    /// Only a name that gives the host means this row.
+    needs_host: bool,
 }
 
 impl Row {
@@ -29,6 +32,8 @@ impl Row {
                 max_input_tokens: cells.next()?.parse().ok(),
                 max_output_tokens: cells.next()?.parse().ok(),
             },
+            is_embedding: cells.next()? == "embedding",
+            needs_host: cells.next()? == "hosted",
         })
     }
 
@@ -36,8 +41,8 @@ impl Row {
         format!("{}/{}", self.host, self.id)
     }
 
-    pub fn room(&self) -> Option<u64> {
-        self.limits.context_window.or(self.limits.max_input_tokens)
+    pub fn window(&self) -> Option<u64> {
+        self.limits.window()
     }
 }
 
@@ -53,10 +58,14 @@ pub fn key(id: &str) -> String {
 
 /// The row for a name. Only whole ids match: a shared prefix says nothing about a window.
 pub fn find(name: &Name) -> Option<Row> {
-    if name.host.is_some_and(hosts::self_run) {
+    if name.host.is_some_and(hosts::is_self_hosted) {
         return None;
     }
-    let own = listed(name.id);
+    let mut own = listed(name.id);
+    own.retain(|row| !row.needs_host || name.host == Some(row.host));
+    if let Some(host) = name.host.filter(|host| hosts::is_subscription(host)) {
+        return at(&own, host);
+    }
     let makers_id = name::makers_id(name.id);
     let made_by = |maker: Option<&str>| at(&listed(&makers_id), maker?);
     if name.host.is_none() && !name.path.contains('/') {
@@ -99,8 +108,11 @@ fn at(rows: &[Row], host: &str) -> Option<Row> {
 fn agreed(rows: &[Row], everywhere: &[Row]) -> Option<Row> {
     let key = rows.first()?.key;
     let same_model = |row: &&Row| row.key == key;
-    let windows = everywhere.iter().filter(same_model).filter_map(Row::room);
+    let windows = everywhere.iter().filter(same_model).filter_map(Row::window);
     let (least, most) = (windows.clone().min()?, windows.max()?);
-    let row = rows.iter().filter(same_model).min_by_key(|row| row.room());
+    let row = rows
+        .iter()
+        .filter(same_model)
+        .min_by_key(|row| row.window());
     row.copied().filter(|_| most * 128_000 <= least * 131_072)
 }

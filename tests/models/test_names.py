@@ -9,6 +9,9 @@ from tokguard import TokguardError, UnknownModelError, models
 
 GPT_4O = (128_000, None, 16_384)
 GPT_5 = (400_000, 272_000, 128_000)
+GPT_5_4 = (1_050_000, 922_000, 128_000)
+SUBSCRIPTION = (400_000, 272_000, 128_000)
+OPUS = (1_000_000, None, 128_000)
 SONNET = (200_000, None, 64_000)
 FLASH = (None, 1_048_576, 65_536)
 SONNET_ON_BEDROCK = "anthropic.claude-sonnet-4-5-20250929-v1:0"
@@ -61,6 +64,30 @@ def limits(name):
         ("projects/p/locations/us/publishers/google/models/gemini-2.5-flash", "vertex", FLASH),
         ("groq/openai/gpt-oss-120b", "groq", (131_072, None, 65_536)),
         ("llama-3.3-70b-versatile", "groq", (128_000, None, 32_768)),
+        ("claude-opus-5-6", "anthropic", OPUS),
+        ("claude-sonnet-5-6", "anthropic", OPUS),
+        ("gpt-5.4", "openai", GPT_5_4),
+        ("azure/gpt-5.5", "azure", GPT_5_4),
+        ("gpt-6.3-astra", "openai", GPT_5_4),
+        ("openrouter/openai/gpt-5.5", "openrouter", GPT_5_4),
+        ("chatgpt/gpt-5.5", "chatgpt", SUBSCRIPTION),
+        ("openai-codex/gpt-5.5", "chatgpt", SUBSCRIPTION),
+        ("litellm_proxy/chatgpt/gpt-6-astra", "chatgpt", SUBSCRIPTION),
+        ("claude-opus-4-6[1m]", "anthropic", OPUS),
+        ("claude-sonnet-4-5-20250929[1M]", "anthropic", (1_000_000, None, 64_000)),
+        (f"us.{SONNET_ON_BEDROCK}[1m]", "bedrock", (1_000_000, None, 64_000)),
+        ("deepseek-v4-pro[1m]", "deepseek", (1_000_000, None, 393_216)),
+        ("openrouter/openai/gpt-oss-120b", "openrouter", (131_072, None, None)),
+        ("openrouter/z-ai/glm-4.6", "openrouter", (204_800, None, None)),
+        ("openrouter:qwen/qwen3-coder", "openrouter", (262_144, None, None)),
+        ("gateway/openai:gpt-5", "openai", GPT_5),
+        ("gateway/anthropic:claude-sonnet-4-5", "anthropic", SONNET),
+        (f"gateway/bedrock:us.{SONNET_ON_BEDROCK}", "bedrock", SONNET),
+        ("gateway/google-vertex:gemini-2.5-flash", "vertex", FLASH),
+        ("text-embedding-3-small", "openai", (None, 8_192, None)),
+        ("models/gemini-embedding-001", "gemini", (None, 2_048, None)),
+        ("amazon.titan-embed-text-v2:0", "bedrock", (None, 8_192, None)),
+        ("gpt-3.5-turbo-instruct", "openai", (4_097, None, 4_096)),
     ],
 )
 def test_a_name_resolves(name, provider, expected):
@@ -112,11 +139,38 @@ def test_models_that_share_a_prefix_keep_their_own_windows(name, window):
         "meta-llama/Llama-3.1-8B-Instruct",
         # A server of one's own may answer to any name.
         "hosted_vllm/gpt-4o",
+        # A subscription does not inherit the API's window.
+        "chatgpt/gpt-4.1",
+        "github_copilot/o1-pro",
+        "test-unlisted[1m]",
     ],
 )
 def test_a_window_is_never_guessed(name):
     with pytest.raises(UnknownModelError):
         models.get(name)
+
+
+@pytest.mark.parametrize(
+    ("name", "largest"),
+    [
+        ("gpt-4", 8_192),
+        ("chatgpt-4o-latest", 16_384),
+        ("us.anthropic.claude-sonnet-4-6", 128_000),
+        ("vertex_ai/claude-sonnet-4-6", 128_000),
+        ("gemini-3-pro-preview", 65_536),
+        ("deepseek-chat", 8_192),
+        ("minimax/MiniMax-M2.5", None),
+        ("mistral/mistral-medium-2505", None),
+    ],
+)
+def test_a_largest_output_is_the_makers_and_never_a_lists_placeholder(name, largest):
+    assert models.get(name).max_output_tokens == largest
+
+
+def test_a_subscription_never_takes_more_than_its_own_input_cap():
+    names = [name for name in listed() if name.startswith("chatgpt/")]
+    assert len(names) > 20
+    assert max(limits(name)[1] or limits(name)[0] for name in names) == 272_000
 
 
 def test_no_listed_model_lends_its_window_to_a_longer_name():
@@ -146,6 +200,7 @@ def test_the_error_names_near_matches_and_the_fix():
         ("claude-4.5-sonnet", r"near matches: claude-sonnet-4-5\b"),
         ("gemini-3-pro", "near matches: gemini-3-pro-preview"),
         ("Qwen/Qwen3-32B", r"depends on the host, from 8,192 to 131,072 .*groq/qwen/qwen3-32b"),
+        ("chatgpt/gpt-4.1", "chatgpt has limits of its own"),
         ("deepseek-r1:8b", "on ollama the window is your own setting; add it"),
         ("hosted_vllm/gpt-4o", "on vllm the window is your own setting; add it"),
     ],

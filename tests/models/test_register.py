@@ -45,6 +45,12 @@ def test_a_registered_name_lends_nothing_to_a_longer_one():
         models.get("test-short-xl")
 
 
+def test_a_registered_name_holds_behind_a_proxy_and_takes_a_stated_window():
+    models.register("test-proxied", context_window=1_000)
+    assert models.get("litellm_proxy/test-proxied").context_window == 1_000
+    assert models.get("test-proxied[1m]").context_window == 1_000_000
+
+
 def test_an_unknown_like_registers_nothing():
     with pytest.raises(UnknownModelError, match="gpt4o"):
         models.register("test-orphan", like="gpt4o")

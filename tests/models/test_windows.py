@@ -22,6 +22,16 @@ def test_an_input_cap_holds_apart_from_the_window():
     assert checked("gpt-5", 300_000, max_completion_tokens=32_000).headroom == -28_000
 
 
+@pytest.mark.parametrize("model", ["gpt-5.4", "gpt-5.5", "gpt-6.3-astra"])
+def test_input_stops_short_of_a_window_of_a_million(model):
+    assert checked(model, 950_000).headroom == -28_000
+
+
+def test_a_subscription_has_a_smaller_window_than_the_api():
+    assert checked("gpt-5.5", 495_000).fits
+    assert not checked("chatgpt/gpt-5.5", 495_000).fits
+
+
 def test_geminis_output_takes_nothing_from_its_input():
     assert checked("gemini-2.5-flash", 1_040_000, max_tokens=65_536).headroom == 8_576
 

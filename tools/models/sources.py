@@ -12,6 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 
+TEXT_MODES = ("chat", "responses", "completion", "embedding")
+
+
 @dataclass(frozen=True)
 class Listing:
     """A model as a source lists it. `tokens` is a shared window or an input cap."""
@@ -21,6 +24,9 @@ class Listing:
     tokens: int
     output: int | None = None
     alias_of: str | None = None
+    is_embedding: bool = False
+    needs_host: bool = False
+    """Only a name that gives the host means this row."""
 
 
 def read_litellm(data: bytes) -> Iterator[Listing]:
@@ -28,9 +34,10 @@ def read_litellm(data: bytes) -> Iterator[Listing]:
     for name, entry in rows.items():
         target = entry.get("alias_of", name)
         row = rows.get(target, {})
-        # Gemini's image and speech models take the same requests as its others.
-        chat = row.get("mode") in ("chat", "responses") or "gemini-" in name
-        if not chat or not row.get("max_input_tokens"):
+        mode = row.get("mode")
+        # Google's image, speech and music models take the same requests as its others.
+        google = "gemini-" in name or name.startswith("gemini/")
+        if not row.get("max_input_tokens") or not (mode in TEXT_MODES or google):
             continue
         yield Listing(
             provider=re.sub(r"^vertex_ai-.*", "vertex_ai", row["litellm_provider"]),
@@ -38,11 +45,13 @@ def read_litellm(data: bytes) -> Iterator[Listing]:
             tokens=int(row["max_input_tokens"]),
             output=int(row.get("max_output_tokens") or 0) or None,
             alias_of=target if target != name else None,
+            is_embedding=mode == "embedding",
+            needs_host=name.startswith("chatgpt/"),
         )
 
 
 def read_old_litellm(data: bytes) -> Iterator[Listing]:
-    """Less its OpenRouter rows, of which genai-prices has a newer list."""
+    """Less its OpenRouter rows, of which other sources have newer lists."""
     return (listing for listing in read_litellm(data) if listing.provider != "openrouter")
 
 
@@ -57,8 +66,23 @@ def read_genai_prices(data: bytes) -> Iterator[Listing]:
 
     for node, provider in calls(ast.parse(data), "Provider"):
         for _, model in calls(node, "ModelInfo"):
-            if "context_window" in model:
-                yield Listing(provider["id"], model["id"], int(model["context_window"]))
+            if "context_window" not in model:
+                continue
+            # Its "google" is both the Gemini API and the models of others that Vertex serves.
+            gemini = provider["id"] == "google" and model["id"].startswith("gemini-")
+            host = "gemini" if gemini else provider["id"]
+            embeds = bool(re.search("embed|bge-", model["id"]))
+            yield Listing(host, model["id"], int(model["context_window"]), is_embedding=embeds)
+
+
+def read_langchain_openrouter(data: bytes) -> Iterator[Listing]:
+    """OpenRouter's list as models.dev records it, in a Python module. It is parsed, not run."""
+    (profiles,) = (node.value for node in ast.parse(data).body if isinstance(node, ast.AnnAssign))
+    assert profiles
+    for name, profile in ast.literal_eval(profiles).items():
+        if profile.get("max_input_tokens") and profile.get("text_outputs"):
+            # Many of these ids are Hugging Face's too, which people serve with any window.
+            yield Listing("openrouter", name, profile["max_input_tokens"], needs_host=True)
 
 
 @dataclass(frozen=True)
@@ -90,9 +114,9 @@ _LITELLM = "litellm/model_prices_and_context_window_backup.json"
 SOURCES = [
     Source(
         "litellm",
-        "1.114.2",
+        "1.115.1",
         _LITELLM,
-        "fa45feda7d4c18e77581dac06b95e0e0b1e0fa5cbe0b044f0bbb85114a043792",
+        "2f9ea8b298344c6878e44f5c3c9bceaaaeb75762986e44d5957002015864be63",
         read_litellm,
     ),
     Source(
@@ -104,9 +128,16 @@ SOURCES = [
     ),
     Source(
         "genai-prices",
-        "0.4.0",
+        "0.4.1",
         "genai_prices/data.py",
-        "10b50956ca573b107bed2f01262a007936eb5cf0227f0a6efa04e5ae4bae9a82",
+        "03eb7a30b160954af6e5ff918deb3b73c827effa7ac59d673a26cbe38be652a5",
         read_genai_prices,
+    ),
+    Source(
+        "langchain-openrouter",
+        "0.2.9",
+        "langchain_openrouter/data/_profiles.py",
+        "0eb06f77f63e8eefa4f3e99ca7368a28e335dd6456a700ba8df915c711c35049",
+        read_langchain_openrouter,
     ),
 ]
