@@ -19,16 +19,22 @@ pub(super) const DEFAULT: Rules = Rules {
 };
 
 /// A PDF that the host turns into text, scans included. Bills of Llama on Bedrock.
-const EXTRACTED: Pages = Pages {
+pub(super) const EXTRACTED: Pages = Pages {
     per_file: (40.0, 80.0),
     per_page: Some((2.0, 20.0)),
     per_scan: (500.0, 1500.0),
     bills_text: true,
+    in_textless_result: None,
 };
 
 /// A PDF whose pages are pictures and nothing else.
-const RENDERED: Pages =
-    Pages { per_file: (0.0, 0.0), per_page: None, per_scan: (0.0, 0.0), bills_text: false };
+const RENDERED: Pages = Pages {
+    per_file: (0.0, 0.0),
+    per_page: None,
+    per_scan: (0.0, 0.0),
+    bills_text: false,
+    in_textless_result: None,
+};
 
 /// Bills: Bedrock extracts the text for a model that cannot read pages itself.
 pub(super) const PAGES_BY_HOST: &[(Pattern, Pages)] = &[(ALL.on(&["bedrock"]), EXTRACTED)];
@@ -101,7 +107,7 @@ const fn undocumented_patches(factor: f64) -> Images {
 }
 
 const fn openai_pages(picture: f64) -> Pages {
-    Pages { per_file: (4.0, 40.0), per_page: Some((0.0, picture)), per_scan: (765.0, 1600.0), bills_text: true }
+    Pages { per_file: (4.0, 40.0), per_page: Some((0.0, picture)), per_scan: (765.0, 1600.0), ..EXTRACTED }
 }
 
 pub const CLAUDE: Tables = Tables {
@@ -119,8 +125,16 @@ pub const CLAUDE: Tables = Tables {
     ..GENERIC
 };
 
+/// Four bills of Sonnet 4.5 on Bedrock: a PDF with no text beside it in a tool result costs the same
+/// few tokens whatever it holds. With text beside it, it is billed in full.
 const fn claude_pages(picture: f64) -> Pages {
-    Pages { per_file: (32.0, 80.0), per_page: Some((picture, 1620.0)), bills_text: true, ..RENDERED }
+    Pages {
+        per_file: (32.0, 80.0),
+        per_page: Some((picture, 1620.0)),
+        bills_text: true,
+        in_textless_result: Some(7.0),
+        ..RENDERED
+    }
 }
 
 /// Bills: Google's own API stopped cropping with 2.5. Vertex, and the routers that use it, did not.

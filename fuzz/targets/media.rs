@@ -2,7 +2,7 @@
 #![no_main]
 
 use tokguard::internal::ModelSpec;
-use tokguard::internal::media::{Clip, Data, Detail, Item, Kind};
+use tokguard::internal::media::{Clip, Data, Detail, Item, Kind, Options};
 use tokguard_fuzz::check_file;
 
 const MODELS: [&str; 16] = [
@@ -50,6 +50,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             end: number(span / 8),
             fps: number(fps),
         },
+        options: Options::default(),
     };
     check_file(&spec, item, file, choices[3] / 8);
     assert!(cost(item).unknown.is_some());

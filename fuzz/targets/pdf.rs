@@ -4,7 +4,7 @@
 
 use miniz_oxide::deflate::compress_to_vec_zlib;
 use tokguard::internal::ModelSpec;
-use tokguard::internal::media::{Clip, Data, Detail, Item, Kind};
+use tokguard::internal::media::{Clip, Data, Detail, Item, Kind, Options};
 use tokguard_fuzz::check_file;
 
 fn split<'a>(bytes: &'a [u8], mark: &[u8; 2]) -> Option<(&'a [u8], &'a [u8])> {
@@ -32,6 +32,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         data: Data::Remote,
         detail: Detail::Auto,
         clip: Clip::default(),
+        options: Options::default(),
     };
     let cost = check_file(&ModelSpec::of(model.into()), item, &file, input.len() as u8);
     assert!(cost.tokens > 0);

@@ -95,7 +95,7 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     }
     reader.unseen_fields(variables, Unseen::ServerState)?;
     for variable in variables.each().flat_map(Value::sorted) {
-        block(reader, variable)?;
+        block(reader, variable, File::of(media::Kind::Document))?;
     }
     for fields in extra.each() {
         let [thinking, config, output, format, context] = pick!(
@@ -205,11 +205,27 @@ fn choice(reader: &mut Reader, chosen: Field) -> Result<()> {
 fn content(reader: &mut Reader, content: Value) -> Result<()> {
     match content.kind() {
         Kind::Text => reader.data(content),
-        _ => content.items()?.try_for_each(|each| block(reader, each)),
+        _ => content
+            .items()?
+            .try_for_each(|each| block(reader, each, File::of(media::Kind::Document))),
     }
 }
 
-fn block(reader: &mut Reader, block: Value) -> Result<()> {
+/// Some models are not shown a document unless the result has text too.
+fn result_content(reader: &mut Reader, blocks: Value) -> Result<()> {
+    if blocks.kind() != Kind::Array {
+        return content(reader, blocks);
+    }
+    let has_text = |each: Value| each.get(b"text").is_set() || each.get(b"json").is_set();
+    let mut document = File::of(media::Kind::Document);
+    document.options.in_textless_result = !blocks.children().any(has_text);
+    blocks
+        .items()?
+        .try_for_each(|each| block(reader, each, document))
+}
+
+/// `document` is what the block's place says of a document in it.
+fn block(reader: &mut Reader, block: Value, document: File) -> Result<()> {
     for member in block
         .object()?
         .sorted()
@@ -226,7 +242,9 @@ fn block(reader: &mut Reader, block: Value) -> Result<()> {
             b"toolResult" => {
                 let [id, name, blocks] = pick!(member.object()?, b"toolUseId", b"name", b"content");
                 reader.result(member, id, name)?;
-                blocks.each().try_for_each(|each| content(reader, each))?;
+                blocks
+                    .each()
+                    .try_for_each(|each| result_content(reader, each))?;
                 reader.end_result(member, blocks)?;
             }
             b"reasoningContent" => {
@@ -241,7 +259,7 @@ fn block(reader: &mut Reader, block: Value) -> Result<()> {
                 reader.texts(text.get(b"text"))?;
                 image
                     .each()
-                    .try_for_each(|each| file(reader, each, media::Kind::Image))?;
+                    .try_for_each(|each| file(reader, each, File::of(media::Kind::Image)))?;
             }
             b"searchResult" | b"citationsContent" => {
                 let [title, source, blocks] =
@@ -251,17 +269,17 @@ fn block(reader: &mut Reader, block: Value) -> Result<()> {
                 reader.texts(source)?;
                 blocks.each().try_for_each(|each| content(reader, each))?;
             }
-            b"image" => file(reader, member, media::Kind::Image)?,
-            b"audio" => file(reader, member, media::Kind::Audio)?,
-            b"video" => file(reader, member, media::Kind::Video)?,
-            b"document" => file(reader, member, media::Kind::Document)?,
+            b"image" => file(reader, member, File::of(media::Kind::Image))?,
+            b"audio" => file(reader, member, File::of(media::Kind::Audio))?,
+            b"video" => file(reader, member, File::of(media::Kind::Video))?,
+            b"document" => file(reader, member, document)?,
             _ => unknown::block(reader, member)?,
         }
     }
     Ok(())
 }
 
-fn file(reader: &mut Reader, file: Value, kind: media::Kind) -> Result<()> {
+fn file(reader: &mut Reader, file: Value, described: File) -> Result<()> {
     let [format, name, context, source, citations] = pick!(
         file.object()?,
         b"format",
@@ -285,7 +303,5 @@ fn file(reader: &mut Reader, file: Value, kind: media::Kind) -> Result<()> {
         b"pdf" => b"application/pdf",
         _ => b"",
     };
-    File::of(kind)
-        .typed(mime)
-        .inline_or_remote(reader, file, bytes)
+    described.typed(mime).inline_or_remote(reader, file, bytes)
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use tokguard::internal::ModelSpec;
-use tokguard::internal::media::{Clip, Data, Detail, Item, Kind};
+use tokguard::internal::media::{Clip, Data, Detail, Item, Kind, Options};
 
 static LIVE: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
@@ -58,6 +58,7 @@ fn ten_megabytes_are_measured_in_less_than_one() {
                 data: Data::Base64(&text),
                 detail: Detail::Auto,
                 clip: Clip::default(),
+                options: Options::default(),
             };
             let before = LIVE.load(Relaxed);
             PEAK.store(before, Relaxed);

@@ -13,7 +13,7 @@ from document_files import (
     write,
     write_packed,
 )
-from media_requests import cost, measured
+from media_requests import cost, encoded, gemini, measured
 
 PROSE = "\n".join(f"On day {day} the harbour master wrote down every ship." for day in range(40))
 PAGE = stream(shown(PROSE))
@@ -110,6 +110,21 @@ def test_a_sample_of_pages_stands_for_a_long_document():
     assert_text(pdf(*texts), "\n".join(texts), within=0.05)
 
 
+@pytest.mark.parametrize(("count", "period"), [(128, 2), (256, 2), (192, 3), (256, 4), (640, 10)])
+@pytest.mark.parametrize("first", [0, 1])
+def test_the_sample_sees_every_kind_of_page_however_they_alternate(count, period, first):
+    texts = [PROSE if page % period == first else "Notes" for page in range(count)]
+    assert_text(pdf(*texts), "\n".join(texts), within=0.08)
+
+
+def test_odd_and_even_pages_that_differ_only_in_the_forms_they_draw():
+    contents = [stream(b"/A Do", encoding="none"), stream(b"/B Do", encoding="none")] * 64
+    forms = b"/XObject<</A 4 0 R/B 5 0 R>>"
+    objects = page_objects(contents, resources=forms)
+    objects[4], objects[5] = stream(shown(PROSE), b"/Subtype/Form"), stream(b"", b"/Subtype/Form")
+    assert_text(write(objects), PROSE * 64)
+
+
 @pytest.mark.parametrize(
     ("model", "size", "count", "tokens"),
     [
@@ -170,3 +185,25 @@ def pptx(text):
 )
 def test_office_files_cost_their_text(file):
     assert_text(file, PROSE, within=0.1)
+
+
+CHINESE = "明天早上的火车从二号站台出发，请旅客提前十分钟到达车站。" * 200
+
+
+@pytest.mark.parametrize("model", ["deepseek-chat", "zai/glm-4.6", "grok-4", "kimi-k2.5"])
+@pytest.mark.parametrize("wrap", [docx, mapped_pdf])
+def test_a_text_costs_the_same_inside_a_document(model, wrap):
+    assert measured(wrap(CHINESE), model) == pytest.approx(tokguard.count(CHINESE, model), rel=0.02)
+
+
+def test_characters_written_as_entities_cost_what_they_stand_for():
+    escaped = CHINESE.encode("ascii", "xmlcharrefreplace").decode()
+    assert measured(docx(escaped), "gpt-4o") == measured(docx(CHINESE), "gpt-4o")
+
+
+@pytest.mark.parametrize("wrap", [docx, mapped_pdf])
+def test_a_registered_tokenizer_counts_a_documents_text(wrap):
+    tokguard.models.register("test-by-letters", tokenizer=len)
+    request = gemini({"inlineData": {"mimeType": "", "data": encoded(wrap(CHINESE))}})
+    found = tokguard.estimate(request, model="test-by-letters", method="exact")
+    assert found.breakdown["media"] == pytest.approx(len(CHINESE), rel=0.02)

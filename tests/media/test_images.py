@@ -67,6 +67,13 @@ def test_base64_as_encoders_write_it(spell):
         ("gpt-5-mini", (640, 480), "low", 361),
         ("gpt-5-nano", (2560, 1669), None, 2233),
         ("gpt-5.2", (1024, 1024), None, 1230),
+        # OpenAI's guide gives each of these less the marker of one token.
+        ("gpt-5.2", (2048, 2048), None, 4916 + 1),
+        ("gpt-5.2", (1920, 1080), None, 2448 + 1),
+        ("gpt-4.1-mini", (2048, 2048), None, 6636 + 1),
+        ("gpt-5.4", (2048, 2048), "low", 4916 + 1),
+        ("gpt-5.6-sol", (4096, 512), "high", 615 + 1),
+        ("gpt-6-astra", (4096, 512), "high", 2458 + 1),
         ("gpt-5.4", (3200, 3200), None, 3001),
         ("gpt-5.4", (3200, 3200), "original", 12001),
         ("gpt-5.5", (6400, 6400), None, 12001),
@@ -103,6 +110,11 @@ def test_base64_as_encoders_write_it(spell):
 )
 def test_each_model_has_its_own_formula(model, size, detail, tokens):
     assert measured(png_header(*size), model, detail=detail) == tokens
+
+
+def test_upper_allows_for_every_patch_where_no_limit_is_documented():
+    found = cost(png_header(2048, 2048), "gpt-5-mini")
+    assert found.tokens < 1536 * 1.2 < 64 * 64 * 1.2 < found.upper
 
 
 @pytest.mark.parametrize("size", [(64, 64), (1000, 1000), (4000, 3000)])

@@ -46,7 +46,7 @@ def test_a_damaged_file_is_never_a_silent_zero(file, mime):
     assert len(found.unknown) == 1
 
 
-@pytest.mark.parametrize("mime", ["application/pdf", "audio/pcm", "video/x-flv"])
+@pytest.mark.parametrize("mime", ["application/pdf", "audio/amr", "video/x-flv"])
 def test_the_allowance_for_an_unknown_format_grows_with_its_size(mime):
     small, large = (cost(bytes(size), "gemini-3-pro", mime).tokens for size in (10**6, 4 * 10**6))
     assert large == pytest.approx(4 * small, rel=0.01)

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-
 TEXT_MODES = ("chat", "responses", "completion", "embedding")
 
 

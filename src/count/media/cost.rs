@@ -6,7 +6,7 @@ use super::payload::Payload;
 use super::pdf::{self, Document};
 use super::picture::Picture;
 use super::rates::{MOST_FPS, OFFICE_WRAPPER};
-use super::{Clip, Cost, Detail, Excerpt, Item, Kind, Recording, Rules, Size};
+use super::{Clip, Cost, Detail, Excerpt, Item, Kind, RawSound, Recording, Rules, Size};
 use super::{audio, image, mp4, office, webm};
 use crate::count::text::{Counter, UNIT};
 use crate::error::Result;
@@ -84,11 +84,15 @@ impl Rules {
     /// `counter` is the one that counts the rest of the request, so that a text costs the same
     /// inside a document as outside.
     pub fn cost(&self, item: &Item, counter: Counter) -> Result<Cost> {
+        self.with(&item.options).file(item, counter)
+    }
+
+    fn file(&self, item: &Item, counter: Counter) -> Result<Cost> {
         let Some(file) = Payload::of(item.data) else {
             let reason = "the file is not in the request, so its cost is an allowance";
             return Ok(self.allowance(item, None).cost(Some(reason)));
         };
-        Ok(match self.read(&file) {
+        Ok(match self.read(&file, item) {
             Some(Content::Image(size)) => self.image(size, item.detail).cost(None),
             Some(Content::Recording(recording)) => self.recording(recording, item).cost(None),
             Some(Content::Office(excerpt)) => {
@@ -105,8 +109,16 @@ impl Rules {
         })
     }
 
-    fn read(&self, file: &Payload) -> Option<Content> {
+    fn read(&self, file: &Payload, item: &Item) -> Option<Content> {
         let head = file.slice(0, 12)?;
+        // Bare samples can begin like any format, but a WAV file is often labelled as them.
+        if let Some(format) = item
+            .options
+            .raw_sound
+            .filter(|_| !head.starts_with(b"RIFF"))
+        {
+            return raw_recording(file, format).map(Content::Recording);
+        }
         if let Some(size) = image::size(file, &head) {
             return Some(Content::Image(size));
         }
@@ -118,19 +130,40 @@ impl Rules {
         }
         // Readers allow other bytes before a PDF's signature.
         memchr::memmem::find(&file.slice(0, 1024)?, b"%PDF-")?;
-        pdf::read(file, self.pages.bills_text).map(Content::Pdf)
+        pdf::read(file, item.options.pages, self.pages.bills_text).map(Content::Pdf)
     }
 
     fn pdf(&self, document: &Document, item: &Item, counter: Counter) -> Result<Cost> {
         let pages = self.pages(document.pages, document.size, item.detail);
-        let Some(text) = &document.text else {
-            let reason = "the PDF's text could not be read, so its cost is an allowance";
-            let unknown = self.pages.bills_text.then_some(reason);
-            return Ok((pages + self.unread_text(document.pages)).cost(unknown));
+        let (text, unknown) = match &document.text {
+            Some(text) => {
+                let scans = price(self.pages.per_scan, text.scanned_pages);
+                (
+                    scans + price((1.0, PDF_TEXT_MARGIN), text.excerpt.tokens(counter)?),
+                    None,
+                )
+            }
+            None if document.pages_inferred => {
+                let reason = "the PDF needs a password, so its pages and text are an allowance";
+                (self.unread_text(document.pages), Some(reason))
+            }
+            None => {
+                let reason = "the PDF's text could not be read, so its cost is an allowance";
+                (
+                    self.unread_text(document.pages),
+                    self.pages.bills_text.then_some(reason),
+                )
+            }
         };
-        let scans = price(self.pages.per_scan, text.scanned_pages);
-        let text = price((1.0, PDF_TEXT_MARGIN), text.excerpt.tokens(counter)?);
-        Ok((pages + scans + text).cost(None))
+        Ok(self.as_placed(pages + text, item).cost(unknown))
+    }
+
+    /// A PDF's price where it stands. `upper` holds in case the host does read it.
+    fn as_placed(&self, full: Price, item: &Item) -> Price {
+        match self.pages.in_textless_result {
+            Some(tokens) if item.options.in_textless_result => Price { tokens, ..full },
+            _ => full,
+        }
     }
 
     fn image(&self, size: Size, detail: Detail) -> Price {
@@ -239,9 +272,19 @@ impl Rules {
             Kind::Audio => recording(SOUND_BYTES_PER_SECOND, false),
             Kind::Video => recording(VIDEO_BYTES_PER_SECOND, true),
             Kind::Document => {
+                let range = item.options.pages;
+                // A range with an end says how long a remote file is, at least.
+                let last = range.last.filter(|&last| last > 0 && bytes.is_none());
+                let skipped = range
+                    .first
+                    .filter(|_| bytes.is_none())
+                    .map_or(0, |first| first.saturating_sub(1));
                 <[f64; 2]>::from(amounts(REMOTE_PAGES, BYTES_PER_PAGE)).map(|pages| {
-                    self.pages(pages.ceil(), pdf::LETTER, item.detail)
-                        + self.unread_text(pages.ceil())
+                    let all = last.map_or(pages.ceil() + f64::from(skipped), f64::from);
+                    let pages = range.within(all as usize).len() as f64;
+                    let full =
+                        self.pages(pages, pdf::LETTER, item.detail) + self.unread_text(pages);
+                    self.as_placed(full, item)
                 })
             }
         };
@@ -258,6 +301,15 @@ impl Excerpt {
         let units = counter.units(Text::Utf8(self.text.as_bytes()))?;
         Ok(units as f64 / UNIT as f64 * self.scale)
     }
+}
+
+fn raw_recording(file: &Payload, format: RawSound) -> Option<Recording> {
+    let seconds = format.seconds(file.len());
+    (seconds.is_finite() && seconds > 0.0).then_some(Recording {
+        seconds,
+        sound: true,
+        video: false,
+    })
 }
 
 fn recording(file: &Payload, head: &[u8]) -> Option<Recording> {

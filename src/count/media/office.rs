@@ -1,5 +1,9 @@
 //! The text of Word, Excel, PowerPoint and OpenDocument files, which are XML in a zip archive.
 
+use std::borrow::Cow;
+
+use quick_xml::escape::unescape;
+
 use super::Excerpt;
 use super::budget::Budget;
 use super::payload::Payload;
@@ -31,7 +35,7 @@ pub fn excerpt(file: &Payload) -> Option<Excerpt> {
         if PARTS.iter().any(|part| name.starts_with(part)) {
             stored += file.le::<4>(entry + 20)? as f64;
             if let Some((xml, bytes)) = part(file, entry, &budget) {
-                found += &String::from_utf8_lossy(&text(&xml));
+                found += &unescaped(&String::from_utf8_lossy(&text(&xml)));
                 read += bytes;
             }
         }
@@ -60,6 +64,15 @@ fn part(file: &Payload, entry: usize, budget: &Budget) -> Option<(Vec<u8>, f64)>
         _ => return None,
     };
     Some((xml, bytes.len() as f64 * share))
+}
+
+fn unescaped(text: &str) -> Cow<'_, str> {
+    // A part that was cut short may end inside an entity.
+    let whole = text
+        .rsplit_once('&')
+        .filter(|(_, last)| !last.contains(';'));
+    let whole = whole.map_or(text, |(before, _)| before);
+    unescape(whole).unwrap_or(text.into())
 }
 
 fn text(xml: &[u8]) -> Vec<u8> {

@@ -1,7 +1,7 @@
 //! The kinds of rule by which a model bills media. The figures are in `data/media.rs`.
 
 use super::picture::Picture;
-use super::rates;
+use super::{Layers, Options, rates};
 use crate::models::pattern::{Identity, Pattern};
 
 /// How one model on one host bills media.
@@ -42,6 +42,8 @@ pub(super) struct Pages {
     /// Added for a page that is only a picture.
     pub per_scan: (f64, f64),
     pub bills_text: bool,
+    /// What is billed in place of the file, in a Converse tool result that has no text.
+    pub in_textless_result: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -76,6 +78,24 @@ impl Tables {
 }
 
 impl Rules {
+    /// The rules for one file, where the request overrules the model's.
+    pub(super) fn with(mut self, options: &Options) -> Self {
+        if let Some(tokens) = options.tokens_each.map(f64::from) {
+            self.image = Images {
+                formula: Picture::Flat(tokens),
+                otherwise: None,
+                ..self.image
+            };
+            self.video.per_frame = [tokens; 3];
+        }
+        match options.layers {
+            Layers::Usual => {}
+            Layers::Text => self.pages = rates::EXTRACTED,
+            Layers::TextAndPicture => self.pages.bills_text = true,
+        }
+        self
+    }
+
     /// The rules for a request's later files. Gemini 2 crops a picture only when it is alone.
     pub fn after_first(mut self) -> Self {
         if let Picture::PanAndScan { crops, .. } = &mut self.image.formula {

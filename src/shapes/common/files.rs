@@ -2,7 +2,7 @@
 
 use super::Part;
 use super::reader::Reader;
-use crate::count::media::{Clip, Data, Detail, Item, Kind, plain};
+use crate::count::media::{Clip, Data, Detail, Item, Kind, Options, RawSound, plain};
 use crate::error::Result;
 use crate::input::{Field, Text, Value};
 
@@ -17,6 +17,7 @@ pub struct File {
     pub textual: Option<bool>,
     pub detail: Detail,
     pub clip: Clip,
+    pub options: Options,
 }
 
 impl File {
@@ -26,6 +27,7 @@ impl File {
             textual: (kind != Kind::Document).then_some(false),
             detail: Detail::Auto,
             clip: Clip::default(),
+            options: Options::default(),
         }
     }
 
@@ -52,6 +54,10 @@ impl File {
         File {
             kind,
             textual,
+            options: Options {
+                raw_sound: RawSound::of_type(&mime).or(self.options.raw_sound),
+                ..self.options
+            },
             ..self
         }
     }
@@ -105,6 +111,7 @@ impl File {
                     data,
                     detail: self.detail,
                     clip: self.clip,
+                    options: self.options,
                 }),
             ),
         }

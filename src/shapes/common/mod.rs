@@ -9,6 +9,7 @@ pub mod files;
 pub mod ignored;
 pub mod inputs;
 pub mod messages;
+mod metadata;
 pub mod output;
 mod part;
 pub mod parts;

@@ -1,10 +1,10 @@
 //! Gemini's `Content` and its parts, in camelCase or snake_case.
 
 use super::files::{self, File};
-use super::{Part, Reader, unknown};
-use crate::count::media::{Clip, Detail};
+use super::{Part, Reader, metadata, unknown};
+use crate::count::media::Detail;
 use crate::error::Result;
-use crate::input::{Field, Kind, Number, Value, pick};
+use crate::input::{Kind, Value, pick};
 
 /// Google's JSON takes a single value in place of a list of one.
 pub fn one_or_many(value: Value<'_>) -> impl Iterator<Item = Value<'_>> {
@@ -35,11 +35,10 @@ fn part(reader: &mut Reader, part: Value, detail: Detail) -> Result<()> {
     if part.kind() == Kind::Text {
         return reader.data(part);
     }
-    let [thought, resolution, video, uploaded] = pick!(
+    let [thought, resolution, uploaded] = pick!(
         part.object()?,
         b"thought",
         b"mediaResolution" | b"media_resolution",
-        b"videoMetadata" | b"video_metadata",
         b"uri",
     );
     // The SDK takes the record of an uploaded file for a part.
@@ -52,7 +51,7 @@ fn part(reader: &mut Reader, part: Value, detail: Detail) -> Result<()> {
         file.remote(reader, part)?;
         return unknown::without_files(reader, part);
     }
-    let (thought, level, clip) = (thought.is_true(), resolution.get(b"level"), clip(video));
+    let (thought, level) = (thought.is_true(), resolution.get(b"level"));
     let detail_here = if level.is_set() {
         files::detail(level)
     } else {
@@ -83,10 +82,12 @@ fn part(reader: &mut Reader, part: Value, detail: Detail) -> Result<()> {
             }
             b"inlineData" | b"inline_data" | b"fileData" | b"file_data" => {
                 let [mime, data] = pick!(member.object()?, b"mimeType" | b"mime_type", b"data");
+                let typed = File::of_type(mime.text()?);
                 let file = File {
                     detail: detail_here,
-                    clip,
-                    ..File::of_type(mime.text()?)
+                    clip: metadata::clip(part),
+                    options: metadata::options(part, typed.options),
+                    ..typed
                 };
                 file.inline_or_remote(reader, member, data)?;
             }
@@ -96,35 +97,11 @@ fn part(reader: &mut Reader, part: Value, detail: Detail) -> Result<()> {
             }
             b"thoughtSignature" | b"thought_signature" | b"thought" | b"mediaResolution"
             | b"media_resolution" | b"videoMetadata" | b"video_metadata" | b"partMetadata"
-            | b"part_metadata" => {}
+            | b"part_metadata" | b"audioMetadata" | b"audio_metadata" | b"documentMetadata"
+            | b"document_metadata" => {}
             _ => unknown::block(reader, member)?,
         }
     }
     let [signature] = pick!(part, b"thoughtSignature" | b"thought_signature");
     reader.encrypted_reasoning(signature)
-}
-
-fn clip(metadata: Field) -> Clip {
-    let number = |field: Field| {
-        let value = field.value()?;
-        match value.as_number() {
-            Some(Number::Int(int)) => Some(int as f64),
-            Some(Number::Float(float)) => Some(float),
-            _ => str::from_utf8(&value.as_text()?.head(64))
-                .ok()?
-                .trim_end_matches('s')
-                .parse()
-                .ok(),
-        }
-    };
-    metadata.value().map_or_else(Clip::default, |metadata| {
-        let fields = pick!(
-            metadata,
-            b"startOffset" | b"start_offset",
-            b"endOffset" | b"end_offset",
-            b"fps"
-        );
-        let [start, end, fps] = fields.map(number);
-        Clip { start, end, fps }
-    })
 }

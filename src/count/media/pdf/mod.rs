@@ -1,5 +1,6 @@
 //! A PDF's pages, and an estimate of its text.
 
+mod cipher;
 mod font;
 mod objects;
 mod syntax;
@@ -9,14 +10,14 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use super::payload::Payload;
-use super::{Excerpt, Size};
+use super::{Excerpt, PageRange, Size};
 use objects::Objects;
 use syntax::Object;
 
 pub const LETTER: Size = Size::new(612.0, 792.0);
 /// Far more than any provider takes.
 const MOST_PAGES: usize = 100_000;
-/// Pages whose text is read. They are spread over the document and stand for the rest.
+/// Pages whose text is read. They stand for the rest.
 const SAMPLE: usize = 64;
 /// A page with a picture and fewer bytes of text than this is taken for a scan.
 const CAPTION: usize = 32;
@@ -24,6 +25,8 @@ const CAPTION: usize = 32;
 #[derive(Debug, PartialEq)]
 pub struct Document {
     pub pages: f64,
+    /// The page tree is encrypted, so `pages` is inferred from the rest of the file.
+    pub pages_inferred: bool,
     /// Of the first page.
     pub size: Size,
     /// `None` when it was not asked for or cannot be read.
@@ -48,8 +51,8 @@ struct Leaf {
     inherited: Inherited,
 }
 
-/// Reads the page tree, and the text too if it is wanted.
-pub fn read(file: &Payload, with_text: bool) -> Option<Document> {
+/// Reads the pages in `range`, and their text too if it is wanted.
+pub fn read(file: &Payload, range: PageRange, with_text: bool) -> Option<Document> {
     let objects = Objects::read(file)?;
     let catalogue = objects.resolve(objects.trailer.get(b"Root"));
     let root = catalogue.get(b"Pages");
@@ -57,21 +60,33 @@ pub fn read(file: &Payload, with_text: bool) -> Option<Document> {
         .resolve(objects.resolve(root).get(b"Count"))
         .number();
     let (leaves, whole) = leaves(&objects, root);
-    let pages = match whole {
-        true => leaves.len(),
-        false => (stated? as usize).clamp(leaves.len(), MOST_PAGES),
+    let pages_inferred = !whole && stated.is_none() && objects.needs_password();
+    let all = match (whole, pages_inferred) {
+        (true, _) => leaves.len(),
+        (_, true) => content_streams(&objects).clamp(1, MOST_PAGES),
+        _ => (stated? as usize).clamp(leaves.len(), MOST_PAGES),
     };
+    let chosen = range.within(all);
+    let pages = chosen.len();
+    let leaves = leaves.get(chosen).unwrap_or(&leaves);
     let size = leaves
         .first()
         .and_then(|leaf| size(&objects.resolve(&leaf.inherited.bounds)));
-    let readable = *objects.trailer.get(b"Encrypt") == Object::Null;
+    let readable = with_text && !objects.needs_password();
     (pages > 0).then(|| Document {
         pages: pages as f64,
+        pages_inferred,
         size: size.unwrap_or(LETTER),
-        text: (with_text && readable)
-            .then(|| sample(&objects, &leaves, pages))
-            .flatten(),
+        text: readable.then(|| sample(&objects, leaves, pages)).flatten(),
     })
+}
+
+/// How many streams could be a page's content, of which most pages have one. Images, fonts and the
+/// like say what they are in their dictionaries.
+fn content_streams(objects: &Objects) -> usize {
+    let keys: [&[u8]; 5] = [b"Type", b"Subtype", b"Length1", b"N", b"FunctionType"];
+    let is_bare = |stream: &Object| keys.iter().all(|key| *stream.get(key) == Object::Null);
+    objects.stream_dictionaries().filter(is_bare).count()
 }
 
 /// The pages in order, and whether the tree was sound and read to its end.
@@ -126,7 +141,26 @@ fn size(bounds: &Object) -> Option<Size> {
     Some(Size::new(side(left, right)?, side(bottom, top)?))
 }
 
+/// The pages from the least content to the most. Pages taken evenly from this order are like the
+/// whole, however its full and empty pages alternate. Among equals, odd pages come before even.
+fn by_size<'a>(objects: &Objects, leaves: &'a [Leaf]) -> Vec<&'a Leaf> {
+    let stored = |leaf: &Leaf| {
+        objects.stored_len(&leaf.contents).unwrap_or_else(|| {
+            let streams = objects.resolve(&leaf.contents);
+            streams
+                .items()
+                .iter()
+                .filter_map(|stream| objects.stored_len(stream))
+                .sum()
+        })
+    };
+    let mut numbered: Vec<_> = leaves.iter().enumerate().collect();
+    numbered.sort_by_cached_key(|(index, leaf)| (stored(leaf), index % 2));
+    numbered.into_iter().map(|(_, leaf)| leaf).collect()
+}
+
 fn sample(objects: &Objects, leaves: &[Leaf], pages: usize) -> Option<Text> {
+    let leaves = by_size(objects, leaves);
     let count = leaves.len().min(SAMPLE);
     // In this order the pages read are spread out, wherever the budget ends.
     let mut order: Vec<_> = (0..count).collect();
@@ -134,7 +168,7 @@ fn sample(objects: &Objects, leaves: &[Leaf], pages: usize) -> Option<Text> {
     let mut reader = text::Reader::new(objects);
     let (mut text, mut read, mut scans) = (String::new(), 0, 0);
     for index in order {
-        let leaf = &leaves[(2 * index + 1) * leaves.len() / (2 * count)];
+        let leaf = leaves[(2 * index + 1) * leaves.len() / (2 * count)];
         match reader.page(&leaf.contents, &leaf.inherited.resources) {
             Some(page) => {
                 read += 1;

@@ -8,6 +8,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
 
+use super::cipher::Cipher;
 use super::syntax::{Lexer, Object, is_space};
 use crate::count::media::budget::Budget;
 use crate::count::media::payload::Payload;
@@ -15,11 +16,25 @@ use crate::count::media::payload::Payload;
 /// The work of noting where one object is.
 const ENTRY: usize = 64;
 
-enum Place {
+#[derive(Clone, Copy)]
+pub struct ObjectId {
+    pub number: u32,
+    pub generation: u32,
+}
+
+/// Where the body of a stream lies in the file.
+#[derive(Clone)]
+struct Stream {
+    id: ObjectId,
+    bytes: Range<usize>,
+}
+
+enum Location {
     File {
         at: usize,
-        stream: Option<Range<usize>>,
+        stream: Option<Stream>,
     },
+    /// In an object stream.
     Packed {
         pack: usize,
         at: usize,
@@ -29,7 +44,9 @@ enum Place {
 pub struct Objects<'a> {
     file: &'a Payload<'a>,
     pub budget: Budget,
-    places: HashMap<u32, Place>,
+    /// `None` when the file needs a password, so that no stream can be read.
+    cipher: Option<Cipher>,
+    locations: HashMap<u32, Location>,
     /// The contents of object streams.
     packs: Vec<Vec<u8>>,
     /// The last trailer that names a catalogue.
@@ -39,10 +56,24 @@ pub struct Objects<'a> {
 impl<'a> Objects<'a> {
     /// `None` when the file is too much work to read to its end.
     pub fn read(file: &'a Payload<'a>) -> Option<Self> {
+        // Only the trailer tells that a file is encrypted, so such a file is read twice.
+        let plain = Self::read_with(file, Some(Cipher::Identity))?;
+        let settings = plain.trailer.get(b"Encrypt");
+        if *settings == Object::Null {
+            return Some(plain);
+        }
+        let ids = plain.resolve(plain.trailer.get(b"ID"));
+        let file_id = ids.items().first().and_then(Object::text);
+        let cipher = Cipher::open(&plain.resolve(settings), file_id.unwrap_or_default());
+        Self::read_with(file, cipher)
+    }
+
+    fn read_with(file: &'a Payload<'a>, cipher: Option<Cipher>) -> Option<Self> {
         let mut objects = Self {
             file,
             budget: Budget::for_file(file.len()),
-            places: HashMap::new(),
+            cipher,
+            locations: HashMap::new(),
             packs: Vec::new(),
             trailer: Object::Null,
         };
@@ -51,6 +82,21 @@ impl<'a> Objects<'a> {
             at = next;
         }
         (!objects.budget.is_spent()).then_some(objects)
+    }
+
+    pub fn needs_password(&self) -> bool {
+        self.cipher.is_none()
+    }
+
+    /// The dictionary of every stream. These are never encrypted.
+    pub fn stream_dictionaries(&self) -> impl Iterator<Item = Object> {
+        let numbers = self
+            .locations
+            .keys()
+            .map(|&number| Object::Reference(number));
+        numbers
+            .filter(|reference| self.stream_at(reference).is_some())
+            .map(|reference| self.resolve(&reference).into_owned())
     }
 
     /// Notes what lies from `at` to the end of the next stream, and returns that end.
@@ -77,23 +123,24 @@ impl<'a> Objects<'a> {
                     if open.is_none() || numbers[1] == 0 =>
                 {
                     self.budget.spend(ENTRY)?;
-                    self.places.insert(
+                    self.locations.insert(
                         numbers[0],
-                        Place::File {
+                        Location::File {
                             at: lexer.at,
                             stream: None,
                         },
                     );
-                    open = Some((numbers[0], lexer.at));
+                    let [number, generation] = numbers;
+                    open = Some((ObjectId { number, generation }, lexer.at));
                 }
                 [_, b't', b'r', b'a', b'i', b'l', b'e', b'r'] if open.is_none() => {
                     let trailer = lexer.object().filter(|it| *it.get(b"Root") != Object::Null);
                     self.trailer = trailer.unwrap_or(std::mem::take(&mut self.trailer));
                 }
                 [_, b'>' | 0..=b' ', b's', b't', b'r', b'e', b'a', b'm'] => {
-                    if let Some((number, at)) = open {
+                    if let Some((id, at)) = open {
                         let after = lexer.at;
-                        return Some(self.note_stream(number, at).unwrap_or(0).max(after));
+                        return Some(self.note_stream(id, at).unwrap_or(0).max(after));
                     }
                 }
                 _ => {}
@@ -102,7 +149,7 @@ impl<'a> Objects<'a> {
     }
 
     /// Returns the end of the stream, if the object at `at` is one.
-    fn note_stream(&mut self, number: u32, at: usize) -> Option<usize> {
+    fn note_stream(&mut self, id: ObjectId, at: usize) -> Option<usize> {
         let mut lexer = Lexer::new(self.file, at, &self.budget);
         let dictionary = lexer.object()?;
         lexer
@@ -123,22 +170,26 @@ impl<'a> Objects<'a> {
             .filter(closes)
             .or_else(|| self.file.find(start, b"endstream"));
         let end = end.unwrap_or(self.file.len());
-        self.places.insert(
-            number,
-            Place::File {
+        let stream = Stream {
+            id,
+            bytes: start..end,
+        };
+        self.locations.insert(
+            id.number,
+            Location::File {
                 at,
-                stream: Some(start..end),
+                stream: Some(stream.clone()),
             },
         );
         if dictionary.get(b"Type").is(b"ObjStm") {
-            self.unpack(&dictionary, start..end);
+            self.unpack(&dictionary, &stream);
         } else if dictionary.get(b"Type").is(b"XRef") && *dictionary.get(b"Root") != Object::Null {
             self.trailer = dictionary;
         }
         Some(end)
     }
 
-    fn unpack(&mut self, dictionary: &Object, stream: Range<usize>) -> Option<()> {
+    fn unpack(&mut self, dictionary: &Object, stream: &Stream) -> Option<()> {
         let first = dictionary.get(b"First").number()?;
         let count = dictionary.get(b"N").number()? as usize;
         let pack = self.packs.len();
@@ -149,7 +200,7 @@ impl<'a> Objects<'a> {
             self.budget.spend(ENTRY)?;
             let number = lexer.object()?.number()? as u32;
             let at = contents.after(0, (first + lexer.object()?.number()?) as u64);
-            self.places.insert(number, Place::Packed { pack, at });
+            self.locations.insert(number, Location::Packed { pack, at });
         }
         Some(())
     }
@@ -159,31 +210,46 @@ impl<'a> Objects<'a> {
         let Object::Reference(number) = object else {
             return Cow::Borrowed(object);
         };
-        let found = self.places.get(number).and_then(|place| match *place {
-            Place::File { at, .. } => Lexer::new(self.file, at, &self.budget).object(),
-            Place::Packed { pack, at } => {
-                Lexer::new(&Payload::Bytes(&self.packs[pack]), at, &self.budget).object()
-            }
-        });
+        let found = self
+            .locations
+            .get(number)
+            .and_then(|location| match *location {
+                Location::File { at, .. } => Lexer::new(self.file, at, &self.budget).object(),
+                Location::Packed { pack, at } => {
+                    Lexer::new(&Payload::Bytes(&self.packs[pack]), at, &self.budget).object()
+                }
+            });
         Cow::Owned(found.unwrap_or_default())
+    }
+
+    fn stream_at(&self, reference: &Object) -> Option<&Stream> {
+        let Object::Reference(number) = reference else {
+            return None;
+        };
+        match self.locations.get(number)? {
+            Location::File { stream, .. } => stream.as_ref(),
+            Location::Packed { .. } => None,
+        }
+    }
+
+    /// The bytes that the stream which `reference` names takes in the file.
+    pub fn stored_len(&self, reference: &Object) -> Option<usize> {
+        Some(self.stream_at(reference)?.bytes.len())
     }
 
     /// The decoded body of the stream that `reference` names.
     pub fn stream(&self, reference: &Object) -> Option<Vec<u8>> {
-        let Object::Reference(number) = reference else {
-            return None;
-        };
-        let Place::File { stream, .. } = self.places.get(number)? else {
-            return None;
-        };
-        self.decode(&self.resolve(reference), stream.clone()?)
+        let stream = self.stream_at(reference)?;
+        self.decode(&self.resolve(reference), stream)
     }
 
-    fn decode(&self, dictionary: &Object, stream: Range<usize>) -> Option<Vec<u8>> {
-        self.budget.spend(stream.len())?;
-        let mut bytes = self.file.slice(stream.start, stream.len())?;
+    fn decode(&self, dictionary: &Object, stream: &Stream) -> Option<Vec<u8>> {
+        let cipher = self.cipher.as_ref()?;
+        self.budget.spend(stream.bytes.len())?;
+        let stored = self.file.slice(stream.bytes.start, stream.bytes.len())?;
+        let mut bytes = cipher.decrypt(stream.id, stored.into_owned())?;
         for filter in self.resolve(dictionary.get(b"Filter")).items() {
-            bytes = Cow::Owned(if filter.is(b"FlateDecode") {
+            bytes = if filter.is(b"FlateDecode") {
                 // The first two bytes are zlib's header.
                 self.budget
                     .inflate(bytes.get(2..)?)
@@ -194,9 +260,9 @@ impl<'a> Objects<'a> {
                 ascii85(&bytes)
             } else {
                 return None;
-            });
+            };
         }
-        Some(bytes.into_owned())
+        Some(bytes)
     }
 }
 

@@ -50,6 +50,16 @@ impl Object {
         }
     }
 
+    pub fn name(&self) -> Option<&[u8]> {
+        let Self::Name(name) = self else { return None };
+        Some(name)
+    }
+
+    pub fn text(&self) -> Option<&[u8]> {
+        let Self::Text(text) = self else { return None };
+        Some(text)
+    }
+
     pub fn word(&self) -> Option<&[u8]> {
         let Self::Word(word) = self else { return None };
         word.split(|byte| *byte == 0).next()
