@@ -11,6 +11,7 @@ use crate::error::{Error, ErrorKind, Result, Step};
 use crate::input::compact;
 use crate::input::{Text, Value};
 use crate::models::ModelSpec;
+use crate::outline::{Builder, Outline};
 use crate::scratch::Scratch;
 use crate::shapes::{self, Api, Output, Part, Pass, Reading, Sink, Terms};
 use crate::window::{Fit, Leniency, Limits};
@@ -61,7 +62,7 @@ struct Inputs {
 pub struct Request<'a> {
     body: Value<'a>,
     pub spec: Rc<ModelSpec>,
-    api: Api,
+    pub api: Api,
     bills: Option<&'a Bills>,
 }
 
@@ -143,16 +144,8 @@ impl<'a> Request<'a> {
         if let Some((bills, chain)) = self.bills.zip(chain) {
             (fingerprint, billed) = bills.apply(chain, &mut totals);
         }
-        let (unknown, model) = (self.unknown(&reading), self.spec.name.clone());
-        let estimate = Estimate {
-            totals,
-            unknown,
-            method,
-            api: self.api,
-            model,
-        };
         Ok(Survey {
-            estimate,
+            estimate: self.estimate(totals, &reading, method),
             output: reading.output,
             fingerprint,
             billed,
@@ -272,6 +265,39 @@ impl<'a> Request<'a> {
             .into_iter()
             .map(|cap| self.body.steps_to(cap))
             .collect())
+    }
+
+    /// The estimate, and the blocks that make it up.
+    pub fn outline(&self, method: Method) -> Result<(Outline<'a>, Estimate)> {
+        let method = self.settled(method);
+        let (mut outline, reading, totals) = self.estimator(method, |estimator| {
+            let mut builder = Builder::new(self.body, self.api.history(), estimator);
+            let reading = self.read(&mut builder)?;
+            Ok((builder.finish(), reading, estimator.totals()))
+        })?;
+        if method == Method::Wire {
+            outline.spread_by_length();
+        }
+        Ok((outline, self.estimate(totals, &reading, method)))
+    }
+
+    /// What `auto` stands for, until a verdict is in doubt.
+    pub fn settled(&self, method: Method) -> Method {
+        if method == Method::Auto {
+            Method::Fast
+        } else {
+            method
+        }
+    }
+
+    fn estimate(&self, totals: Totals, reading: &Reading, method: Method) -> Estimate {
+        Estimate {
+            totals,
+            unknown: self.unknown(reading),
+            method,
+            api: self.api,
+            model: self.spec.name.clone(),
+        }
     }
 
     /// The totals of the request cut to its first 0, 1, ... n messages.

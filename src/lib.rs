@@ -20,11 +20,13 @@ mod estimate;
 mod input;
 mod models;
 mod once;
+mod outline;
 #[cfg(feature = "python")]
 mod python;
 mod scratch;
 mod shapes;
 mod simd;
+mod trim;
 mod usage;
 mod window;
 

@@ -1,6 +1,6 @@
 """Token counts, context checks and budgets for LLM requests, in microseconds."""
 
-from ._core import Estimate, Unknown, Verdict, check, count, estimate
+from ._core import Estimate, Unknown, Verdict, check, count, estimate, shorten
 from ._errors import (
     BudgetExceeded,
     ContextExceeded,
@@ -23,10 +23,11 @@ if TYPE_CHECKING:
     from . import wire as wire
     from ._budget import Budget
     from ._conversation import Conversation
-    from ._fit import fit
+    from ._explain import Explanation, Part, explain
     from ._guard import Guard
     from ._meter import Meter
     from ._overflow import Overflow, read_overflow
+    from ._trim import Edit, Trimmed, fit, trim
     from ._usage import Usage, UsageReader, read_usage
 
 __all__ = [
@@ -34,15 +35,19 @@ __all__ = [
     "BudgetExceeded",
     "ContextExceeded",
     "Conversation",
+    "Edit",
     "Estimate",
+    "Explanation",
     "Guard",
     "InvalidRequestError",
     "Meter",
     "NoTokenizerError",
     "Overflow",
+    "Part",
     "RequestTooLargeError",
     "StoreUnavailableError",
     "TokguardError",
+    "Trimmed",
     "Unknown",
     "UnknownModelError",
     "Usage",
@@ -51,23 +56,32 @@ __all__ = [
     "check",
     "count",
     "estimate",
+    "explain",
     "fit",
     "read_overflow",
     "read_usage",
+    "shorten",
+    "trim",
 ]
 
 # Everything but the per-send check loads on first use, to keep the import short.
 _MODULE_OF = {
     "Budget": "_budget",
     "Conversation": "_conversation",
+    "Edit": "_trim",
+    "Explanation": "_explain",
     "Guard": "_guard",
     "Meter": "_meter",
     "Overflow": "_overflow",
+    "Part": "_explain",
+    "Trimmed": "_trim",
     "Usage": "_usage",
     "UsageReader": "_usage",
-    "fit": "_fit",
+    "explain": "_explain",
+    "fit": "_trim",
     "read_overflow": "_overflow",
     "read_usage": "_usage",
+    "trim": "_trim",
 }
 _SUBMODULES = (
     "asgi",

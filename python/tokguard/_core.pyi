@@ -1,5 +1,5 @@
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Final, final
+from typing import Any, Final, TypedDict, final
 
 APIS: Final[tuple[str, ...]]
 GUARD_MARGIN_NUM: Final = 5
@@ -73,6 +73,34 @@ def check(
 def running_totals(
     request: object, *, model: str | None = None, api: str | None = None, method: str = "auto"
 ) -> list[tuple[int, int]]: ...
+def explain(
+    request: object, model: str | None, api: str | None, method: str
+) -> tuple[Estimate, list[tuple[str, str, str | None, int]]]: ...
+
+_Path = tuple[str | int, ...]
+
+class _Plan(TypedDict):
+    edits: list[tuple[str, str, int]]
+    changes: list[tuple[_Path, object]]
+    repairs: list[tuple[_Path, object]]
+    list_path: _Path | None
+    messages: list[object] | None
+    dropped: list[int]
+    largest: tuple[str, int] | None
+
+def messages_path(request: object, model: str | None, api: str | None) -> _Path | None: ...
+def plan_trim(
+    request: object,
+    *,
+    model: str | None,
+    api: str | None,
+    method: str,
+    room: int,
+    steps: tuple[bool, bool, bool],
+    keep: list[int],
+    summary: str | None,
+) -> _Plan: ...
+def shorten(text: str, tokens: int, model: str | None = None) -> str: ...
 def estimate_prompt_tokens(request: object) -> int: ...
 def utf8_len(text: str) -> int: ...
 def compact_json(value: object) -> bytes: ...

@@ -9,6 +9,7 @@ mod field;
 mod json;
 mod packed;
 mod source;
+mod new_value;
 mod tape;
 #[cfg(test)]
 mod tests;
@@ -20,5 +21,6 @@ pub(crate) use field::pick;
 pub use json::Json;
 pub use source::{Number, Source};
 pub use tape::{Kind, Node, Tape};
+pub use new_value::NewValue;
 pub use text::Text;
 pub use value::{Tree, Value};

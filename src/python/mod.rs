@@ -4,9 +4,11 @@ mod arguments;
 mod bills;
 mod compact;
 mod error;
+mod explain;
 mod features;
 mod gates;
 mod models;
+mod new_value;
 mod objects;
 mod request;
 mod results;
@@ -14,6 +16,7 @@ mod routes;
 mod size;
 mod storage;
 mod tokenizer;
+mod trim;
 mod usage;
 mod walk;
 mod wire;
@@ -23,11 +26,13 @@ use pyo3::prelude::*;
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     bills::register(module)?;
+    explain::register(module)?;
     features::register(module)?;
     gates::register(module)?;
     models::register(module)?;
     results::register(module)?;
     routes::register(module)?;
+    trim::register(module)?;
     usage::register(module)?;
     wire::register(module)
 }

@@ -1,11 +1,12 @@
 //! OpenAI's Chat Completions, and the many hosts that copy it.
 
+use super::common::history::{History, Members, members};
 use super::common::{
     Behaviour, Dialect, Endpoint, Reader, Shape, Sign, Signs, extras, has_block, has_tool_key,
     messages, settings, tools,
 };
 use crate::error::Result;
-use crate::input::{Value, pick};
+use crate::input::{NewValue, Value, pick};
 
 pub static SHAPE: Shape = Shape {
     name: "openai-chat",
@@ -15,6 +16,11 @@ pub static SHAPE: Shape = Shape {
         message: message_sign,
         model: |_| Sign::Weak,
     },
+    history: Some(History {
+        body,
+        is_own_tool: |tool| tool.get(b"function").is_set(),
+        ..History::TYPED_BLOCKS
+    }),
     endpoints: &[
         Endpoint::Path("chat/completions"),
         // Mistral's, then Cohere's.
@@ -109,4 +115,17 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         extras::read(reader, body, &[b"system", b"tools", b"functions"])?;
     }
     messages::read(reader, system, lists)
+}
+
+/// The system prompt is the first message.
+fn body<'a>(system: Option<Value<'a>>, tools: Option<Value<'a>>) -> Members<'a> {
+    let mut body = members([("tools", tools)]);
+    body.extend(system.map(|system| {
+        let message = [
+            ("role", "system".into()),
+            ("content", NewValue::Existing(system)),
+        ];
+        ("messages", NewValue::list_of(NewValue::object(message)))
+    }));
+    body
 }

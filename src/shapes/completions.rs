@@ -12,6 +12,7 @@ pub static SHAPE: Shape = Shape {
         message: |_| Sign::None,
         model: |_| Sign::Weak,
     },
+    history: None,
     endpoints: &[
         Endpoint::CommonPath("completions"),
         // Mistral's.

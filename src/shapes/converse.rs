@@ -1,13 +1,14 @@
 //! Bedrock's Converse.
 
 use super::common::files::File;
+use super::common::history::{History, Members, members, replace_member, untyped_text};
 use super::common::{
-    Behaviour, Choice, Dialect, Endpoint, Format, Part, Reader, Shape, Sign, Signs, Unseen, extras,
+Role,     Behaviour, Choice, Dialect, Endpoint, Format, Part, Reader, Shape, Sign, Signs, Unseen, extras,
     has_block, ignored, settings, tools, unknown,
 };
 use crate::count::media;
 use crate::error::Result;
-use crate::input::{Field, Kind, Value, pick};
+use crate::input::{Field, Kind, NewValue, Value, pick};
 
 pub static SHAPE: Shape = Shape {
     name: "bedrock-converse",
@@ -17,6 +18,27 @@ pub static SHAPE: Shape = Shape {
         message: message_sign,
         model: |_| Sign::None,
     },
+    history: Some(History {
+        content_may_be_text: false,
+        text_block: untyped_text,
+        replace_result: |block, text| {
+            let content = NewValue::list_of(untyped_text(Role::Tool, text));
+            let result = block.get(b"toolResult").value();
+            result.map_or_else(Vec::new, |result| {
+                replace_member(result, b"content", content)
+            })
+        },
+        body,
+        is_own_tool: |tool| tool.get(b"toolSpec").is_set(),
+        is_own_system_prompt: |system| {
+            system.kind() == Kind::Array
+                && system.children().any(|block| !block.get(b"type").is_set())
+        },
+        // Most of the models behind it insist on that.
+        roles_alternate: true,
+        system_precedes_reply: true,
+        ..History::TYPED_BLOCKS
+    }),
     endpoints: &[
         Endpoint::ModelAction("/converse"),
         Endpoint::ModelAction("/converse-stream"),
@@ -304,4 +326,10 @@ fn file(reader: &mut Reader, file: Value, described: File) -> Result<()> {
         _ => b"",
     };
     described.typed(mime).inline_or_remote(reader, file, bytes)
+}
+
+fn body<'a>(system: Option<Value<'a>>, tools: Option<Value<'a>>) -> Members<'a> {
+    let mut body = members([("system", system)]);
+    body.extend(tools.map(|_| ("toolConfig", NewValue::Object(members([("tools", tools)])))));
+    body
 }

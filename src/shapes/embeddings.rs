@@ -23,6 +23,7 @@ pub static SHAPE: Shape = Shape {
             }
         },
     },
+    history: None,
     endpoints: &[
         Endpoint::CommonPath("embeddings"),
         Endpoint::ModelAction(":embedContent"),

@@ -1,13 +1,16 @@
 //! Gemini's `generateContent`, in camelCase or snake_case, and the arguments of its SDK.
 
 use super::common::parts::{content, one_or_many};
+use super::common::history::{
+    BilledReasoning, Changes, History, ReplyForm, members, replace_member, untyped_text,
+};
 use super::common::{
     Behaviour, Choice, Dialect, Endpoint, Format, Part, Reader, Role, Shape, Sign, Signs, Unseen,
     extras, files, tools,
 };
 use crate::count::media::Detail;
 use crate::error::Result;
-use crate::input::{Text, Value, pick};
+use crate::input::{NewValue, Text, Value, pick};
 
 pub static SHAPE: Shape = Shape {
     name: "gemini",
@@ -17,6 +20,27 @@ pub static SHAPE: Shape = Shape {
         message: |message| Sign::strong_if(message.get(b"parts").is_set()),
         model: |_| Sign::Weak,
     },
+    history: Some(History {
+        messages_key: "contents",
+        content_key: "parts",
+        content_may_be_text: false,
+        role_key: "role",
+user_role: "user",
+model_role: "model",
+        text_block: untyped_text,
+        replace_result,
+        body: |system, tools| members([("systemInstruction", system), ("tools", tools)]),
+        is_own_tool: |tool| {
+            let [declarations] = pick!(tool, b"functionDeclarations" | b"function_declarations");
+            declarations.is_set()
+        },
+        is_own_system_prompt: |system| system.get(b"parts").is_set(),
+        roles_alternate: false,
+        system_precedes_reply: false,
+        old_calls_need_reasoning: false,
+        reply_form: ReplyForm::Chunks,
+        billed_reasoning: BilledReasoning::ListedButSummarised,
+    }),
     endpoints: &[
         Endpoint::ModelAction(":generateContent"),
         Endpoint::ModelAction(":streamGenerateContent"),
@@ -174,4 +198,18 @@ fn tool<'a>(reader: &mut Reader<'a, '_>, tool: Value<'a>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn replace_result(part: Value<'_>, text: String) -> Changes<'_> {
+    let [result] = pick!(part, b"functionResponse" | b"function_response");
+    let Some(result) = result.value() else {
+        return Vec::new();
+    };
+    let mut changes = replace_member(
+        result,
+        b"response",
+        NewValue::object([("output", NewValue::Text(text))]),
+    );
+    changes.extend(replace_member(result, b"parts", NewValue::List(Vec::new())));
+    changes
 }

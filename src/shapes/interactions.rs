@@ -1,11 +1,12 @@
 //! Gemini's Interactions.
 
+use super::common::history::{BilledReasoning, History, ReplyForm, members, replace_member};
 use super::common::{
     Behaviour, Dialect, Endpoint, Format, Part, Reader, Role, Shape, Sign, Signs, Unseen, blocks,
     extras, messages, parts, settings, tools, unknown,
 };
 use crate::error::Result;
-use crate::input::{Kind, Text, Value, pick};
+use crate::input::{Kind, NewValue, Text, Value, pick};
 
 pub static SHAPE: Shape = Shape {
     name: "gemini-interactions",
@@ -20,6 +21,21 @@ pub static SHAPE: Shape = Shape {
             Sign::strong_if(model.family.name == "gemini" && is_google)
         },
     },
+    history: Some(History {
+        messages_key: "input",
+        content_may_be_text: false,
+        role_key: "type",
+        user_role: "user_input",
+        model_role: "model_output",
+        replace_result: |step, text| match step.get(b"type").tag() {
+            b"function_result" => replace_member(step, b"result", NewValue::Text(text)),
+            _ => Vec::new(),
+        },
+        body: |system, tools| members([("system_instruction", system), ("tools", tools)]),
+        reply_form: ReplyForm::Items,
+        billed_reasoning: BilledReasoning::ListedButSummarised,
+        ..History::TYPED_BLOCKS
+    }),
     endpoints: &[Endpoint::CommonPath("interactions")],
     dialect: Dialect::Google,
     behaviour: Behaviour {

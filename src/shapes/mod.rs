@@ -11,10 +11,12 @@ mod embeddings;
 mod gemini;
 mod interactions;
 mod ollama;
+mod mcp;
 mod responses;
 
+pub use common::history::{BilledReasoning, ReplyForm, call_id};
 pub use common::{
-    Api, Choice, EncryptedReasoning, Format, Output, Part, Pass, Reading, Role, Route, Setting,
+History,     Api, Choice, EncryptedReasoning, Format, Output, Part, Pass, Reading, Role, Route, Setting,
     Sink, Terms, Tool, Unseen, find_route, is_server_tool, model_of,
 };
 pub use converse::is_prompt_arn;
@@ -31,5 +33,6 @@ impl Api {
         Api::of(&anthropic::SHAPE),
         Api::of(&completions::SHAPE),
         Api::of(&embeddings::SHAPE),
+        Api::of(&mcp::SHAPE),
     ];
 }

@@ -1,6 +1,6 @@
 //! Ollama's own `/api/chat`, and `/api/generate`, which is the same with one prompt.
 
-use super::common::{
+use super::common::{History, 
     Behaviour, Dialect, Endpoint, Format, Part, Reader, Role, Setting, Shape, Sign, Signs, Unseen,
     extras, messages, output, settings, tools,
 };
@@ -15,6 +15,7 @@ pub static SHAPE: Shape = Shape {
         message: message_sign,
         model: |_| Sign::None,
     },
+    history: Some(History::TYPED_BLOCKS),
     endpoints: &[
         Endpoint::CommonPath("api/chat"),
         Endpoint::CommonPath("api/generate"),

@@ -1,11 +1,14 @@
 //! OpenAI's Responses.
 
+use super::common::history::{
+    BilledReasoning, Changes, History, ReplyForm, members, replace_member, typed_text,
+};
 use super::common::{
     Behaviour, Dialect, Endpoint, Part, Reader, Role, Shape, Sign, Signs, Unseen, blocks, extras,
     has_block, ignored, messages, settings, tools, unknown,
 };
 use crate::error::Result;
-use crate::input::{Kind, Text, Value, pick};
+use crate::input::{Kind, NewValue, Text, Value, pick};
 
 /// OpenAI refuses a lower `max_output_tokens`.
 const LEAST_CAP: u64 = 16;
@@ -18,6 +21,20 @@ pub static SHAPE: Shape = Shape {
         message: message_sign,
         model: |_| Sign::Weak,
     },
+    history: Some(History {
+        messages_key: "input",
+        text_block: |role, text| match role {
+            Role::Assistant => typed_text("output_text", text),
+            _ => typed_text("input_text", text),
+        },
+        replace_result,
+        body: |system, tools| members([("instructions", system), ("tools", tools)]),
+        is_own_tool: |tool| tool.get(b"type").tag() == b"function" && tool.get(b"name").is_set(),
+        old_calls_need_reasoning: true,
+        reply_form: ReplyForm::Items,
+        billed_reasoning: BilledReasoning::Listed,
+        ..History::TYPED_BLOCKS
+    }),
     endpoints: &[
         Endpoint::CommonPath("responses"),
         Endpoint::Path("responses/compact"),
@@ -264,4 +281,30 @@ fn item<'a>(reader: &mut Reader<'a, '_>, item: Value<'a>) -> Result<()> {
         b"additional_tools" | b"tool_search_output" => tools::load(reader, listed),
         _ => unknown::block(reader, item),
     }
+}
+
+fn replace_result(item: Value<'_>, text: String) -> Changes<'_> {
+    /// A computer call must be answered with a picture. This one is a single pixel.
+    const BLANK: &str = "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGP4DwABAQEAsTj2FAAAAABJRU5ErkJggg==";
+    let output = match item.get(b"type").tag() {
+        b"function_call_output"
+        | b"custom_tool_call_output"
+        | b"local_shell_call_output"
+        | b"apply_patch_call_output" => NewValue::Text(text),
+        b"computer_call_output" => NewValue::object([
+            ("type", "computer_screenshot".into()),
+            ("image_url", BLANK.into()),
+        ]),
+        b"shell_call_output" => {
+            let last = item.get(b"output").each().flat_map(Value::children).last();
+            let mut command = vec![("stdout", NewValue::Text(text)), ("stderr", "".into())];
+            command.extend(members([(
+                "outcome",
+                last.and_then(|last| last.get(b"outcome").value()),
+            )]));
+            NewValue::list_of(NewValue::Object(command))
+        }
+        _ => return Vec::new(),
+    };
+    replace_member(item, b"output", output)
 }

@@ -6,7 +6,8 @@ import argparse
 import re
 from collections.abc import Callable
 
-from . import _check, _count, _models, _trim
+from .._trim import STEPS
+from . import _check, _count, _explain, _models, _trim
 
 _APIS = ("openai-chat", "openai-responses", "anthropic-messages", "gemini", "bedrock-converse")
 _METHODS = ("auto", "fast", "exact", "wire", "chars")
@@ -32,25 +33,38 @@ def parser() -> argparse.ArgumentParser:
         return added
 
     check = command("check", _check.run, "say whether requests fit the model's window")
+    explain = command("explain", _explain.run, "show what fills a request")
+    trim = command("trim", _trim.run, "shorten, clear and drop until a request fits, and print it")
     fit = command("fit", _trim.run, "drop a request's oldest turns until it fits, and print it")
     count = command("count", _count.run, "count the tokens in text files")
     models = command("models", _models.run, "show the limits of one model, or of all")
 
     check.add_argument("files", nargs="+", metavar="FILE", help=_REQUESTS)
-    fit.add_argument("files", nargs=1, metavar="FILE", help=_REQUESTS)
+    for each in (explain, trim, fit):
+        each.add_argument("files", nargs=1, metavar="FILE", help=_REQUESTS)
+    explain.add_argument("--html", metavar="OUT", help="also write a page that shows the parts")
+    trim.add_argument(
+        "--steps",
+        type=_steps,
+        default=STEPS,
+        help=f"what may be done; by default, {','.join(STEPS)}",
+    )
+    trim.add_argument("--summary", metavar="TEXT", help="stands where the dropped turns were")
+    fit.set_defaults(steps=["drop"], summary=None)
     count.add_argument("files", nargs="+", metavar="FILE", help="UTF-8 text; - is standard input")
     models.add_argument("name", nargs="?", metavar="NAME", help="an id, such as azure/gpt-4o")
 
-    for each in (check, fit, count):
+    for each in (check, explain, trim, fit, count):
         each.add_argument("-m", "--model", help="the model; overrides one that a request names")
         each.add_argument("--method", choices=_METHODS, default="auto", help="how text is counted")
-    for each in (check, fit):
+    for each in (check, explain, trim, fit):
         each.add_argument(
             "--api",
             choices=_APIS,
             metavar="API",
             help=f"{', '.join(_APIS)}; by default, told from the request",
         )
+    for each in (check, trim, fit):
         each.add_argument(
             "--window",
             type=_tokens(least=1),
@@ -63,9 +77,16 @@ def parser() -> argparse.ArgumentParser:
             metavar="TOKENS",
             help="room to keep for the output; by default, the request's output cap",
         )
-    for each in (check, count, models):
+    for each in (check, explain, count, models):
         each.add_argument("--json", action="store_true", help="print JSON, one object a line")
     return top
+
+
+def _steps(text: str) -> list[str]:
+    steps = text.replace(",", " ").split()
+    if not steps or not set(steps) <= set(STEPS):
+        raise argparse.ArgumentTypeError(f"{text!r} is not some of {','.join(STEPS)}")
+    return steps
 
 
 def _tokens(least: int) -> Callable[[str], int]:

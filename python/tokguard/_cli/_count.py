@@ -6,8 +6,9 @@ from argparse import Namespace
 
 from .._core import count
 from .._errors import TokguardError
+from .._text import printable
 from ._files import InputError, opened, place
-from ._output import BAD_INPUT, OK, complain, explain, paint, print_json, printable
+from ._output import BAD_INPUT, OK, complain, explain, paint, print_json
 
 
 def run(args: Namespace) -> int:

@@ -6,7 +6,8 @@ from argparse import Namespace
 
 from .. import _core, models
 from .._errors import UnknownModelError
-from ._output import BAD_INPUT, OK, complain, print_json, print_table, printable
+from .._text import printable
+from ._output import BAD_INPUT, OK, complain, print_json, print_table
 
 _HEADING = ("provider", "window", "max input", "max output", "family", "id")
 

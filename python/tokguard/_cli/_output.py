@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from .._errors import NoTokenizerError, TokguardError, UnknownModelError
+from .._text import columns, printable
 
 OK, TOO_LARGE, BAD_INPUT = 0, 1, 2
 
@@ -26,23 +27,13 @@ def paint(text: str, colour: Colour) -> str:
     return text
 
 
-def printable(text: object) -> str:
-    """Text from a file, with anything that would steer a terminal written as an escape."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
-
-
 def print_json(value: object, indent: int | None = None) -> None:
     print(json.dumps(value, indent=indent, ensure_ascii=False))
 
 
 def print_table(rows: Sequence[Sequence[str]], align: str) -> None:
     """Columns under a heading, each aligned by its `<` or `>` in `align`."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for number, row in enumerate(rows):
-        cells = (
-            f"{cell:{how}{width}}" for cell, how, width in zip(row, align, widths, strict=True)
-        )
-        line = "  ".join(cells).rstrip()
+    for number, line in enumerate(columns(rows, align)):
         print(line if number else paint(line, "dim"))
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from .._core import Verdict
-from ._output import Colour, at_terminal, paint, plural, printable
+from .._text import printable
+from ._output import Colour, at_terminal, paint, plural
 
 _BAR = 48
 _SHORT_BAR = 12

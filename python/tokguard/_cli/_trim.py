@@ -1,36 +1,49 @@
-"""`tokguard fit`."""
+"""`tokguard trim`, and `tokguard fit`, which is its `drop` step alone."""
 
 from __future__ import annotations
 
 from argparse import Namespace
+from collections import Counter
+from typing import Any
 
-from .._core import check
+from .._core import messages_path
+from .._edit import value_at
 from .._errors import ContextExceeded, TokguardError
-from .._fit import fit
-from .._fit._body import Body
+from .._trim import Trimmed, trim
 from ._check import options
 from ._output import BAD_INPUT, OK, TOO_LARGE, at_terminal, complain, explain, plural, print_json
 from ._records import Record, records
 
 
 def run(args: Namespace) -> int:
-    return max(_fit_one(record, args) for record in records(args.files[0]))
+    return max(_trim_one(record, args) for record in records(args.files[0]))
 
 
-def _fit_one(record: Record, args: Namespace) -> int:
+def _trim_one(record: Record, args: Namespace) -> int:
     if record.error:
         complain(f"{record.place}: {record.error}")
         return BAD_INPUT
     given = options(record, args)
     try:
-        fitted = fit(record.request, **given)
+        trimmed = trim(record.request, steps=args.steps, summary=args.summary, **given)
     except TokguardError as error:
         complain(f"{record.place}: {explain(error)}")
         return TOO_LARGE if isinstance(error, ContextExceeded) else BAD_INPUT
-    print_json(record.holding(fitted), 2 if at_terminal() and not record.in_batch else None)
-    if fitted != record.request:
-        verdict = check(fitted, **given)
-        api = given["api"] or verdict.estimate.api
-        kept, had = (len(Body(each, api).messages) for each in (fitted, record.request))
-        complain(f"{record.place}: kept {kept:,} of {plural(had, 'message')}; {verdict}")
+    print_json(
+        record.holding(trimmed.request), 2 if at_terminal() and not record.in_batch else None
+    )
+    if trimmed.edits:
+        complain(f"{record.place}: {_what_was_done(record, trimmed, given)}; {trimmed.verdict}")
     return OK
+
+
+def _what_was_done(record: Record, trimmed: Trimmed, given: dict[str, Any]) -> str:
+    actions = Counter(edit.action for edit in trimmed.edits if edit.action != "dropped")
+    done = [f"{action} {plural(count, 'part')}" for action, count in actions.items()]
+    if (
+        trimmed.dropped
+        and (path := messages_path(record.request, given["model"], given["api"])) is not None
+    ):
+        had = len(value_at(record.request, path))
+        done.append(f"kept {had - len(trimmed.dropped):,} of {plural(had, 'message')}")
+    return ", ".join(done)

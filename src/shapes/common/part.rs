@@ -13,6 +13,17 @@ pub enum Role {
     Tool,
 }
 
+impl Role {
+    pub fn name(self) -> &'static str {
+        match self {
+            Role::System => "system",
+            Role::User => "user",
+            Role::Assistant => "assistant",
+            Role::Tool => "tool",
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Tool<'a> {
     /// The tool's own object in the request.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 
-use super::{Endpoint, Pass, Reader, Reading, Signs, Sink};
+use super::{Endpoint, History, Pass, Reader, Reading, Signs, Sink};
 use crate::error::Result;
 use crate::input::{Text, Value, pick};
 use crate::models::ModelSpec;
@@ -15,6 +15,8 @@ pub struct Shape {
     /// Reports the parts of a body or of a bare list of messages. The messages come last.
     pub read: for<'a> fn(&mut Reader<'a, '_>, Value<'a>) -> Result<()>,
     pub signs: Signs,
+    /// `None` if its requests are not conversations.
+    pub history: Option<History>,
     pub endpoints: &'static [Endpoint],
     pub dialect: Dialect,
     pub behaviour: Behaviour,
@@ -79,6 +81,10 @@ impl Api {
 
     pub fn name(self) -> &'static str {
         self.0.name
+    }
+
+    pub fn history(self) -> Option<&'static History> {
+        self.0.history.as_ref()
     }
 
     /// Gives `sink` the parts of `request`.

@@ -1,0 +1,226 @@
+"""Makes a request fit its model's window. The core plans the edits, and this applies them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
+
+from . import _core
+from ._edit import filled, value_at, with_value, with_values
+from ._errors import ContextExceeded, InvalidRequestError
+from ._objects import plain
+
+if TYPE_CHECKING:
+    from ._core import Verdict, _Plan
+
+STEPS = ("shorten", "clear", "drop")
+# A plan goes by the estimate, and `check` may know better, from a bill or an exact count. The next
+# plan then aims at one of these shares of the room. They are fixed, so that it lasts many turns.
+_SMALLER_ROOMS = (0.96, 0.9, 0.8, 0.7, 0.6, 0.5, 0.35, 0.2)
+
+
+class Edit(NamedTuple):
+    """One thing that `trim` did."""
+
+    path: str
+    """The message or block in the caller's request, such as `messages[7].content[1]`."""
+    action: str
+    """`shortened`, `cleared` or `dropped`."""
+    tokens: int
+    """About how many that saved."""
+
+    def to_dict(self) -> dict[str, str | int]:
+        """The fields, ready for JSON."""
+        return self._asdict()
+
+
+@dataclass(frozen=True)
+class Trimmed:
+    """A request that fits, and what was done to make it fit."""
+
+    # Prompt text stays out of `repr`, and so out of logs.
+    request: Any = field(repr=False)
+    """A new dict or list. What was not edited in it is the caller's own object."""
+    verdict: Verdict
+    """The check that `request` passes."""
+    edits: tuple[Edit, ...] = ()
+    dropped: tuple[Any, ...] = field(default=(), repr=False)
+    """The caller's messages that were removed, in order."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The verdict and the edits, ready for JSON. It holds no prompt text."""
+        return {"verdict": self.verdict.to_dict(), "edits": [edit.to_dict() for edit in self.edits]}
+
+
+def trim(
+    request: object,
+    *,
+    model: str | None = None,
+    api: str | None = None,
+    method: str = "auto",
+    window: int | None = None,
+    reserve: int | None = None,
+    steps: Iterable[str] = STEPS,
+    keep: Callable[[Any], object] | None = None,
+    summary: str | None = None,
+) -> Trimmed:
+    """Make `request` fit, losing as little as can be. The caller's objects are never changed.
+
+    `model`, `api`, `method`, `window` and `reserve` are as for `check`. `steps` says what may be
+    done: `shorten` large tool results, `clear` old results, arguments and media, and `drop` the
+    oldest turns, always in that order. A message for which `keep` is true is left untouched.
+    `summary` is text that stands where the dropped turns were.
+
+    Raises `ContextExceeded` when what must stay cannot fit.
+    """
+    options: dict[str, Any] = {"model": model, "api": api, "method": method}
+    check = partial(_core.check, window=window, reserve=reserve, **options)
+    return trim_with(request, check=check, steps=steps, keep=keep, summary=summary, **options)
+
+
+@overload
+def fit(  # type: ignore[overload-overlap]
+    request: list[Any] | tuple[Any, ...],
+    *,
+    model: str | None = None,
+    api: str | None = None,
+    method: str = "auto",
+    window: int | None = None,
+    reserve: int | None = None,
+) -> list[Any]: ...
+
+
+@overload
+def fit(
+    request: object,
+    *,
+    model: str | None = None,
+    api: str | None = None,
+    method: str = "auto",
+    window: int | None = None,
+    reserve: int | None = None,
+) -> dict[str, Any]: ...
+
+
+def fit(
+    request: object,
+    *,
+    model: str | None = None,
+    api: str | None = None,
+    method: str = "auto",
+    window: int | None = None,
+    reserve: int | None = None,
+) -> Any:
+    """A new request that `check` passes, made only by dropping the oldest turns.
+
+    The arguments are those of `check`. It is `trim(request, steps=["drop"]).request`.
+    """
+    return trim(
+        request, model=model, api=api, method=method, window=window, reserve=reserve, steps=["drop"]
+    ).request
+
+
+def trim_with(
+    request: object,
+    *,
+    check: Callable[[object], Verdict],
+    model: str | None,
+    api: str | None,
+    method: str,
+    steps: Iterable[str] = STEPS,
+    keep: Callable[[Any], object] | None = None,
+    summary: str | None = None,
+) -> Trimmed:
+    """`trim`, until the result passes `check`, whose verdicts also give the room."""
+    chosen = _chosen(steps)
+    if not (keep is None or callable(keep)):
+        raise TypeError(f"keep must be a function of a message, not {type(keep).__name__}")
+    if not (summary is None or isinstance(summary, str)):
+        raise TypeError(f"summary must be a str, not {type(summary).__name__}")
+
+    verdict = check(request)
+    request = _copied(request)
+    if verdict:
+        return Trimmed(request, verdict)
+    if verdict.headroom >= 0:
+        raise ContextExceeded(verdict, "no trimming can help with that")
+
+    api, room = api or verdict.estimate.api, verdict.projected + verdict.headroom
+    kept = [] if keep is None else _kept(request, keep, model, api)
+    plan_for = partial(
+        _core.plan_trim,
+        request,
+        model=model,
+        api=api,
+        method=method,
+        steps=chosen,
+        keep=kept,
+        summary=summary if summary and not summary.isspace() else None,
+    )
+    first = _applied(plan_for(room=max(room, 0)), request, check)
+    if first.verdict:
+        return first
+    least = _applied(plan := plan_for(room=0), request, check)
+    if not least.verdict:
+        raise ContextExceeded(least.verdict, _largest_part(least.verdict, plan))
+    tries = (_applied(plan_for(room=int(room * share)), request, check) for share in _SMALLER_ROOMS)
+    return next((trimmed for trimmed in tries if trimmed.verdict), least)
+
+
+def _chosen(steps: Iterable[str]) -> tuple[bool, bool, bool]:
+    names = [steps] if isinstance(steps, str) else list(steps)
+    for name in names:
+        if name not in STEPS:
+            raise ValueError(f"each step must be one of {', '.join(STEPS)}, not {name!r}")
+    return "shorten" in names, "clear" in names, "drop" in names
+
+
+def _copied(request: object) -> Any:
+    """The request as a new dict or list, to whose lists the caller may add."""
+    if isinstance(request, (str, bytes, bytearray, memoryview)):
+        try:
+            return json.loads(
+                request.lstrip("\ufeff") if isinstance(request, str) else bytes(request)
+            )
+        except ValueError as error:  # the core does not decode what it does not count
+            raise InvalidRequestError(f"not valid JSON ({type(error).__name__})") from None
+    body = plain(request)
+    if not isinstance(body, dict):
+        return list(body)
+    return {key: value.copy() if type(value) is list else value for key, value in body.items()}
+
+
+def _kept(request: object, keep: Callable[[Any], object], model: str | None, api: str) -> list[int]:
+    path = _core.messages_path(request, model, api)
+    messages = () if path is None else value_at(request, path)
+    return [index for index, message in enumerate(messages) if keep(message)]
+
+
+def _applied(plan: _Plan, request: object, check: Callable[[object], Verdict]) -> Trimmed:
+    edited = request
+    for changes in (plan["changes"], plan["repairs"]):
+        edited = with_values(edited, [(path, filled(value, edited)) for path, value in changes])
+    dropped: tuple[Any, ...] = ()
+    if (path := plan["list_path"]) is not None and plan["messages"] is not None:
+        own, messages = list(value_at(request, path)), list(value_at(edited, path))
+        dropped = tuple(own[index] for index in plan["dropped"])
+        entries = [messages[each] if isinstance(each, int) else each for each in plan["messages"]]
+        edited = with_value(edited, path, entries)
+    return Trimmed(edited, check(edited), tuple(map(Edit._make, plan["edits"])), dropped)
+
+
+def _largest_part(verdict: Verdict, plan: _Plan) -> str:
+    takes_from_input = verdict.projected + verdict.headroom + verdict.reserve == verdict.window
+    if takes_from_input and verdict.reserve > verdict.projected:
+        return "nothing more can be dropped, and the largest part is the reserve for the reply"
+    breakdown = verdict.estimate.breakdown
+    if plan["largest"] is None:
+        sizes = {"the messages": breakdown["messages"] + breakdown["media"]}
+    else:
+        sizes = {f"the message at {plan['largest'][0]}": plan["largest"][1]}
+    sizes |= {"the system prompt": breakdown["system"], "the tools": breakdown["tools"]}
+    name = max(sizes, key=sizes.__getitem__)
+    return f"nothing more can be dropped, and the largest part is {name}, ~{sizes[name]:,} tok"

@@ -1,0 +1,175 @@
+//! The step that puts a short note in place of old results, bulky arguments and old media.
+
+use super::{Action, Edit, Trimmer};
+use crate::error::Result;
+use crate::input::{Json, Kind, NewValue, Text, Value, compact};
+use crate::outline::{Block, BlockKind, Locator, MessageKind};
+use crate::shapes::Role;
+
+const RESULT_NOTE: &str = "[result cleared to save space]";
+const MEDIA_NOTE: &str = "[attachment cleared to save space]";
+const ARGUMENT_NOTE: &str = "[cleared to save space]";
+/// What stays of a cleared result or file at the most: the note, and the framing around it.
+const NOTE_TOKENS: i64 = 16;
+/// An argument of more tokens is content, such as a file to write. A shorter one says what was done.
+const BULKY_TOKENS: i64 = 64;
+
+/// An edit that clearing would make.
+pub struct Clearing<'a> {
+    pub message: usize,
+    pub block: usize,
+    pub edit: Edit<'a>,
+}
+
+/// Every block that could be cleared, oldest first. `sizes` has the blocks' sizes when shortened.
+pub fn candidates<'a>(trimmer: &Trimmer<'a>, sizes: &[i64]) -> Result<Vec<Clearing<'a>>> {
+    let (outline, mut found) = (trimmer.outline, Vec::new());
+    if !trimmer.steps.clear {
+        return Ok(found);
+    }
+    let task = trimmer.task();
+    let mut locator = Locator::new(outline.root);
+    for (index, message) in outline.messages.iter().enumerate() {
+        if message.kind == MessageKind::Standing || Some(index) == task || trimmer.is_kept(index) {
+            continue;
+        }
+        for number in message.blocks.clone() {
+            let block = &outline.blocks[number];
+            let edit = match block.kind {
+                _ if block.lasting.tokens < 2 * NOTE_TOKENS || block.loads_tools => None,
+                BlockKind::Result => result(trimmer, block)?,
+                BlockKind::Call => arguments(trimmer, block)?,
+                BlockKind::Media => {
+                    let role = if message.is_from_model {
+                        Role::Assistant
+                    } else {
+                        Role::User
+                    };
+                    media(trimmer, block, role, &mut locator)
+                }
+                _ => None,
+            };
+            let shortened_by = block.lasting.upper - sizes[number];
+            found.extend(
+                edit.filter(|edit| edit.saved.upper > shortened_by)
+                    .map(|edit| Clearing {
+                        message: index,
+                        block: number,
+                        edit,
+                    }),
+            );
+        }
+    }
+    Ok(found)
+}
+
+/// Whether this clears the arguments of a call that has been run, which the model wrote itself.
+pub fn is_answered_call(trimmer: &Trimmer, clearing: &Clearing) -> bool {
+    let last = trimmer.outline.messages.last();
+    trimmer.outline.blocks[clearing.block].kind == BlockKind::Call
+        && last.is_some_and(|message| message.kind != MessageKind::Reply)
+}
+
+fn cleared<'a>(block: &Block<'a>, saved: i64, changes: Vec<(Value<'a>, NewValue<'a>)>) -> Edit<'a> {
+    Edit {
+        place: block.place,
+        action: Action::Cleared,
+        saved: block.lasting.scaled_to(saved),
+        changes,
+    }
+}
+
+fn result<'a>(trimmer: &Trimmer<'a>, block: &Block<'a>) -> Result<Option<Edit<'a>>> {
+    let changes = (trimmer.history.replace_result)(block.place, RESULT_NOTE.into());
+    let stays = block.framing_tokens + trimmer.tokens(RESULT_NOTE.into())?;
+    let saved = block.lasting.tokens - stays;
+    Ok((!changes.is_empty() && saved >= NOTE_TOKENS).then(|| cleared(block, saved, changes)))
+}
+
+fn media<'a>(
+    trimmer: &Trimmer<'a>,
+    block: &Block<'a>,
+    role: Role,
+    locator: &mut Locator<'a>,
+) -> Option<Edit<'a>> {
+    let list = locator.parent(block.place)?;
+    let among_blocks =
+        list.kind() == Kind::Array && list.keyword() == trimmer.history.content_key.as_bytes();
+    let note = (trimmer.history.text_block)(role, MEDIA_NOTE.into());
+    among_blocks.then(|| {
+        cleared(
+            block,
+            block.lasting.tokens - NOTE_TOKENS,
+            vec![(block.place, note)],
+        )
+    })
+}
+
+fn arguments<'a>(trimmer: &Trimmer<'a>, block: &Block<'a>) -> Result<Option<Edit<'a>>> {
+    let Some(arguments) = block
+        .arguments
+        .filter(|_| block.lasting.tokens > BULKY_TOKENS)
+    else {
+        return Ok(None);
+    };
+    let note_tokens = trimmer.tokens(ARGUMENT_NOTE.into())?;
+    let (mut saved, mut changes) = (0, Vec::new());
+    if let Some(text) = arguments.as_text() {
+        let shorter = without_bulk(trimmer, text)?;
+        let tokens = trimmer.tokens(text)?;
+        if tokens > BULKY_TOKENS {
+            saved = tokens - trimmer.tokens(shorter.as_str().into())?;
+            changes.push((arguments, NewValue::Text(shorter)));
+        }
+    } else if arguments.kind() == Kind::Object {
+        for member in arguments.children() {
+            let tokens = value_tokens(trimmer, member)?;
+            if tokens > BULKY_TOKENS {
+                saved += tokens - note_tokens;
+                changes.push((member, ARGUMENT_NOTE.into()));
+            }
+        }
+    }
+    let saved = saved.min(block.lasting.tokens - note_tokens);
+    Ok((saved >= NOTE_TOKENS).then(|| cleared(block, saved, changes)))
+}
+
+/// Arguments that are a string of JSON stay that, with the note for each bulky one.
+fn without_bulk(trimmer: &Trimmer, arguments: Text) -> Result<String> {
+    use compact::Output;
+
+    let utf8 = arguments.to_utf8();
+    let json = Json::parse(&utf8).ok();
+    let tree = json.as_ref().map(Json::tree);
+    let Some(object) = tree
+        .as_ref()
+        .map(|tree| tree.root())
+        .filter(|root| root.kind() == Kind::Object)
+    else {
+        return Ok(ARGUMENT_NOTE.into());
+    };
+    let mut out = b"{".to_vec();
+    for (index, member) in object.children().enumerate() {
+        out.raw(if index == 0 { b"" } else { b"," });
+        out.string(member.key());
+        out.raw(b":");
+        if value_tokens(trimmer, member)? > BULKY_TOKENS {
+            out.string(ARGUMENT_NOTE.into());
+        } else {
+            compact::write(member, &mut out);
+        }
+    }
+    out.raw(b"}");
+    Ok(String::from_utf8_lossy(&out).into_owned())
+}
+
+fn value_tokens(trimmer: &Trimmer, value: Value) -> Result<i64> {
+    match value.as_text() {
+        Some(text) => trimmer.tokens(text),
+        None => {
+            let mut json = Vec::new();
+            compact::write(value, &mut json);
+            trimmer.tokens(Text::Utf8(&json))
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Cuts the middle out of a text.
+
+use crate::count::Method;
+use crate::display::grouped;
+use crate::error::Result;
+use crate::estimate::count;
+use crate::input::Text;
+use crate::models::ModelSpec;
+
+/// Each try counts a text about the size of the result, so this bounds the work.
+const MOST_TRIES: usize = 12;
+
+/// `text` in at most `limit` of a model's tokens; `None` if it is no longer than that.
+pub fn shorten(text: Text, limit: u64, spec: &ModelSpec) -> Result<Option<String>> {
+    let tokens = count(text, spec, Method::Auto)?;
+    if tokens <= limit {
+        return Ok(None);
+    }
+    // The result must be within the limit both as `count` has it and as the provider will.
+    let best = if spec.exact().is_ok() {
+        Method::Exact
+    } else {
+        Method::Auto
+    };
+    let larger_count = |text: &str| {
+        Ok(count(text.into(), spec, Method::Auto)?.max(count(text.into(), spec, best)?))
+    };
+    cut(
+        &String::from_utf8_lossy(&text.to_utf8()),
+        tokens,
+        limit,
+        larger_count,
+    )
+    .map(Some)
+}
+
+/// The two ends of `text` with a mark between them, in at most `limit` tokens by `count`.
+/// `tokens` is the count of the whole text, which is over the limit.
+pub fn cut(
+    text: &str,
+    tokens: u64,
+    limit: u64,
+    count: impl Fn(&str) -> Result<u64>,
+) -> Result<String> {
+    let chars = text.chars().count();
+    let mut best = ends(text, chars, 0);
+    let least = count(&best)?;
+    if least > limit {
+        return Ok(if count("…")? <= limit { "…" } else { "" }.into());
+    }
+    // Bytes kept and their tokens, for one try that fits and one that does not.
+    let (mut fits, mut over) = ((0, least), (text.len(), tokens.max(limit + 1)));
+    let goal = limit - limit / 64;
+    for attempt in 0..MOST_TRIES {
+        if fits.1 >= limit - limit / 32 || over.0 - fits.0 < 2 {
+            break;
+        }
+        // Interpolating is quick on even text, and halving makes sure of progress on the rest.
+        let share = match attempt % 3 {
+            2 => 0.5,
+            _ => (goal - fits.1) as f64 / (over.1 - fits.1) as f64,
+        };
+        let bytes = fits.0 + (((over.0 - fits.0) as f64 * share) as usize).max(1);
+        let shorter = ends(text, chars, bytes);
+        match count(&shorter)? {
+            found if found <= limit => (fits, best) = ((bytes, found), shorter),
+            found => over = (bytes, found),
+        }
+    }
+    Ok(best)
+}
+
+/// At most `bytes` of the two ends of a text of `chars` characters, and the mark.
+fn ends(text: &str, chars: usize, bytes: usize) -> String {
+    let head = &text[..text.floor_char_boundary(bytes.div_ceil(2))];
+    let tail = &text[text.ceil_char_boundary(text.len() - bytes / 2)..];
+    // Whole lines read better, where they cost little of what is kept.
+    let head = match head.rsplit_once('\n') {
+        Some((lines, rest)) if rest.len() < head.len() / 32 => lines,
+        _ => head,
+    };
+    let tail = match tail.split_once('\n') {
+        Some((rest, lines)) if rest.len() < tail.len() / 32 => lines,
+        _ => tail,
+    };
+    let missing = chars - head.chars().count() - tail.chars().count();
+    format!(
+        "{head}\n[... {} characters cut ...]\n{tail}",
+        grouped(missing as u64)
+    )
+}
