@@ -269,7 +269,7 @@ impl<'a> Request<'a> {
 
     /// The estimate, and the blocks that make it up.
     pub fn outline(&self, method: Method) -> Result<(Outline<'a>, Estimate)> {
-        let method = self.settled(method);
+        let method = self.spec.first_method(method);
         let (mut outline, reading, totals) = self.estimator(method, |estimator| {
             let mut builder = Builder::new(self.body, self.api.history(), estimator);
             let reading = self.read(&mut builder)?;
@@ -279,15 +279,6 @@ impl<'a> Request<'a> {
             outline.spread_by_length();
         }
         Ok((outline, self.estimate(totals, &reading, method)))
-    }
-
-    /// What `auto` stands for, until a verdict is in doubt.
-    pub fn settled(&self, method: Method) -> Method {
-        if method == Method::Auto {
-            Method::Fast
-        } else {
-            method
-        }
     }
 
     fn estimate(&self, totals: Totals, reading: &Reading, method: Method) -> Estimate {

@@ -3,8 +3,8 @@
 use super::common::files::File;
 use super::common::history::{History, Members, members, replace_member, untyped_text};
 use super::common::{
-Role,     Behaviour, Choice, Dialect, Endpoint, Format, Part, Reader, Shape, Sign, Signs, Unseen, extras,
-    has_block, ignored, settings, tools, unknown,
+    Behaviour, Choice, Dialect, Endpoint, Format, Part, Reader, Role, Shape, Sign, Signs, Unseen,
+    extras, has_block, ignored, settings, tools, unknown,
 };
 use crate::count::media;
 use crate::error::Result;

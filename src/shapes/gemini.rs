@@ -1,9 +1,9 @@
 //! Gemini's `generateContent`, in camelCase or snake_case, and the arguments of its SDK.
 
-use super::common::parts::{content, one_or_many};
 use super::common::history::{
     BilledReasoning, Changes, History, ReplyForm, members, replace_member, untyped_text,
 };
+use super::common::parts::{content, one_or_many};
 use super::common::{
     Behaviour, Choice, Dialect, Endpoint, Format, Part, Reader, Role, Shape, Sign, Signs, Unseen,
     extras, files, tools,
@@ -25,8 +25,8 @@ pub static SHAPE: Shape = Shape {
         content_key: "parts",
         content_may_be_text: false,
         role_key: "role",
-user_role: "user",
-model_role: "model",
+        user_role: "user",
+        model_role: "model",
         text_block: untyped_text,
         replace_result,
         body: |system, tools| members([("systemInstruction", system), ("tools", tools)]),

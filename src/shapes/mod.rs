@@ -10,14 +10,14 @@ mod converse;
 mod embeddings;
 mod gemini;
 mod interactions;
-mod ollama;
 mod mcp;
+mod ollama;
 mod responses;
 
 pub use common::history::{BilledReasoning, ReplyForm, call_id};
 pub use common::{
-History,     Api, Choice, EncryptedReasoning, Format, Output, Part, Pass, Reading, Role, Route, Setting,
-    Sink, Terms, Tool, Unseen, find_route, is_server_tool, model_of,
+    Api, Choice, EncryptedReasoning, Format, History, Output, Part, Pass, Reading, Role, Route,
+    Setting, Sink, Terms, Tool, Unseen, find_route, is_server_tool, model_of,
 };
 pub use converse::is_prompt_arn;
 

@@ -13,11 +13,11 @@ use super::sums::{Sums, View};
 use crate::outline::{BlockKind, MessageKind};
 
 /// A move of the marks frees the space of this many average rounds, within the shares below.
-const ROUNDS_A_MOVE: i64 = 12;
+const ROUNDS_A_MOVE: i64 = 9;
 /// In percent of the room for messages.
 const LEAST_FREED: i64 = 25;
 const MOST_FREED_BY_CLEARING: i64 = 50;
-const MOST_FREED_BY_DROPPING: i64 = 75;
+const MOST_FREED_BY_DROPPING: i64 = 66;
 /// The rest of the round that holds the user's latest words stays with them up to this share.
 const MOST_FOR_CONTEXT: i64 = 25;
 
