@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from ._guard import Guard
     from ._meter import Meter
     from ._overflow import Overflow, read_overflow
+    from ._prices import cost
     from ._trim import Edit, Trimmed, fit, trim
     from ._usage import Usage, UsageReader, read_usage
 
@@ -54,6 +55,7 @@ __all__ = [
     "UsageReader",
     "Verdict",
     "check",
+    "cost",
     "count",
     "estimate",
     "explain",
@@ -79,6 +81,7 @@ _MODULE_OF = {
     "UsageReader": "_usage",
     "explain": "_explain",
     "fit": "_trim",
+    "cost": "_prices",
     "read_overflow": "_overflow",
     "read_usage": "_usage",
     "trim": "_trim",

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from decimal import Decimal
 
 from . import _core
 from ._tokenizer import TokenizerLike, as_counter
@@ -43,6 +45,7 @@ def register(
     max_input_tokens: int | None = None,
     max_output_tokens: int | None = None,
     tokenizer: TokenizerLike | None = None,
+    prices: Mapping[str, float | Decimal] | None = None,
 ) -> Model:
     """Make `name` known to this process, in place of any earlier registration of it.
 
@@ -50,7 +53,16 @@ def register(
     for `name`, if it has one. `tokenizer` is what the methods `auto` and `exact` then count with:
     a `tokenizers.Tokenizer`, the path of a `tokenizer.json`, or a function from a string to its
     number of tokens.
+
+    `prices` are in US dollars a million tokens: `input`, `output` and, where they differ from
+    `input`, `cache_read` and `cache_write`. They take the place of any published ones.
     """
+    from ._prices import _lists
+
+    own = None if prices is None else _lists.own_prices(prices)
+    copied = _lists.prices_of(like) if isinstance(like, str) else None
     count = None if tokenizer is None else as_counter(tokenizer)
     limits = (context_window, max_input_tokens, max_output_tokens)
-    return Model(*_core.register_model(name, like, *limits, count))
+    model = Model(*_core.register_model(name, like, *limits, count))
+    _lists.register(name, own or copied)
+    return model

@@ -83,6 +83,22 @@ pub fn register(
     Some(model)
 }
 
+/// The host of the model that `name` means, and the ids that another list may have it under, in
+/// lower case and the most exact first.
+pub fn listed_names(name: &str) -> (Option<String>, Vec<String>) {
+    let Some(text) = normalise(name) else {
+        return (None, Vec::new());
+    };
+    let (parsed, model) = (Name::parse(&text), resolve(name));
+    let mut ids = vec![parsed.path.to_owned()];
+    // A fine-tune has the limits of its base model, but not its prices.
+    if !(text.contains("ft:") || text.contains(".ft-")) {
+        ids.extend([model.id.to_lowercase(), model.basis.clone()]);
+    }
+    ids.dedup();
+    (model.host.clone(), ids)
+}
+
 /// Every model in the table and the registry, each by a name that resolves to it.
 pub fn names() -> Vec<String> {
     let mut names: Vec<_> = table::rows().map(|row| row.name()).collect();

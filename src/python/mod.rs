@@ -10,6 +10,7 @@ mod gates;
 mod models;
 mod new_value;
 mod objects;
+mod prices;
 mod request;
 mod results;
 mod routes;
@@ -30,6 +31,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     features::register(module)?;
     gates::register(module)?;
     models::register(module)?;
+    prices::register(module)?;
     results::register(module)?;
     routes::register(module)?;
     trim::register(module)?;

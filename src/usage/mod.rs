@@ -20,6 +20,7 @@ mod overflow;
 mod path;
 mod report;
 mod sse;
+mod surcharges;
 mod tree;
 
 use crate::count::text::fast::Table;
@@ -30,6 +31,7 @@ use findings::Findings;
 pub use keys::has_keys;
 pub use overflow::read_overflow;
 pub use report::{PassKind, Usage};
+pub use surcharges::Surcharges;
 
 /// Reads one response, whatever its API and framing.
 #[derive(Default)]

@@ -1,0 +1,44 @@
+//! What prices need from the core: the names of a model, and a request's surcharges.
+
+use pyo3::prelude::*;
+use pyo3::types::PyString;
+
+use super::objects;
+use crate::input::Json;
+use crate::models;
+use crate::usage::Surcharges;
+
+/// The model's host, and the ids that a price list may have it under, the most exact first.
+#[pyfunction]
+fn listed_names(name: &Bound<PyString>) -> (Option<String>, Vec<String>) {
+    models::listed_names(&name.to_string_lossy())
+}
+
+/// The fields of `Surcharges` in `tokguard._prices`, in order.
+#[pyfunction]
+fn surcharges(
+    request: &Bound<PyAny>,
+) -> PyResult<(Option<&'static str>, bool, bool, bool, bool, bool)> {
+    let found = objects::with(request.as_borrowed(), |objects, _| {
+        let tree = objects.tree();
+        let root = tree.root();
+        let text = root.as_text().map(|text| text.to_utf8());
+        Ok(match text.as_deref().or(root.as_bytes()) {
+            Some(json) => Surcharges::of(Json::parse(json)?.tree().root()),
+            None => Surcharges::of(root),
+        })
+    })?;
+    Ok((
+        found.service_tier,
+        found.fast,
+        found.us_only,
+        found.long_cache,
+        found.audio_in,
+        found.audio_out,
+    ))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(listed_names, module)?)?;
+    module.add_function(wrap_pyfunction!(surcharges, module)?)
+}

@@ -1,0 +1,68 @@
+//! What a request asks for that can raise its rates.
+//!
+//! This bounds a price before the call, so a keyword is taken wherever it stands: a false match
+//! only holds more of a budget until the call is settled.
+
+use super::path;
+use super::report::STANDARD;
+use crate::input::{Kind, Value};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Surcharges {
+    pub service_tier: Option<&'static str>,
+    pub fast: bool,
+    pub us_only: bool,
+    /// Cache writes that last an hour or more.
+    pub long_cache: bool,
+    /// Audio or video in the prompt.
+    pub audio_in: bool,
+    /// Audio in the reply.
+    pub audio_out: bool,
+}
+
+impl Surcharges {
+    pub fn of(request: Value) -> Self {
+        let mut found = Surcharges::default();
+        found.look_in(request, b"");
+        found
+    }
+
+    /// `outer` is the key of the list or object that holds `value`.
+    fn look_in(&mut self, value: Value, outer: &[u8]) {
+        let key = match value.keyword() {
+            b"" => outer,
+            b"type" if outer == b"serviceTier" => outer,
+            key => key,
+        };
+        match (key, value.kind()) {
+            (b"input_audio" | b"audio_url" | b"video_url" | b"audio" | b"video", Kind::Object) => {
+                self.audio_in = true;
+            }
+            (_, Kind::Object | Kind::Array) => {
+                value.children().for_each(|child| self.look_in(child, key));
+            }
+            (b"service_tier" | b"serviceTier", Kind::Text) => {
+                let tier = path::service_tier(&keyword(value));
+                self.service_tier = self.service_tier.or((tier != STANDARD).then_some(tier));
+            }
+            (b"speed", _) => self.fast |= value.word() == b"fast",
+            (b"inference_geo", _) => self.us_only |= value.word() == b"us",
+            (b"ttl", _) => self.long_cache |= matches!(value.word(), b"1h" | b"12h"),
+            (b"mimeType" | b"mime_type", _) => {
+                self.audio_in |= [b"audio/", b"video/"]
+                    .iter()
+                    .any(|kind| value.word().starts_with(*kind));
+            }
+            (b"modalities" | b"responseModalities" | b"response_modalities", Kind::Text) => {
+                self.audio_out |= keyword(value) == b"audio";
+            }
+            _ => {}
+        }
+    }
+}
+
+/// A string in lower case and without underscores.
+fn keyword(value: Value) -> Vec<u8> {
+    let letters = value.word().iter().filter(|&&byte| byte != b'_');
+    letters.take(32).map(u8::to_ascii_lowercase).collect()
+}
