@@ -65,7 +65,7 @@ const WORDINGS: &[&str] = &[
     "prompt has too many tokens",
     "input tokens, limit is #_",
     // tokguard
-    "too long: #_ token",
+    "too long: #_ tok",
 ];
 
 /// A message with one of these is about a rate, even if it also speaks of too many tokens.
@@ -128,8 +128,8 @@ const FIGURES: &[&str] = &[
     "n_prompt_tokens #I",
     "n_ctx #L",
     // tokguard
-    "too long: #I token",
-    "#I tokens (up to ",
+    "#I tok (up to ",
+    "too long: #I tokens",
     "+ #O for the reply, in a window of #W",
     "against an input limit of #L",
 ];
