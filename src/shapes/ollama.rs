@@ -1,14 +1,8 @@
 //! Ollama's own `/api/chat`, and `/api/generate`, which is the same with one prompt.
 
-<<<<<<< HEAD
-use super::common::{History, 
-    Behaviour, Dialect, Endpoint, Format, Part, Reader, Role, Setting, Shape, Sign, Signs, Unseen,
-    extras, messages, output, settings, tools,
-=======
 use super::common::{
     Behaviour, Dialect, Endpoint, Format, History, Part, Reader, Role, Setting, Shape, Sign, Signs,
-    Unseen, extras, messages, output, tools,
->>>>>>> f5bf526 (Write histories for Interactions and Ollama)
+    Unseen, extras, messages, output, settings, tools,
 };
 use crate::error::Result;
 use crate::input::{Kind, Value, pick};
