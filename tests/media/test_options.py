@@ -91,10 +91,30 @@ def test_bare_samples_are_timed_by_their_media_type(mime, bytes_a_second):
     assert measured(samples, "gemini-2.5-flash", mime) == 1920
 
 
-def test_an_interactions_audio_block_gives_its_rate_beside_its_type():
-    sound = {"type": "audio", "mime_type": "audio/l16", "sample_rate": 24_000, "channels": 2}
-    request = {"model": GEMINI_3, "input": [sound | {"data": encoded(bytes(960_000))}]}
-    assert tokguard.estimate(request, api="gemini-interactions").breakdown["media"] == 10 * 25
+@pytest.mark.parametrize(
+    ("kind", "file", "fields", "expected"),
+    [
+        (
+            "audio",
+            bytes(960_000),
+            {"mime_type": "audio/l16", "sample_rate": 24_000, "channels": 2},
+            10 * 25,
+        ),
+        ("audio", flac(100), {"processing": {"type": "static", "end_offset": "4s"}}, 4 * 25),
+        ("video", mp4(10), {"processing": {"type": "static", "fps": 3}}, 30 * 64 + 10 * 25),
+        ("video", mp4(10), {"processing": "static"}, 10 * (64 + 25)),
+        (
+            "document",
+            HUNDRED_PAGES,
+            {"processing": {"page_options": {"start_page": 99}}},
+            2 * PAGE_TOKENS,
+        ),
+    ],
+    ids=["rate", "offset", "fps", "no options", "pages"],
+)
+def test_an_interactions_block_has_the_same_options(kind, file, fields, expected):
+    request = {"model": GEMINI_3, "input": [{"type": kind, "data": encoded(file), **fields}]}
+    assert tokguard.estimate(request, api="gemini-interactions").breakdown["media"] == expected
 
 
 def test_a_wav_file_labelled_as_bare_samples_goes_by_its_header():

@@ -22,7 +22,7 @@ const OFFICE_TEXT_MARGIN: f64 = 2.0;
 
 // Allowances. Pairs are the typical and the cautious figure.
 const USUAL_IMAGE: Size = Size::new(640.0, 480.0);
-/// Which shape costs most depends on the formula.
+/// Which of these costs most depends on the formula.
 const LARGE_IMAGES: [Size; 4] = [
     Size::new(4096.0, 3072.0),
     Size::new(3072.0, 3072.0),

@@ -3,7 +3,7 @@
 use super::Recording;
 use super::payload::{Payload, big_endian};
 
-/// Boxes that are read. A fragmented file with more is taken to go on as it began.
+/// Boxes that are read. A fragmented file with more is assumed to continue at the same rate.
 const BOXES: usize = 1 << 16;
 /// Samples in one fragment whose durations are read.
 const SAMPLES: usize = 256;

@@ -129,7 +129,7 @@ impl<'a> Payload<'a> {
         Some(big_endian(&bytes))
     }
 
-    /// The place `len` bytes after `at`, or the end of the file. Lengths come from the file itself,
+    /// The offset `len` bytes after `at`, or the end of the file. Lengths come from the file itself,
     /// so this is how they are added.
     pub fn after(&self, at: usize, len: u64) -> usize {
         (at as u64).saturating_add(len).min(self.len() as u64) as usize

@@ -3,7 +3,8 @@
 use super::Recording;
 use super::payload::{Payload, big_endian};
 
-/// Elements that are read. A file with more, and no stated length, is taken to go on as it began.
+/// Elements that are read. A file with more, and no stated length, is assumed to continue at
+/// the same rate.
 const ELEMENTS: usize = 1 << 16;
 
 const SEGMENT: u64 = 0x1853_8067;

@@ -212,9 +212,8 @@ fn found_file(reader: &mut Reader, block: Value, holder: Value, mut file: File) 
             detail: file.detail,
             ..File::of_type(mime.text()?)
         };
-        let format = file.options.raw_sound;
-        file.options.raw_sound = format.map(|format| super::metadata::raw_sound(holder, format));
     }
+    file = super::metadata::from_block(holder, file);
     if detail.is_set() {
         file.detail = files::detail(detail);
     }

@@ -1,71 +1,77 @@
 //! What a request says about how a file is to be read: which part of it, and how finely.
 
+use super::files::File;
 use super::parts::one_or_many;
-use crate::count::media::{Clip, Layers, Options, PageRange, RawSound};
+use crate::count::media::{Clip, Layers, Options, PageRange};
 use crate::input::{Field, Number, Value, pick};
 
-/// From Gemini's `videoMetadata` or `audioMetadata`.
-pub fn clip(part: Value) -> Clip {
-    let [metadata] = pick!(
+/// `file`, with what the Gemini part that holds it says of it.
+pub fn from_part(part: Value, mut file: File) -> File {
+    let [recording, document, resolution] = pick!(
         part,
-        b"videoMetadata" | b"video_metadata" | b"audioMetadata" | b"audio_metadata"
-    );
-    metadata.value().map_or_else(Clip::default, |metadata| {
-        let fields = pick!(
-            metadata,
-            b"startOffset" | b"start_offset",
-            b"endOffset" | b"end_offset",
-            b"fps"
-        );
-        let [start, end, fps] = fields.map(number);
-        Clip { start, end, fps }
-    })
-}
-
-/// `options`, with what a Gemini part's `mediaResolution` and `documentMetadata` set.
-pub fn options(part: Value, mut options: Options) -> Options {
-    let [resolution, document] = pick!(
-        part,
+        b"videoMetadata" | b"video_metadata" | b"audioMetadata" | b"audio_metadata",
+        b"documentMetadata" | b"document_metadata",
         b"mediaResolution" | b"media_resolution",
-        b"documentMetadata" | b"document_metadata"
     );
+    file.clip = recording.value().map_or(file.clip, clip);
+    if let Some(document) = document.value() {
+        choose_pages(document, &mut file.options);
+    }
     if let Some(resolution) = resolution.value() {
         let [tokens] = pick!(resolution, b"numTokens" | b"num_tokens");
-        options.tokens_each = positive(tokens);
+        file.options.tokens_each = positive(tokens);
     }
-    if let Some(document) = document.value() {
-        let [first, last, layers] = pick!(
-            document,
-            b"startPage" | b"start_page",
-            b"endPage" | b"end_page",
-            b"contentLayers" | b"content_layers"
-        );
-        options.pages = PageRange {
-            first: positive(first),
-            last: positive(last),
-        };
-        let has = |layer: &[u8]| {
-            let mut given = layers
-                .each()
-                .flat_map(one_or_many)
-                .filter_map(Value::as_text);
-            given.any(|name| name.head(16).eq_ignore_ascii_case(layer))
-        };
-        options.layers = match (has(b"PAGE_TEXT"), has(b"PAGE_IMAGE")) {
-            (true, true) => Layers::TextAndPicture,
-            (true, false) => Layers::Text,
-            (false, _) => Layers::Usual,
-        };
-    }
-    options
+    file
 }
 
-/// `format`, with the rate and channels that an audio block gives beside its media type.
-pub fn raw_sound(block: Value, mut format: RawSound) -> RawSound {
-    let [rate, channels] = pick!(block, b"sample_rate", b"channels");
-    format.rate = positive(rate).unwrap_or(format.rate);
-    format.channels = positive(channels).unwrap_or(format.channels);
-    format
+/// `file`, with what the Interactions block that holds it says of it.
+pub fn from_block(block: Value, mut file: File) -> File {
+    let [processing, rate, channels] = pick!(block, b"processing", b"sample_rate", b"channels");
+    file.clip = processing.value().map_or(file.clip, clip);
+    if let Some(pages) = processing.get(b"page_options").value() {
+        choose_pages(pages, &mut file.options);
+    }
+    if let Some(format) = &mut file.options.raw_sound {
+        format.rate = positive(rate).unwrap_or(format.rate);
+        format.channels = positive(channels).unwrap_or(format.channels);
+    }
+    file
+}
+
+fn clip(settings: Value) -> Clip {
+    let fields = pick!(
+        settings,
+        b"startOffset" | b"start_offset",
+        b"endOffset" | b"end_offset",
+        b"fps"
+    );
+    let [start, end, fps] = fields.map(number);
+    Clip { start, end, fps }
+}
+
+fn choose_pages(settings: Value, options: &mut Options) {
+    let [first, last, layers] = pick!(
+        settings,
+        b"startPage" | b"start_page",
+        b"endPage" | b"end_page",
+        b"contentLayers" | b"content_layers"
+    );
+    options.pages = PageRange {
+        first: positive(first),
+        last: positive(last),
+    };
+    let has = |layer: &[u8]| {
+        let mut given = layers
+            .each()
+            .flat_map(one_or_many)
+            .filter_map(Value::as_text);
+        given.any(|name| name.head(16).eq_ignore_ascii_case(layer))
+    };
+    options.layers = match (has(b"page_text"), has(b"page_image")) {
+        (true, true) => Layers::TextAndPicture,
+        (true, false) => Layers::Text,
+        (false, _) => Layers::Usual,
+    };
 }
 
 /// Google's JSON also takes a number in a string, and writes a duration as `"1.5s"`.

@@ -82,12 +82,9 @@ fn part(reader: &mut Reader, part: Value, detail: Detail) -> Result<()> {
             }
             b"inlineData" | b"inline_data" | b"fileData" | b"file_data" => {
                 let [mime, data] = pick!(member.object()?, b"mimeType" | b"mime_type", b"data");
-                let typed = File::of_type(mime.text()?);
                 let file = File {
                     detail: detail_here,
-                    clip: metadata::clip(part),
-                    options: metadata::options(part, typed.options),
-                    ..typed
+                    ..metadata::from_part(part, File::of_type(mime.text()?))
                 };
                 file.inline_or_remote(reader, member, data)?;
             }

@@ -162,7 +162,7 @@ fn by_size<'a>(objects: &Objects, leaves: &'a [Leaf]) -> Vec<&'a Leaf> {
 fn sample(objects: &Objects, leaves: &[Leaf], pages: usize) -> Option<Text> {
     let leaves = by_size(objects, leaves);
     let count = leaves.len().min(SAMPLE);
-    // In this order the pages read are spread out, wherever the budget ends.
+    // In this order the pages read so far are spread evenly, should the budget run out.
     let mut order: Vec<_> = (0..count).collect();
     order.sort_unstable_by_key(|index| index.reverse_bits());
     let mut reader = text::Reader::new(objects);
@@ -175,7 +175,7 @@ fn sample(objects: &Objects, leaves: &[Leaf], pages: usize) -> Option<Text> {
                 text += &page.text;
                 scans += usize::from(page.has_image && page.text.len() < CAPTION);
             }
-            // A few pages cannot stand for one that is unlike them.
+            // Too few pages have been read to stand in for this one.
             None if read < SAMPLE / 16 => return None,
             None => {}
         }
