@@ -60,7 +60,7 @@ struct Inputs {
 
 /// A request whose model and API are settled.
 pub struct Request<'a> {
-    body: Value<'a>,
+    pub body: Value<'a>,
     pub spec: Rc<ModelSpec>,
     pub api: Api,
     bills: Option<&'a Bills>,
@@ -218,8 +218,9 @@ impl<'a> Request<'a> {
             }
             let fit = fit(survey.largest_prompt().1, &survey);
             let may_refine = method == Method::Auto && survey.estimate.method == Method::Fast;
-            let in_doubt = may_refine && fit.is_some_and(|fit| survey.in_doubt(fit));
-            if !in_doubt || self.spec.exact().is_err() {
+            let is_close = |fit| in_doubt(survey.largest_prompt(), survey.billed, fit);
+            let refines = may_refine && fit.is_some_and(is_close);
+            if !refines || self.spec.exact().is_err() {
                 return Ok((survey, fit));
             }
             method = Method::Exact;
@@ -291,20 +292,6 @@ impl<'a> Request<'a> {
         }
     }
 
-    /// The totals of the request cut to its first 0, 1, ... n messages.
-    pub fn running_totals(&self, method: Method) -> Result<Vec<Totals>> {
-        self.estimator(method, |estimator| {
-            let mut running = Vec::new();
-            self.watch(estimator, |part, estimator| {
-                if matches!(part, Part::Message { .. }) {
-                    running.push(estimator.totals());
-                }
-            })?;
-            running.push(estimator.totals());
-            Ok(running)
-        })
-    }
-
     /// For the fit: the names of the weights that may apply, the amount of each feature, and the
     /// tokens and margin that come from elsewhere.
     pub fn itemised(&self, method: Method) -> Result<(Vec<String>, Amounts, [u64; 2])> {
@@ -321,7 +308,7 @@ impl<'a> Request<'a> {
         Ok((spec.weight_names(self.api), amounts, allowed))
     }
 
-    fn estimator<R>(
+    pub fn estimator<R>(
         &self,
         method: Method,
         run: impl FnOnce(&mut dyn Estimator) -> Result<R>,
@@ -377,14 +364,14 @@ impl Survey {
         let upper = self.estimate.totals.upper;
         each.map_or(upper, |each| upper.min(each.saturating_mul(prompts)))
     }
+}
 
-    /// Whether an exact count could change the verdict.
-    fn in_doubt(&self, fit: Fit) -> bool {
-        let (tokens, upper) = self.largest_prompt();
-        let margin = upper - tokens;
-        let spare = fit.headroom.saturating_add_unsigned(margin);
-        spare.unsigned_abs() <= margin.max(tokens.saturating_sub(self.billed) / DOUBT)
-    }
+/// Whether an exact count could change the verdict on a prompt, of which `billed` tokens are known.
+#[inline]
+pub fn in_doubt((tokens, upper): (u64, u64), billed: u64, fit: Fit) -> bool {
+    let margin = upper - tokens;
+    let spare = fit.headroom.saturating_add_unsigned(margin);
+    spare.unsigned_abs() <= margin.max(tokens.saturating_sub(billed) / DOUBT)
 }
 
 struct Watched<'a, F> {

@@ -13,6 +13,7 @@
 #![cfg_attr(not(feature = "python"), allow(dead_code, unused_imports))]
 
 mod bills;
+mod conversation;
 mod count;
 mod display;
 mod error;

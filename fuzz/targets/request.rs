@@ -26,7 +26,8 @@ fn estimate(json: &Json, model: Option<&str>, api: Option<Api>, method: Method) 
     let request = Request::new(tree.root(), model.map(Text::from), api, Some(&BILLS))?;
     let totals = request.survey(method)?.estimate.totals;
     assert!(totals.tokens() <= totals.upper);
-    assert_eq!(request.running_totals(method)?.last(), Some(&totals));
+    let (outline, _) = request.outline(method)?;
+    assert_eq!(outline.shares().iter().sum::<u64>(), totals.tokens());
     request.check(method, Some(1000), None)?;
     let limits = request.limits(Some(1000));
     let (survey, _) = request.admit(method, limits)?;

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Meter:
     """How full a conversation is for one model, in raw numbers. `tokguard.badge` presents them."""
 
@@ -23,7 +24,20 @@ class Meter:
     tokenizer: str
     """The tokenizer family that the estimates are for."""
     model: str
+    max_input_tokens: int | None = None
+    """The model's limit on input alone, if it has one. It may be nearer than the window."""
+    breakdown: dict[str, int] = field(default_factory=dict, hash=False)
+    """The shares of `system`, `messages`, `tools`, `media` and `framing` in `prompt_tokens`."""
+    headroom: int | None = None
+    """How many more tokens `check` would pass, after the margin and the reserve for the reply.
+
+    It is negative when the draft cannot be sent, and `None` when no limit is on record.
+    """
 
     def to_dict(self) -> dict[str, object]:
         """The fields as JSON-ready data. `Meter(**fields)` is the way back."""
         return asdict(self)
+
+    def __setstate__(self, state: list[Any] | dict[str, Any]) -> None:
+        # Format version 1 pickled a list of the first eight fields.
+        vars(self).update(vars(Meter(*state)) if isinstance(state, list) else state)

@@ -16,8 +16,6 @@ from uuid import UUID
 
 from ._errors import RequestTooLargeError
 
-Json = dict[str, Any]
-
 _MAX_DEPTH = 200
 _SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
 _BUILT_IN = (dict, list, tuple, str, bytes, int, float, type(None))
@@ -34,12 +32,6 @@ def plain(value: Any) -> Any:
     if isinstance(converted, dict) and type(converted) is not dict:
         return dict(converted.items())
     return converted if isinstance(converted, _BUILT_IN) else value
-
-
-def fields(value: object) -> Json:
-    """The fields of a dict or an SDK object; any other value has none."""
-    found = value if isinstance(value, dict) else plain(value)
-    return found if isinstance(found, dict) else {}
 
 
 def snapshot(value: object, depth: int = 0) -> Any:

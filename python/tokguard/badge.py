@@ -35,12 +35,16 @@ _STYLE = """<style>
 
 
 def tier(meter: Meter) -> Literal["ok", "warn", "critical", "unknown"]:
-    """`ok`, `warn` from 80% of the window, `critical` from 95%, or `unknown` with no window."""
-    if not meter.context_window:
+    """`ok`, `warn` from 80% of the limit, `critical` from 95%, or `unknown` with no limit.
+
+    The limit is the window or the cap on input, whichever is nearer. A draft that `check` would
+    refuse is always `critical`.
+    """
+    if not (limit := _limit(meter)):
         return "unknown"
-    if meter.prompt_tokens * 100 >= meter.context_window * _CRITICAL_PERCENT:
+    if _is_too_long(meter) or meter.prompt_tokens * 100 >= limit * _CRITICAL_PERCENT:
         return "critical"
-    if meter.prompt_tokens * 100 >= meter.context_window * _WARN_PERCENT:
+    if meter.prompt_tokens * 100 >= limit * _WARN_PERCENT:
         return "warn"
     return "ok"
 
@@ -48,13 +52,13 @@ def tier(meter: Meter) -> Literal["ok", "warn", "critical", "unknown"]:
 def text(meter: Meter, *, percent: bool = False) -> str:
     """`2,345 / 128,000`, led by `~` unless the provider reported the whole figure.
 
-    `percent` appends `(1.8%)`. With no window there is only the left-hand side.
+    `percent` appends `(1.8%)`. With no limit there is only the left-hand side.
     """
     used = _figure(meter.prompt_tokens, exact=_reported(meter))
-    if not meter.context_window:
+    if not (limit := _limit(meter)):
         return used
-    share = f" ({meter.prompt_tokens / meter.context_window:.1%})" if percent else ""
-    return f"{used} / {meter.context_window:,}{share}"
+    share = f" ({meter.prompt_tokens / limit:.1%})" if percent else ""
+    return f"{used} / {limit:,}{share}"
 
 
 def html(meter: Meter) -> str:
@@ -64,7 +68,8 @@ def html(meter: Meter) -> str:
     the page.
     """
     level = tier(meter)
-    spoken = f"Context: {text(meter, percent=True)}{_SPOKEN[level]}"
+    warning = ", too long to send" if _is_too_long(meter) else _SPOKEN[level]
+    spoken = f"Context: {text(meter, percent=True)}{warning}"
     spoken = spoken.replace("~", "about ").replace(" / ", " of ")
     return (
         f'<div class="tokguard-badge" data-tier="{level}">{_STYLE}<details>'
@@ -74,10 +79,10 @@ def html(meter: Meter) -> str:
 
 
 def _ring(meter: Meter) -> str:
-    window = meter.context_window
-    filled = min(meter.prompt_tokens, window) * 100 / window if window else 0
+    limit = _limit(meter)
+    filled = min(meter.prompt_tokens, limit) * 100 / limit if limit else 0
     circle = 'circle cx="10" cy="10" r="8" pathLength="100"'
-    track = "" if window else ' stroke-dasharray="7.5 5"'
+    track = "" if limit else ' stroke-dasharray="7.5 5"'
     return (
         '<svg viewBox="0 0 20 20" fill="none" stroke-width="3.5" aria-hidden="true">'
         f'<{circle} stroke="#8884"{track}/>'
@@ -91,6 +96,11 @@ def _breakdown(meter: Meter) -> str:
     rows = {
         f"History <small>{tag}</small>": _figure(meter.history_tokens, exact=meter.history_exact),
         "New input": _figure(meter.draft_tokens, exact=not meter.draft_tokens),
+        **{
+            f"<small>{name}</small>": _figure(tokens, exact=False)
+            for name, tokens in meter.breakdown.items()
+            if tokens
+        },
         "Headroom": _headroom(meter),
         "Model": _escape(meter.model),
     }
@@ -98,10 +108,23 @@ def _breakdown(meter: Meter) -> str:
 
 
 def _headroom(meter: Meter) -> str:
-    if not meter.context_window:
+    if (room := _room(meter)) is None:
         return "unknown"
-    room = meter.context_window - meter.prompt_tokens
     return _figure(abs(room), exact=_reported(meter)) + (" over" if room < 0 else "")
+
+
+def _limit(meter: Meter) -> int | None:
+    return min(filter(None, (meter.context_window, meter.max_input_tokens)), default=None)
+
+
+def _room(meter: Meter) -> int | None:
+    """A meter that was stored by an older release, or made by hand, has no headroom of its own."""
+    limit = _limit(meter)
+    return limit - meter.prompt_tokens if limit and meter.headroom is None else meter.headroom
+
+
+def _is_too_long(meter: Meter) -> bool:
+    return (_room(meter) or 0) < 0
 
 
 def _reported(meter: Meter) -> bool:

@@ -63,6 +63,18 @@ impl Breakdown {
     pub fn sum(self) -> u64 {
         self.0.iter().sum()
     }
+
+    /// The same shares of another sum, since a bill has no breakdown of its own.
+    pub fn scaled_to(self, tokens: u64) -> Breakdown {
+        let whole = u128::from(self.sum().max(1));
+        let mut scaled = Breakdown(
+            self.0
+                .map(|share| (u128::from(share) * u128::from(tokens) / whole) as u64),
+        );
+        let rest = tokens - scaled.sum();
+        scaled[Section::Messages] += rest;
+        scaled
+    }
 }
 
 impl Index<Section> for Breakdown {

@@ -72,30 +72,9 @@ fn estimate_prompt_tokens(request: &Bound<PyAny>) -> PyResult<u64> {
         .tokens())
 }
 
-/// `tokens` and `upper` of the request cut to its first 0, 1, ... n messages.
-#[pyfunction]
-#[pyo3(
-    signature = (request, *, model=None, api=None, method=Method::Auto),
-    text_signature = "(request, *, model=None, api=None, method='auto')"
-)]
-fn running_totals(
-    request: &Bound<PyAny>,
-    model: Name,
-    api: Option<Api>,
-    method: Method,
-) -> PyResult<Vec<(u64, u64)>> {
-    let running =
-        Options::new(model, api, method).open(request, |request| request.running_totals(method))?;
-    Ok(running
-        .iter()
-        .map(|totals| (totals.tokens(), totals.upper))
-        .collect())
-}
-
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(count, module)?)?;
     module.add_function(wrap_pyfunction!(estimate, module)?)?;
     module.add_function(wrap_pyfunction!(check, module)?)?;
-    module.add_function(wrap_pyfunction!(estimate_prompt_tokens, module)?)?;
-    module.add_function(wrap_pyfunction!(running_totals, module)?)
+    module.add_function(wrap_pyfunction!(estimate_prompt_tokens, module)?)
 }

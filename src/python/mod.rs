@@ -3,6 +3,7 @@
 mod arguments;
 mod bills;
 mod compact;
+mod conversation;
 mod error;
 mod explain;
 mod features;
@@ -27,6 +28,7 @@ use pyo3::prelude::*;
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     bills::register(module)?;
+    conversation::register(module)?;
     explain::register(module)?;
     features::register(module)?;
     gates::register(module)?;

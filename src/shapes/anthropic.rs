@@ -17,7 +17,6 @@ pub static SHAPE: Shape = Shape {
         model: |model| Sign::strong_if(model.family.name == "claude"),
     },
     history: Some(History {
-        is_own_tool: |tool| tool.get(b"input_schema").is_set(),
         system_precedes_reply: true,
         ..History::TYPED_BLOCKS
     }),

@@ -18,7 +18,6 @@ pub static SHAPE: Shape = Shape {
     },
     history: Some(History {
         body,
-        is_own_tool: |tool| tool.get(b"function").is_set(),
         ..History::TYPED_BLOCKS
     }),
     endpoints: &[
@@ -118,13 +117,10 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
 }
 
 /// The system prompt is the first message.
-fn body<'a>(system: Option<Value<'a>>, tools: Option<Value<'a>>) -> Members<'a> {
+fn body<'a>(system: Option<NewValue<'a>>, tools: Option<NewValue<'a>>) -> Members<'a> {
     let mut body = members([("tools", tools)]);
     body.extend(system.map(|system| {
-        let message = [
-            ("role", "system".into()),
-            ("content", NewValue::Existing(system)),
-        ];
+        let message = [("role", "system".into()), ("content", system)];
         ("messages", NewValue::list_of(NewValue::object(message)))
     }));
     body

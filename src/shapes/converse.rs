@@ -22,18 +22,13 @@ pub static SHAPE: Shape = Shape {
         content_may_be_text: false,
         text_block: untyped_text,
         replace_result: |block, text| {
-            let content = NewValue::list_of(untyped_text(Role::Tool, text));
+            let content = NewValue::list_of(untyped_text(Role::Tool, NewValue::Text(text)));
             let result = block.get(b"toolResult").value();
             result.map_or_else(Vec::new, |result| {
                 replace_member(result, b"content", content)
             })
         },
         body,
-        is_own_tool: |tool| tool.get(b"toolSpec").is_set(),
-        is_own_system_prompt: |system| {
-            system.kind() == Kind::Array
-                && system.children().any(|block| !block.get(b"type").is_set())
-        },
         // Most of the models behind it insist on that.
         roles_alternate: true,
         system_precedes_reply: true,
@@ -328,8 +323,8 @@ fn file(reader: &mut Reader, file: Value, described: File) -> Result<()> {
     described.typed(mime).inline_or_remote(reader, file, bytes)
 }
 
-fn body<'a>(system: Option<Value<'a>>, tools: Option<Value<'a>>) -> Members<'a> {
+fn body<'a>(system: Option<NewValue<'a>>, tools: Option<NewValue<'a>>) -> Members<'a> {
     let mut body = members([("system", system)]);
-    body.extend(tools.map(|_| ("toolConfig", NewValue::Object(members([("tools", tools)])))));
+    body.extend(tools.map(|tools| ("toolConfig", NewValue::object([("tools", tools)]))));
     body
 }

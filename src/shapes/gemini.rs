@@ -30,11 +30,6 @@ pub static SHAPE: Shape = Shape {
         text_block: untyped_text,
         replace_result,
         body: |system, tools| members([("systemInstruction", system), ("tools", tools)]),
-        is_own_tool: |tool| {
-            let [declarations] = pick!(tool, b"functionDeclarations" | b"function_declarations");
-            declarations.is_set()
-        },
-        is_own_system_prompt: |system| system.get(b"parts").is_set(),
         roles_alternate: false,
         system_precedes_reply: false,
         old_calls_need_reasoning: false,

@@ -29,7 +29,6 @@ pub static SHAPE: Shape = Shape {
         },
         replace_result,
         body: |system, tools| members([("instructions", system), ("tools", tools)]),
-        is_own_tool: |tool| tool.get(b"type").tag() == b"function" && tool.get(b"name").is_set(),
         old_calls_need_reasoning: true,
         reply_form: ReplyForm::Items,
         billed_reasoning: BilledReasoning::Listed,
@@ -300,7 +299,8 @@ fn replace_result(item: Value<'_>, text: String) -> Changes<'_> {
             let mut command = vec![("stdout", NewValue::Text(text)), ("stderr", "".into())];
             command.extend(members([(
                 "outcome",
-                last.and_then(|last| last.get(b"outcome").value()),
+                last.and_then(|last| last.get(b"outcome").value())
+                    .map(NewValue::Existing),
             )]));
             NewValue::list_of(NewValue::Object(command))
         }

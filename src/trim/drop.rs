@@ -182,9 +182,10 @@ impl<'a> Seams<'_, 'a> {
                     }
                     Entry::Kept(index)
                 }
-                (None, _) => Entry::New(
-                    history.text_message(Role::User, self.text(group[0]).unwrap_or_default()),
-                ),
+                (None, _) => Entry::New(history.text_message(
+                    Role::User,
+                    NewValue::Text(self.text(group[0]).unwrap_or_default()),
+                )),
             });
         }
         entries
@@ -217,7 +218,9 @@ impl<'a> Seams<'_, 'a> {
         let mut blocks = Vec::new();
         for &piece in group {
             match (piece, self.text(piece)) {
-                (_, Some(text)) => blocks.push((history.text_block)(Role::User, text)),
+                (_, Some(text)) => {
+                    blocks.push((history.text_block)(Role::User, NewValue::Text(text)))
+                }
                 (Piece::Message(index), None) => {
                     blocks.extend(self.blocks(index).map(NewValue::Existing))
                 }

@@ -12,11 +12,24 @@ from google.genai import types as genai
 from openai.types.chat import ChatCompletionMessage
 from openai.types.responses import ResponseFunctionToolCall, ResponseReasoningItem
 from PIL import Image
-from tokguard import Conversation, _message, badge
+from tokguard import Conversation, badge
 
 
 def whole(shape, request):
     return tokguard.estimate(request, model=shape.model, api=shape.api).tokens
+
+
+def without_reasoning(value):
+    if isinstance(value, list):
+        kept = (each for each in value if each.get("type") not in ("thinking", "reasoning"))
+        return [without_reasoning(each) for each in kept if "reasoningContent" not in each]
+    if isinstance(value, dict):
+        return {
+            k: without_reasoning(v)
+            for k, v in value.items()
+            if k not in ("reasoning_content", "thoughtSignature")
+        }
+    return value
 
 
 def meter_of(shape, *messages, **options):
@@ -53,7 +66,7 @@ def test_typing_one_word_adds_to_the_system_prompt_and_tools(shape):
 @pytest.mark.parametrize("thinks", [False, True])
 @pytest.mark.parametrize("seed", range(3))
 def test_every_request_of_a_growing_conversation(shape, seed, thinks):
-    call = shape.call if thinks else _message.Message(shape.call).without_reasoning()
+    call = shape.call if thinks else without_reasoning(shape.call)
     choose = random.Random(seed)
     chat, said = Conversation(shape.model, system=SYSTEM, tools=shape.tools), []
 
@@ -63,9 +76,7 @@ def test_every_request_of_a_growing_conversation(shape, seed, thinks):
             chat.add(message)
 
     def tokens(*more):
-        # The core rounds a turn's reasoning as a whole, and a conversation each message's.
-        rounding = said.count(call[-1]) if thinks else 0
-        return pytest.approx(whole(shape, shape.body([*said, *more])), abs=rounding)
+        return whole(shape, shape.body([*said, *more]))
 
     for _ in range(6):
         draft = QUESTION[: choose.randrange(1, len(QUESTION))]
@@ -78,6 +89,7 @@ def test_every_request_of_a_growing_conversation(shape, seed, thinks):
             assert chat.estimate().prompt_tokens == tokens()
         if choose.random() < 0.8:
             add(shape.answer)
+            assert chat.estimate().prompt_tokens == tokens()
 
 
 def test_responses_items_added_one_by_one_with_parallel_calls():
@@ -91,7 +103,7 @@ def test_responses_items_added_one_by_one_with_parallel_calls():
 def test_the_messages_alone_tell_the_api(shape):
     said = [shape.user(QUESTION), *shape.call, shape.result, shape.answer]
     expected = whole(shape, [*said, shape.user("And the last one?")])
-    assert meter_of(shape, *said).prompt_tokens == pytest.approx(expected, abs=3)
+    assert meter_of(shape, *said).prompt_tokens == expected
 
 
 def test_plain_messages_mix_with_a_providers_own(shape):

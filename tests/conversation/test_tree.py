@@ -1,11 +1,12 @@
 import copy
 import pickle
 import uuid
+from pathlib import Path
 
 import pytest
 import tokguard
 from chat_shapes import CHAT, QUESTION
-from tokguard import Conversation, InvalidRequestError, Usage, _ruler
+from tokguard import Conversation, InvalidRequestError, Usage
 
 USER, ANSWER = CHAT.user(QUESTION), CHAT.answer
 CYCLE = {"role": "user", "content": []}
@@ -137,14 +138,67 @@ def test_a_long_history_pickles(long_chat):
     assert pickle.loads(pickle.dumps(long_chat)).estimate("Hi") == long_chat.estimate("Hi")
 
 
-def test_a_keystroke_shows_the_core_the_draft_alone(long_chat, monkeypatch):
-    long_chat.estimate("H")
-    seen = []
+def test_a_keystroke_counts_the_draft_alone():
+    counted = []
+    tokguard.models.register("meter-watched", tokenizer=lambda text: counted.append(text) or 1)
+    chat = Conversation("meter-watched")
+    for turn in range(50):
+        chat.add(CHAT.user(str(turn)))
+    counted.clear()
+    chat.estimate("Hi")
+    assert counted == ["Hi"]
 
-    def watch(real):
-        return lambda request, **options: seen.append(request) or real(request, **options)
 
-    for name in ("estimate", "running_totals"):
-        monkeypatch.setattr(_ruler, name, watch(getattr(_ruler, name)))
-    long_chat.estimate("Hi")
-    assert seen == [[CHAT.user("Hi")]]
+def test_an_edit_takes_the_place_of_a_message_and_of_all_after_it(chat):
+    chat.add(USER, id="follow-up")
+    chat.add(ANSWER, usage=Usage(9000, 10))
+    assert chat.estimate("Hi", replacing="follow-up") == chat.estimate("Hi", anchor="second")
+    assert chat.estimate("Hi", replacing="question") == Conversation("gpt-4o").estimate("Hi")
+    with pytest.raises(ValueError, match="not both"):
+        chat.estimate("Hi", replacing="question", anchor="first")
+    with pytest.raises(InvalidRequestError, match="replacing: no"):
+        chat.estimate("Hi", replacing="lost")
+
+
+def test_removing_a_message_removes_its_branch(chat):
+    later = chat.add(USER)
+    chat.remove("first")
+    assert chat.active == later
+    chat.remove("second")
+    assert chat.active == "question"
+    for gone in ("first", "second", later, None):
+        with pytest.raises(InvalidRequestError, match="node: no"):
+            chat.remove(gone)
+    assert chat.add(USER) != later
+    chat.add(ANSWER, id="second", parent="question", usage=Usage(500, 5))
+    assert chat.estimate().prompt_tokens == 505
+    chat.remove("question")
+    assert (chat.active, chat.estimate().prompt_tokens) == (None, 0)
+
+
+def test_a_schema_that_expands_without_end_is_refused_everywhere():
+    schema = {"type": "string"}
+    for _ in range(60):
+        schema = {"anyOf": [schema, schema]}
+    tool = {"type": "function", "function": {"name": "f", "parameters": schema}}
+    message = CHAT.user([schema])
+    for call in (
+        lambda: Conversation("gpt-4o", tools=[tool]),
+        lambda: Conversation("gpt-4o", system=[schema]),
+        lambda: Conversation("gpt-4o").add(message),
+        lambda: Conversation("gpt-4o").estimate(message),
+        lambda: tokguard.explain([message]),
+        lambda: tokguard.trim([message], model="gpt-4o"),
+    ):
+        with pytest.raises(tokguard.RequestTooLargeError):
+            call()
+
+
+def test_a_conversation_and_a_meter_pickled_in_format_version_1():
+    old, meter = pickle.loads((Path(__file__).parent / "version1.pickle").read_bytes())
+    assert meter == tokguard.Meter(122, 122, 0, True, 128_000, 16_384, "o200k", "gpt-4o")
+    assert tokguard.badge.text(meter) == tokguard.badge.text(old.estimate()) == "122 / 128,000"
+    assert old.estimate(anchor="first").prompt_tokens == 111
+    new = Conversation("gpt-4o", system="Be brief.", tools=CHAT.tools)
+    new.add(USER)
+    assert old.estimate("Hi", anchor="question") == new.estimate("Hi")

@@ -16,15 +16,12 @@ pub struct History {
     pub role_key: &'static str,
     pub user_role: &'static str,
     pub model_role: &'static str,
-    pub text_block: fn(Role, String) -> NewValue<'static>,
+    pub text_block: for<'a> fn(Role, NewValue<'a>) -> NewValue<'a>,
     /// The changes that leave a tool's result with nothing in it but this text. There are none
     /// for a result whose form the provider checks.
     pub replace_result: for<'a> fn(Value<'a>, String) -> Changes<'a>,
     /// The members of a body with this system prompt and this list of tools.
-    pub body: for<'a> fn(Option<Value<'a>>, Option<Value<'a>>) -> Members<'a>,
-    /// Whether a tool's definition, or a system prompt, is written as only this shape writes it.
-    pub is_own_tool: fn(Value) -> bool,
-    pub is_own_system_prompt: fn(Value) -> bool,
+    pub body: for<'a> fn(Option<NewValue<'a>>, Option<NewValue<'a>>) -> Members<'a>,
 
     /// Two messages of one role may not stand side by side, whatever the model.
     pub roles_alternate: bool,
@@ -74,8 +71,6 @@ impl History {
             _ => Vec::new(),
         },
         body: |system, tools| members([("system", system), ("tools", tools)]),
-        is_own_tool: |_| false,
-        is_own_system_prompt: |_| false,
         roles_alternate: false,
         system_precedes_reply: false,
         old_calls_need_reasoning: false,
@@ -84,14 +79,14 @@ impl History {
     };
 
     /// A message of plain text from the user or the model.
-    pub fn text_message(&self, role: Role, text: String) -> NewValue<'static> {
+    pub fn text_message<'a>(&self, role: Role, text: NewValue<'a>) -> NewValue<'a> {
         let label = if role == Role::Assistant {
             self.model_role
         } else {
             self.user_role
         };
         let content = if self.content_may_be_text {
-            NewValue::Text(text)
+            text
         } else {
             NewValue::list_of((self.text_block)(role, text))
         };
@@ -99,12 +94,12 @@ impl History {
     }
 }
 
-pub fn typed_text(kind: &str, text: String) -> NewValue<'static> {
-    NewValue::object([("type", kind.into()), ("text", NewValue::Text(text))])
+pub fn typed_text<'a>(kind: &str, text: NewValue<'a>) -> NewValue<'a> {
+    NewValue::object([("type", kind.into()), ("text", text)])
 }
 
-pub fn untyped_text(_: Role, text: String) -> NewValue<'static> {
-    NewValue::object([("text", NewValue::Text(text))])
+pub fn untyped_text(_: Role, text: NewValue<'_>) -> NewValue<'_> {
+    NewValue::object([("text", text)])
 }
 
 /// The change that puts `new` under `key`, if `holder` has that key.
@@ -114,10 +109,10 @@ pub fn replace_member<'a>(holder: Value<'a>, key: &[u8], new: NewValue<'a>) -> C
 }
 
 /// The members that have a value.
-pub fn members<'a, const N: usize>(all: [(&'static str, Option<Value<'a>>); N]) -> Members<'a> {
+pub fn members<'a, const N: usize>(all: [(&'static str, Option<NewValue<'a>>); N]) -> Members<'a> {
     let given = all
         .into_iter()
-        .filter_map(|(key, value)| Some((key, NewValue::Existing(value?))));
+        .filter_map(|(key, value)| Some((key, value?)));
     given.collect()
 }
 

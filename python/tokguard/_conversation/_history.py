@@ -1,0 +1,87 @@
+"""The size of the history at each message, worked out once for each model."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+from .. import _core
+from .._core import Checkpoint
+from .._edit import filled
+from .._errors import InvalidRequestError
+from .._usage import last_pass
+from ._tree import Node, Setup
+
+
+class History:
+    """The checkpoints of a tree of nodes, for one model, API and method."""
+
+    def __init__(
+        self, nodes: Mapping[Hashable, Node], setup: Setup, model: str, api: str, method: str
+    ) -> None:
+        self._nodes, self._setup = nodes, setup
+        self._model, self._api, self._method = model, api, method
+        template, self._messages_key = _core.empty_request(setup.given, api)
+        self._empty = filled(template, setup.given)
+        self._user_message = _core.user_message(api)
+        # The id `None` is the start, before the first message.
+        self._checkpoints: dict[Hashable | None, Checkpoint] = {
+            None: self._after_all(Checkpoint(), [], 0, None)
+        }
+
+    def at(self, id: Hashable | None) -> Checkpoint:
+        new, known = [], id
+        while known not in self._checkpoints:
+            new.append(known)
+            known = self._nodes[known].parent
+        for each in reversed(new):
+            self.keep(each, self.after(self._nodes[each]))
+        return self._checkpoints[id]
+
+    def keep(self, id: Hashable, checkpoint: Checkpoint) -> None:
+        self._checkpoints[id] = checkpoint
+
+    def forget(self, id: Hashable) -> None:
+        self._checkpoints.pop(id, None)
+
+    def after_text(self, text: str, parent: Hashable | None) -> Checkpoint:
+        return self._after([filled(self._user_message, text)], parent, None, self._api)
+
+    def after(self, node: Node) -> Checkpoint:
+        last = node.usage and last_pass(node.usage)
+        bill = last and (
+            last.input_tokens,
+            last.output_tokens,
+            last.reasoning_tokens,
+            last.estimated,
+        )
+        if api := self._setup.api or node.own_api:
+            return self._after(node.items, node.parent, bill, api)
+        try:
+            return self._after(node.items, node.parent, bill, self._api)
+        except InvalidRequestError:
+            # Apps mix plain `role` and `content` with the replies that Gemini's SDK gave them.
+            return self._after(node.items, node.parent, bill, None)
+
+    def _after(
+        self, items: list[Any], parent: Hashable | None, bill: _core._Bill | None, api: str | None
+    ) -> Checkpoint:
+        before = self.at(parent)
+        if after := before.after(items, None, bill, self._model, api, self._method):
+            return after
+        lists = [items]
+        while parent is not None:
+            lists.append(self._nodes[parent].items)
+            parent = self._nodes[parent].parent
+        messages = [item for each in reversed(lists) for item in each]
+        return self._after_all(before, messages, len(items), bill)
+
+    def _after_all(
+        self, before: Checkpoint, messages: list[Any], new: int, bill: _core._Bill | None
+    ) -> Checkpoint:
+        """Reads the whole request, whose last `new` messages come after `before`."""
+        key = self._messages_key
+        request = {**self._empty, key: [*self._empty.get(key, ()), *messages]}
+        after = before.after(request, new, bill, self._model, self._api, self._method)
+        assert after is not None
+        return after

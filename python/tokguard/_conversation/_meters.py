@@ -1,0 +1,113 @@
+"""The meter for a draft, for the conversation's own model or for another."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import NamedTuple
+
+from .. import _core
+from .._core import Checkpoint
+from .._meter import Meter
+from ..models import Model
+from ..models import get as get_model
+from ._history import History
+from ._tree import Node, Setup
+
+
+class Draft(NamedTuple):
+    message: str | Node
+    """Empty if there is none."""
+    parent: Hashable | None
+    api: str
+
+
+class _Size(NamedTuple):
+    tokens: int
+    margin: int
+    reported: int
+    """How many of the tokens a provider reported."""
+    is_exact: bool
+
+
+class _Sizes(NamedTuple):
+    history: _Size
+    prompt: _Size
+    checkpoint: Checkpoint
+
+
+class Meters:
+    def __init__(
+        self, nodes: Mapping[Hashable, Node], setup: Setup, billed_model: str, method: str
+    ) -> None:
+        self._nodes, self._setup = nodes, setup
+        self._billed_model, self._method = billed_model, method
+        self._histories: dict[tuple[str, Model, str, str], History] = {}
+
+    def history(self, name: str, api: str, method: str | None = None) -> History:
+        method = method or self._method
+        key = name, get_model(name), api, method  # a name may be registered again as another model
+        if key not in self._histories:
+            self._histories[key] = History(self._nodes, self._setup, name, api, method)
+        return self._histories[key]
+
+    def forget(self, ids: Iterable[Hashable]) -> None:
+        for id in ids:
+            for history in self._histories.values():
+                history.forget(id)
+
+    def meter(self, name: str, draft: Draft) -> Meter:
+        history, prompt, checkpoint = self._sizes(name, draft, self._method)
+        verdict = _core.headroom(name, *prompt[:3])
+        if verdict and verdict[1] and self._method == "auto":  # as `check` does near the limit
+            verdict = _core.headroom(name, *self._sizes(name, draft, "exact").prompt[:3])
+        model, history_tokens = get_model(name), min(history.tokens, prompt.tokens)
+        return Meter(
+            prompt_tokens=prompt.tokens,
+            history_tokens=history_tokens,
+            draft_tokens=prompt.tokens - history_tokens,
+            history_exact=history.is_exact,
+            context_window=model.context_window or model.max_input_tokens,
+            max_output_tokens=model.max_output_tokens,
+            tokenizer=model.family,
+            model=name,
+            max_input_tokens=model.max_input_tokens,
+            breakdown=checkpoint.breakdown(prompt.tokens),
+            headroom=verdict[0] if verdict else None,
+        )
+
+    def _sizes(self, name: str, draft: Draft, method: str) -> _Sizes:
+        before, after = self._checkpoints(name, draft, method)
+        is_billed = before.billed(False) is not None
+        # With no bill and no draft, the figure is that of `estimate` for the messages as they are.
+        turn_is_over = after.began_turn if draft.message else is_billed and before.awaits_user
+        own: tuple[Checkpoint | None, ...] = (None, None)
+        if is_billed and name != self._billed_model:
+            own = self._checkpoints(self._billed_model, draft, self._method)
+
+        history = self._size(name, before, own[0], turn_is_over)
+        if draft.parent is None and not self._setup.given:
+            history = _Size(0, 0, 0, True)
+        prompt = self._size(name, after, own[1], False) if draft.message else history
+        return _Sizes(history, prompt, after)
+
+    def _checkpoints(self, name: str, draft: Draft, method: str) -> tuple[Checkpoint, Checkpoint]:
+        """Before the draft and after it."""
+        history = self.history(name, draft.api, method)
+        before = history.at(draft.parent)
+        if isinstance(draft.message, Node):
+            return before, history.after(draft.message)
+        return before, history.after_text(draft.message, draft.parent) if draft.message else before
+
+    def _size(self, name: str, at: Checkpoint, own: Checkpoint | None, turn_is_over: bool) -> _Size:
+        """`own` is the same place for the model that was billed, if `name` is another."""
+        estimated = _Size(*at.estimated(turn_is_over))
+        if (figures := (own or at).billed(turn_is_over)) is None:
+            return estimated
+        billed = _Size(*figures)
+        if own is None or get_model(name).family == get_model(self._billed_model).family:
+            return billed
+        expected = own.estimated(turn_is_over)[0]
+        if billed.tokens < expected:
+            return estimated._replace(tokens=estimated.tokens * billed.tokens // expected)
+        # The excess may be content that the messages do not show, so it is not scaled.
+        return estimated._replace(tokens=estimated.tokens + billed.tokens - expected)

@@ -1,0 +1,72 @@
+"""What a conversation stores: its setup and its messages, as plain copies."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+from .. import _core
+from .._errors import InvalidRequestError
+from .._objects import plain, snapshot
+from .._usage import Usage
+
+
+class Shape(NamedTuple):
+    """The API that a history is written for."""
+
+    api: str
+    is_certain: bool
+    """Otherwise it is a guess, which a later message may overrule."""
+
+
+class Setup(NamedTuple):
+    """What comes before the first message."""
+
+    given: dict[str, Any]
+    """`system` and `tools`, each only if there is one."""
+    api: str | None
+    """As the caller named it."""
+
+
+class Node(NamedTuple):
+    """It names its parent and does not hold it, so that no copy or pickle has to recurse."""
+
+    items: list[Any]
+    """One message, or the items of one reply."""
+    parent: Hashable | None
+    usage: Usage | None
+    own_api: str | None
+    """The API that only this message could be for, if there is one."""
+    shape: Shape
+    """Of the history up to here."""
+
+
+def setup_of(system: object, tools: object, api: str | None, model: str) -> tuple[Setup, Shape]:
+    tools = plain(tools)
+    listed = tools if isinstance(tools, (list, tuple)) else [] if tools is None else [tools]
+    if not all(isinstance(plain(tool), dict) for tool in listed):
+        raise TypeError("tools must be a list of tool definitions, each a dict or an SDK object")
+    given = {key: value for key, value in (("system", system), ("tools", tools)) if plain(value)}
+    shown = _core.apis_of_setup(given, model)  # before the copy, since it enforces the limits
+    certain = shown.get("tools") if api is None else api
+    guess = shown.get("system") or _core.api_of_messages([], model)[0]
+    shape = Shape(guess, False) if certain is None else Shape(certain, True)
+    return Setup(snapshot(given), api), shape
+
+
+def node_of(
+    message: object, parent: Hashable | None, usage: Usage | None, before: Shape, model: str
+) -> Node:
+    message = plain(message)
+    items = list(message) if isinstance(message, (list, tuple)) else [message]
+    if not all(isinstance(plain(item), dict) for item in items):
+        raise TypeError(
+            "a message must be a dict, such as {'role': 'user', 'content': 'Hi'}, an SDK object "
+            "or a list of those"
+        )
+    if not items:
+        raise InvalidRequestError("the list of items is empty", "message")
+    own = Shape(*_core.api_of_messages(items, model))  # before the copy, as above
+    shows_a_sign = own.is_certain or own.api != _core.api_of_messages([], model)[0]
+    shape = own if shows_a_sign and not before.is_certain else before
+    return Node(snapshot(items), parent, usage, own.api if own.is_certain else None, shape)

@@ -1,0 +1,307 @@
+//! Where a conversation stands after one more message, worked out without reading it all again.
+
+use crate::count::framing::{FramingEstimator, State};
+use crate::count::{Estimator, Method, Totals};
+use crate::error::Result;
+use crate::estimate::Request;
+use crate::input::Value;
+use crate::outline::{BlockKind, Builder, Cost, Message, MessageKind, Outline};
+use crate::shapes::{BilledReasoning, History, Part, ReplyForm, Sink, is_server_tool};
+
+/// Reasoning that a model does not read may still cost this many tokens of framing.
+const REASONING_FRAMING: i64 = 2;
+
+#[derive(Clone, Default)]
+pub struct Checkpoint {
+    /// What `estimate` gives for the request so far.
+    pub totals: Totals,
+    /// The same, as a size.
+    pub estimated: Size,
+    /// From the latest bill, and an estimate of what came after it.
+    pub billed: Option<Size>,
+    /// The last message began a turn of the user's.
+    pub began_turn: bool,
+    /// The last message is a reply that calls no tool.
+    pub awaits_user: bool,
+    /// The items so far of a reply that comes as several, whose bill comes with the last.
+    reply: Option<Reply>,
+    /// `None` when a later message cannot be counted without the earlier ones.
+    state: Option<State>,
+}
+
+/// The tokens of a history.
+#[derive(Clone, Copy, Default)]
+pub struct Size {
+    pub tokens: i64,
+    pub margin: i64,
+    /// The part of `tokens` that a provider reported.
+    pub reported: i64,
+    pub is_exact: bool,
+    /// The part that is reasoning, and that leaves the context at the user's next turn.
+    current_turn: i64,
+    current_turn_is_estimated: bool,
+}
+
+/// The last pass of the call that wrote a reply.
+#[derive(Clone, Copy)]
+pub struct Bill {
+    pub input: i64,
+    pub output: i64,
+    pub reasoning: i64,
+    pub is_estimated: bool,
+}
+
+/// What is known of a reply from its blocks.
+#[derive(Clone, Copy, Default)]
+struct Reply {
+    before: Size,
+    without_reasoning: i64,
+    /// Reasoning that the model goes on reading in later turns, and reasoning that it does not.
+    lasting_reasoning: i64,
+    current_turn: i64,
+    reasons: bool,
+    ran_server_tool: bool,
+    calls_tool: bool,
+}
+
+/// The messages to add.
+#[derive(Clone, Copy)]
+pub enum Addition {
+    /// The request is a list of them alone.
+    Alone,
+    /// They are this many at the end of a whole request.
+    Last(usize),
+}
+
+impl Checkpoint {
+    /// `None` if the messages cannot be counted [`Addition::Alone`].
+    pub fn after(
+        &self,
+        request: &Request,
+        method: Method,
+        addition: Addition,
+        bill: Option<Bill>,
+    ) -> Result<Option<Self>> {
+        let resumed = match (addition, &self.state) {
+            (Addition::Alone, None) => return Ok(None),
+            (Addition::Alone, Some(state)) => Some(state.clone()),
+            (Addition::Last(_), _) => None,
+        };
+        let read = Read::of(request, method, resumed)?;
+        let messages = match addition {
+            Addition::Alone if read.looks_ahead => return Ok(None),
+            Addition::Alone => &read.outline.messages[..],
+            Addition::Last(count) => {
+                &read.outline.messages[read.outline.messages.len().saturating_sub(count)..]
+            }
+        };
+        let compacts = messages.iter().any(|message| message.compacts);
+        let began_turn = messages
+            .iter()
+            .any(|message| message.kind == MessageKind::User || message.drops_reasoning);
+
+        // What the messages add, apart from the reasoning that a new turn takes off.
+        let ended = |size: Size| if began_turn { size.after_turn() } else { size };
+        let before = ended(self.estimated);
+        let grown = |size: Size| Size {
+            tokens: size.tokens + read.size.tokens - before.tokens,
+            margin: size.margin + (read.size.margin - before.margin).max(0),
+            is_exact: false,
+            current_turn: size.current_turn + read.size.current_turn - before.current_turn,
+            current_turn_is_estimated: size.current_turn_is_estimated
+                || read.size.current_turn != before.current_turn,
+            ..size
+        };
+        let earlier_bill = self.billed.filter(|_| !compacts).map(ended);
+        let mut next = Checkpoint {
+            totals: read.totals,
+            estimated: read.size,
+            billed: earlier_bill.map(grown),
+            began_turn,
+            // A compaction hides all that came before it, and so whatever needed the look ahead.
+            state: read.state.filter(|_| compacts || !read.looks_ahead),
+            ..Checkpoint::default()
+        };
+        let last_is_reply = messages
+            .last()
+            .is_some_and(|last| last.is_from_model && last.kind != MessageKind::Result);
+        if let Some(history) = request.api.history().filter(|_| last_is_reply) {
+            let mut reply = self.reply.unwrap_or(Reply {
+                before: earlier_bill.unwrap_or(before),
+                ..Reply::default()
+            });
+            messages
+                .iter()
+                .for_each(|message| reply.add(&read.outline, message));
+            next.awaits_user = !reply.calls_tool;
+            match bill {
+                // The bill of a loop on the server adds up several prompts.
+                Some(bill) if !reply.ran_server_tool => {
+                    next.billed = Some(reply.size(bill, history))
+                }
+                None if history.reply_form == ReplyForm::Items => next.reply = Some(reply),
+                _ => {}
+            }
+        }
+        Ok(Some(next))
+    }
+}
+
+impl Size {
+    /// Once the user's next turn has begun.
+    pub fn after_turn(self) -> Size {
+        Size {
+            tokens: (self.tokens - self.current_turn).max(0),
+            is_exact: self.is_exact && !self.current_turn_is_estimated,
+            current_turn: 0,
+            current_turn_is_estimated: false,
+            ..self
+        }
+    }
+}
+
+impl Reply {
+    fn add(&mut self, outline: &Outline, message: &Message) {
+        let names_server_tool = |value: Value| {
+            is_server_tool(value.get(b"type").tag())
+                || value.members().any(|member| {
+                    is_server_tool(member.keyword()) && member.children().next().is_some()
+                })
+        };
+        self.ran_server_tool |= names_server_tool(message.place);
+        for block in outline.blocks_of(message) {
+            let is_servers = names_server_tool(block.place);
+            self.ran_server_tool |= is_servers;
+            self.calls_tool |= block.kind == BlockKind::Call && !is_servers;
+            self.reasons |=
+                block.kind == BlockKind::Reasoning || block.current_turn != Cost::default();
+            self.current_turn += block.current_turn.tokens;
+            match block.kind {
+                BlockKind::Reasoning => self.lasting_reasoning += block.lasting.tokens,
+                _ => self.without_reasoning += block.lasting.tokens,
+            }
+        }
+    }
+
+    /// The history with this reply: the whole bill, less reasoning that the model will not read.
+    fn size(self, bill: Bill, history: &History) -> Size {
+        let reasoning = bill.reasoning.min(bill.output);
+        let mut size = Size {
+            tokens: bill.input + bill.output,
+            margin: 0,
+            reported: bill.input,
+            is_exact: !bill.is_estimated,
+            ..self.before
+        };
+        let summarised = history.billed_reasoning == BilledReasoning::ListedButSummarised;
+        if !self.reasons
+            || (summarised && self.lasting_reasoning.max(self.current_turn) <= REASONING_FRAMING)
+        {
+            size.tokens -= reasoning;
+        } else if summarised && self.lasting_reasoning > REASONING_FRAMING {
+            size.tokens += self.lasting_reasoning + self.current_turn - reasoning;
+            size.current_turn += self.current_turn;
+            size.current_turn_is_estimated |= self.current_turn > 0;
+            size.is_exact = false;
+        } else if self.lasting_reasoning > self.current_turn {
+            // The model keeps it all.
+        } else if reasoning == 0 && history.billed_reasoning == BilledReasoning::MaybeListed {
+            // The reasoning in a message may be only a summary, so it is the rest that is estimated.
+            size.current_turn += (bill.output - self.without_reasoning).max(0);
+            size.current_turn_is_estimated = true;
+        } else {
+            size.current_turn += reasoning;
+        }
+        size
+    }
+}
+
+/// One reading of a request, or of messages that go on from a saved state.
+struct Read<'a> {
+    outline: Outline<'a>,
+    totals: Totals,
+    size: Size,
+    looks_ahead: bool,
+    state: Option<State>,
+}
+
+impl<'a> Read<'a> {
+    fn of(request: &Request<'a>, method: Method, resumed: Option<State>) -> Result<Self> {
+        let counter = match request.spec.first_method(method) {
+            Method::Exact => request.spec.exact()?,
+            Method::Auto | Method::Fast => request.spec.fast(),
+            // The plain formulas keep no state.
+            plain => {
+                return request.estimator(plain, |estimator| {
+                    Ok(Self::with(request, estimator, false)?.0)
+                });
+            }
+        };
+        let mut estimator = FramingEstimator::new(&request.spec, request.api, counter);
+        let is_resumed = resumed.map(|state| estimator.resume(state)).is_some();
+        let (read, defers_tools) = Self::with(request, &mut estimator, is_resumed)?;
+        Ok(Read {
+            // A later message may load a deferred tool, which only the whole request defines.
+            state: (!defers_tools).then(|| estimator.state()),
+            ..read
+        })
+    }
+
+    fn with(
+        request: &Request<'a>,
+        estimator: &mut dyn Estimator,
+        is_resumed: bool,
+    ) -> Result<(Self, bool)> {
+        let mut sink = Resuming {
+            builder: Builder::new(request.body, request.api.history(), estimator),
+            is_resumed,
+            defers_tools: false,
+        };
+        let looks_ahead = request.read(&mut sink)?.looks_ahead;
+        let (defers_tools, outline) = (sink.defers_tools, sink.builder.finish());
+        let (totals, current_turn) = (
+            estimator.totals(),
+            estimator.current_turn_reasoning().tokens as i64,
+        );
+        let size = Size {
+            tokens: totals.tokens() as i64,
+            margin: (totals.upper - totals.tokens()) as i64,
+            current_turn,
+            current_turn_is_estimated: current_turn > 0,
+            ..Size::default()
+        };
+        let read = Read {
+            outline,
+            totals,
+            size,
+            looks_ahead,
+            state: None,
+        };
+        Ok((read, defers_tools))
+    }
+}
+
+struct Resuming<'a, 'e> {
+    builder: Builder<'a, 'e>,
+    is_resumed: bool,
+    defers_tools: bool,
+}
+
+impl Sink for Resuming<'_, '_> {
+    fn take(&mut self, at: Value, part: &Part) -> Result<Option<&'static str>> {
+        match part {
+            // The saved state has paid for the request's own framing.
+            Part::Start if self.is_resumed => {
+                self.builder.ignored(at, part);
+                return Ok(None);
+            }
+            Part::Tools(tools) => self.defers_tools |= tools.iter().any(|tool| tool.deferred),
+            _ => {}
+        }
+        self.builder.take(at, part)
+    }
+
+    fn ignored(&mut self, at: Value, part: &Part) {
+        self.builder.ignored(at, part);
+    }
+}
