@@ -20,7 +20,7 @@ FILES = {
     "/chat.css": ("chat.css", "text/css"),
     "/chat.js": ("chat.js", "text/javascript"),
 }
-ACTIONS = {"meter", "open", "create", "send", "reply", "switch", "pick", "forget"}
+ACTIONS = {"meter", "open", "create", "send", "trim", "reply", "switch", "pick", "forget"}
 MAX_BODY_BYTES = 16 * 2**20
 
 
@@ -90,7 +90,7 @@ def main() -> None:
     parser.add_argument("--model", action="append", default=[], help="one more for the picker")
     options = parser.parse_args()
 
-    models.register("small-1k", like="gpt-4o", context_window=1000, max_output_tokens=200)
+    models.register("small-1k", like="gpt-4o", context_window=1000, max_output_tokens=40)
     models.register("local-no-window")
     names = ["gpt-4o", "claude-sonnet-4-5", "gemini-2.5-flash", "small-1k", "local-no-window"]
     for name in options.model:

@@ -1,7 +1,6 @@
 """What the page can ask for. `meter` and `_conversation` are all it takes to show the badge."""
 
 from collections import defaultdict
-from contextlib import suppress
 from typing import Any
 
 import provider
@@ -10,8 +9,6 @@ from store import Message, Store, Topic
 from tokguard import badge
 
 Json = dict[str, Any]
-
-REPLY_TOKENS = 64
 
 
 class Chat:
@@ -26,7 +23,21 @@ class Chat:
         """The badge for a draft that would follow `anchor`. Called on every keystroke."""
         conversation = self.conversations.get(topic) or self._conversation(self._topic(topic))
         conversation.active = anchor
-        return {"html": badge.html(conversation.estimate(text))}
+        meter = conversation.estimate(text)
+        return {"html": badge.html(meter), "fits": (meter.headroom or 0) >= 0}
+
+    def trim(self, topic: int, anchor: int | None, text: str) -> Json:
+        """Starts a branch with as much of the history as leaves room for the draft."""
+        draft = {"role": "user", "content": text}
+        history = [*map(_wire, _path(self.store.messages(topic), anchor)), draft]
+        model = self._topic(topic).model
+        *kept, _ = tokguard.trim(history, model=model, keep=lambda each: each is draft).request
+        last = None
+        for message in kept:  # with no usage, since the old bills counted what is gone
+            last = self.store.add_message(topic, last, message["role"], message["content"])
+        if last is not None:
+            self.store.set_active(topic, last)
+        return self._page(topic)
 
     def open(self, topic: int | None) -> Json:
         """The topic, or the newest if there is no such topic."""
@@ -50,11 +61,11 @@ class Chat:
         """Asks the provider. A second reply to one message starts a branch."""
         model = self._topic(topic).model
         path = _path(self.store.messages(topic), parent)
-        request = {"model": model, "max_tokens": REPLY_TOKENS, "messages": [*map(_wire, path)]}
-        with suppress(tokguard.UnknownModelError):  # no window, so nothing to check
-            if not (verdict := tokguard.check(request)):
-                raise tokguard.ContextExceeded(verdict)
-        response = provider.complete(request)
+        meter = self._conversation(self._topic(topic)).estimate(anchor=parent)
+        if (meter.headroom or 0) < 0:
+            del self.conversations[topic]  # it holds a message that will not be stored
+            raise ValueError(f"too long to send: {badge.text(meter)}")
+        response = provider.complete({"model": model, "messages": [*map(_wire, path)]})
         answer = response["choices"][0]["message"]["content"]
         message = self.store.add_message(topic, parent, "assistant", answer)
         if usage := tokguard.read_usage(response):

@@ -28,6 +28,7 @@ _STYLE = """<style>
   display: grid; grid-template-columns: auto auto; gap: .35em 2em; margin: .6em 0 0
 }
 :where(.tokguard-badge dd) { margin: 0; text-align: end; overflow-wrap: anywhere }
+:where(.tokguard-badge p) { margin: .6em 0 0; font-size: .9em; opacity: .7 }
 :where(.tokguard-badge small) {
   margin-inline-start: .25em; padding: .1em .55em; border-radius: 1em; background: #8883
 }
@@ -96,15 +97,12 @@ def _breakdown(meter: Meter) -> str:
     rows = {
         f"History <small>{tag}</small>": _figure(meter.history_tokens, exact=meter.history_exact),
         "New input": _figure(meter.draft_tokens, exact=not meter.draft_tokens),
-        **{
-            f"<small>{name}</small>": _figure(tokens, exact=False)
-            for name, tokens in meter.breakdown.items()
-            if tokens
-        },
         "Headroom": _headroom(meter),
         "Model": _escape(meter.model),
     }
-    return "<dl>" + "".join(f"<dt>{k}</dt><dd>{v}</dd>" for k, v in rows.items()) + "</dl>"
+    listed = "".join(f"<dt>{name}</dt><dd>{figure}</dd>" for name, figure in rows.items())
+    shares = " · ".join(f"{name} ~{tokens:,}" for name, tokens in meter.breakdown.items() if tokens)
+    return f"<div><dl>{listed}</dl>{shares and f'<p>{shares}</p>'}</div>"
 
 
 def _headroom(meter: Meter) -> str:

@@ -8,6 +8,7 @@ let topic = null;
 let editing = null; // the message that the draft is a new version of
 let lastMeter = 0;
 let badge = "";
+let fits = true;
 
 const anchor = () => (editing ? editing.parent : topic.active);
 const text = () => draft.value.toWellFormed();
@@ -41,19 +42,29 @@ async function act(action, body) {
   }
 }
 
+function updateSend() {
+  $("#send").disabled = !fits || !draft.value.trim();
+  $("#full").hidden = fits;
+  $("#trim").hidden = !anchor();
+}
+
 function draftChanged() {
-  $("#send").disabled = !draft.value.trim();
-  if (topic) updateBadge().catch(report);
+  if (!topic) return;
+  updateSend();
+  updateBadge().catch(report);
 }
 
 async function updateBadge() {
   const mine = ++lastMeter;
-  const { html } = await call("meter", { topic: topic.id, anchor: anchor(), text: text() });
-  if (mine !== lastMeter || html === badge) return; // overtaken by a later keystroke, or unchanged
-  badge = html;
+  const meter = await call("meter", { topic: topic.id, anchor: anchor(), text: text() });
+  if (mine !== lastMeter) return; // overtaken by a later keystroke
+  fits = meter.fits;
+  updateSend();
+  if (meter.html === badge) return;
+  badge = meter.html;
   const open = $("#badge details")?.open ?? false;
   const focused = $("#badge").contains(document.activeElement);
-  $("#badge").innerHTML = html;
+  $("#badge").innerHTML = badge;
   $("#badge details").open = open;
   if (focused) $("#badge summary").focus();
 }
@@ -120,7 +131,7 @@ function setDraft(value, message = null) {
 
 $("#composer").onsubmit = async (event) => {
   event.preventDefault();
-  if (draft.readOnly || !draft.value.trim()) return;
+  if (draft.readOnly || $("#send").disabled) return;
   draft.readOnly = true;
   if (await act("send", { topic: topic.id, parent: anchor(), text: text() })) setDraft("");
   draft.readOnly = false;
@@ -131,6 +142,7 @@ draft.onkeydown = (event) => {
   event.preventDefault();
   $("#composer").requestSubmit();
 };
+$("#trim").onclick = () => act("trim", { topic: topic.id, anchor: anchor(), text: text() });
 $("#cancel").onclick = () => setDraft("");
 $("#create").onclick = () => act("create", {}).then(() => draft.focus());
 $("#forget").onclick = () => act("forget", { topic: topic.id });

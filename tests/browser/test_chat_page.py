@@ -130,6 +130,8 @@ def test_a_click_opens_the_breakdown_and_typing_keeps_it_open(page):
         ["History exact", "New input", "Headroom", "Model"], use_inner_text=True
     )
 
+    expect(page.locator("#badge details p")).to_contain_text("messages ~")
+
     page.type("#draft", "More")
     expect(breakdown.locator("dd").nth(1)).to_have_text(re.compile(r"^~\d+$"))
     expect(breakdown).to_be_in_viewport(ratio=1)
@@ -149,15 +151,34 @@ def test_markup_in_a_message_or_a_model_name_stays_text(serve, tab):
         expect(tab.locator("body script, body img")).to_have_count(0)
 
 
-def test_a_message_that_cannot_fit_is_refused_and_stays_in_the_input(page):
+def test_a_message_that_cannot_fit_disables_send_and_stays_in_the_input(page):
     page.select_option("#model", "small-1k")
     expect(badge(page)).to_have_text("0 / 1,000")
     page.fill("#draft", "word " * 2000)
-    page.click("#send")
-    expect(page.get_by_role("alert")).to_contain_text("1,000")
+    expect(page.get_by_role("status")).to_contain_text("too long to send")
+    expect(page.locator("#send")).to_be_disabled()
+    expect(page.locator("#trim")).to_be_hidden()
+    page.press("#draft", "Enter")
     expect(page.locator("#draft")).to_have_value("word " * 2000)
+    sent = {"topic": 1, "parent": None, "text": "word " * 2000}
+    assert page.request.post(f"{page.url.partition('#')[0]}api/send", data=sent).status == 400
     page.reload()
     expect(page.locator("nav a")).to_have_text("Empty topic")
+
+
+def test_a_full_conversation_offers_to_trim_and_then_goes_on(page):
+    page.select_option("#model", "small-1k")
+    expect(badge(page)).to_have_text("0 / 1,000")
+    for text in ("The task.", "second " * 300, "third " * 300):
+        send(page, text)
+    page.fill("#draft", "fourth " * 300)
+    page.get_by_role("button", name="Trim the history").click()
+    expect(page.locator("#send")).to_be_enabled()
+    page.click("#send")
+    expect(page.locator("#draft")).to_have_value("")
+    said = page.locator(".user .content").all_inner_texts()
+    assert (said[0], said[-1].split()[0]) == ("The task.", "fourth")
+    assert not any("second" in text for text in said)
 
 
 def test_topics_outlive_the_server(serve, tab):
