@@ -181,7 +181,7 @@ fn sample(objects: &Objects, leaves: &[Leaf], pages: usize) -> Option<Text> {
         }
     }
     let scale = pages as f64 / read as f64;
-    (read > 0).then(|| Text {
+    (read > 0).then_some(Text {
         excerpt: Excerpt { text, scale },
         scanned_pages: scans as f64 * scale,
     })
