@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::input::{Kind, Value, pick};
 
 /// A string, a block, or a list of those.
-#[inline]
+#[inline(always)]
 pub fn content(reader: &mut Reader, content: Value) -> Result<()> {
     match content.as_text() {
         Some(text) => reader.emit(content, Part::Text(text)),

@@ -3,6 +3,8 @@
 //! The key that holds the prompt leaves a few shapes. The body's other keys choose among those,
 //! then its messages, and last its model.
 
+use std::cmp::Reverse;
+
 use super::Api;
 use crate::error::Result;
 use crate::input::{Kind, Value};
@@ -71,7 +73,7 @@ impl Api {
                     .clone()
                     .filter(|api| api.is_prompt(b"messages", request));
                 let (strong, weak) = by_messages(request, all);
-                Ok(strong.or(weak).or_else(|| by_model(model, plain)))
+                Ok(strong.or(weak).or_else(|| Some(by_model(model, plain)?.0)))
             }
             _ => Err(request.expected("a request or a list of messages")),
         }
@@ -88,7 +90,7 @@ impl Api {
             let all = Api::ALL.iter().copied();
             all.filter(move |api| (api.signs.member)(key, value) == sign)
         };
-        (with(Sign::Strong).next()).or_else(|| by_model(model, with(Sign::Weak)))
+        (with(Sign::Strong).next()).or_else(|| Some(by_model(model, with(Sign::Weak))?.0))
     }
 
     /// The API of the model's own maker.
@@ -134,36 +136,37 @@ fn by_body(body: Value, model: &ModelSpec) -> Result<Option<Api>> {
         }
         prompt = is_prompt.then_some(member).or(prompt);
     }
-    let candidates = Api::ALL
-        .iter()
-        .zip(&signs)
-        .filter(|(_, found)| match prompt {
-            Some(_) => found.prompt,
-            None => found.fallback_prompt,
-        });
-    let with = |test: fn(&Found) -> bool| {
-        let found = candidates.clone().filter(move |(_, found)| test(found));
-        found.map(|(&api, _)| api)
+    let is_candidate = |found: &Found| match prompt {
+        Some(_) => found.prompt,
+        None => found.fallback_prompt,
     };
-    let strong = with(|found| found.strong).next();
-    let weak = by_model(model, with(|found| found.weak));
-    if strong.is_some() && weak.is_none() {
-        return Ok(strong);
+    let candidates = (Api::ALL.iter().copied().zip(signs)).filter(|(_, found)| is_candidate(found));
+    let (mut strong, mut any_weak) = (None, false);
+    for (api, found) in candidates.clone() {
+        any_weak |= found.weak;
+        strong = strong.or(found.strong.then_some((api, found)));
     }
-    let guess = strong.or(weak).or_else(|| by_model(model, with(|_| true)));
-    let (Some(prompt), Some(guess)) = (prompt, guess) else {
-        return Ok(guess);
+    // Another shape's weak sign leaves a doubt, which the messages settle.
+    if let Some((api, _)) = strong.filter(|(_, found)| found.weak || !any_weak) {
+        return Ok(Some(api));
+    }
+    let likely = candidates
+        .clone()
+        .filter(|(_, found)| found.weak == any_weak);
+    let Some((guess, model_sign)) = by_model(model, likely.map(|(api, _)| api)) else {
+        return Ok(None);
     };
-    let is_settled = match (guess.signs.model)(model) {
-        Sign::Only => true,
+    let guess = strong.map_or(guess, |(api, _)| api);
+    let needs_a_look = |messages: &Value| match model_sign {
+        Sign::Only => false,
         // Messages with no list in them have no blocks or calls to say otherwise.
-        Sign::Weak => weak.is_none() && !prompt.holds_list(),
-        _ => false,
+        Sign::Weak => any_weak || messages.holds_list(),
+        _ => true,
     };
-    if is_settled {
+    let Some(messages) = prompt.filter(needs_a_look) else {
         return Ok(Some(guess));
-    }
-    let (strong, weak) = by_messages(prompt, with(|_| true));
+    };
+    let (strong, weak) = by_messages(messages, candidates.map(|(api, _)| api));
     Ok(strong.or(weak).or(Some(guess)))
 }
 
@@ -188,7 +191,7 @@ fn by_messages(list: Value, apis: impl Iterator<Item = Api> + Clone) -> (Option<
 /// Whether a message is only a user's or an assistant's text, which most shapes write alike.
 #[inline]
 fn is_plain(message: Value) -> bool {
-    let is_text_block = |block: Value| block.get(b"type").tag() == b"text";
+    let is_text_block = |block: Value| block.get(b"type").each().any(|kind| kind.word() == b"text");
     message.members().all(|member| match member.keyword() {
         b"role" => matches!(member.word(), b"user" | b"assistant"),
         b"content" => member.children().all(is_text_block),
@@ -196,19 +199,17 @@ fn is_plain(message: Value) -> bool {
     })
 }
 
+/// The first of `apis` that the model gives the strongest sign of, and that sign.
 #[inline]
-fn by_model(model: &ModelSpec, apis: impl Iterator<Item = Api>) -> Option<Api> {
-    let (mut first, mut weak, mut strong) = (None, None, None);
-    for api in apis {
-        first = first.or(Some(api));
-        match (api.signs.model)(model) {
-            Sign::Only => return Some(api),
-            Sign::Strong => strong = strong.or(Some(api)),
-            Sign::Weak => weak = weak.or(Some(api)),
-            _ => {}
-        }
-    }
-    strong.or(weak).or(first)
+fn by_model(model: &ModelSpec, apis: impl Iterator<Item = Api>) -> Option<(Api, Sign)> {
+    let strength = |sign| match sign {
+        Sign::Only => 3,
+        Sign::Strong => 2,
+        Sign::Weak => 1,
+        _ => 0,
+    };
+    let signs = apis.map(|api| (api, (api.signs.model)(model)));
+    signs.min_by_key(|&(_, sign)| Reverse(strength(sign)))
 }
 
 /// Whether a message's `content` has a block whose `type` passes `test`.

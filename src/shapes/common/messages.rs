@@ -106,6 +106,7 @@ pub fn images(reader: &mut Reader, lists: Field) -> Result<()> {
     Ok(())
 }
 
+#[inline(always)]
 fn author(reader: &mut Reader, name: Field) -> Result<()> {
     name.each()
         .try_for_each(|name| reader.emit(name, Part::Name(name.text()?)))

@@ -50,8 +50,10 @@ pub struct Reader<'a, 's> {
     pub deferred: Option<HashMap<Vec<u8>, Vec<Tool<'a>>>>,
 }
 
+// The methods marked `inline(always)` run for every request or message. With plain `inline` the
+// compiler calls them, and checking a short chat takes about a tenth longer.
 impl<'a, 's> Reader<'a, 's> {
-    #[inline]
+    #[inline(always)]
     pub fn new(
         request: Value<'a>,
         model: &'s ModelSpec,
@@ -79,13 +81,13 @@ impl<'a, 's> Reader<'a, 's> {
         self.emit(at, Part::Unseen(Unseen::ServerState))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn start(&mut self) -> Result<()> {
         let reason = self.sink.take(self.request, &Part::Start)?;
         reason.map_or(Ok(()), |reason| self.unseen_model(reason))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn finish(&mut self) -> Result<Reading> {
         // A measurement can run inside another pass, which must still find these.
         if !matches!(self.pass, Pass::Measure { .. }) {
@@ -106,7 +108,7 @@ impl<'a, 's> Reader<'a, 's> {
     }
 
     /// Gives the sink a part that was found at `at`.
-    #[inline]
+    #[inline(always)]
     pub fn emit(&mut self, at: Value, part: Part) -> Result<()> {
         if self.ignored.contains(at) {
             self.sink.ignored(at, &part);
@@ -138,7 +140,7 @@ impl<'a, 's> Reader<'a, 's> {
         self.emit(at, Part::Unseen(why))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn unseen_fields(&mut self, field: Field, why: Unseen) -> Result<()> {
         field
             .each()
@@ -167,7 +169,7 @@ impl<'a, 's> Reader<'a, 's> {
     }
 
     /// The body's lists of messages, or the request itself if it is a bare list.
-    #[inline]
+    #[inline(always)]
     pub fn lists(
         &self,
         field: Field<'a>,
@@ -180,7 +182,7 @@ impl<'a, 's> Reader<'a, 's> {
         Ok(bare.into_iter().chain(field.each()))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn begin(&mut self, whole: Value, role: Role, label: Text) -> Result<()> {
         self.emit(whole, Part::Message { whole, role, label })
     }
@@ -191,7 +193,7 @@ impl<'a, 's> Reader<'a, 's> {
     }
 
     /// Begins a message with the role that it names.
-    #[inline]
+    #[inline(always)]
     pub fn begin_as(&mut self, whole: Value, role: Field) -> Result<Role> {
         let label = role.value().ok_or_else(|| whole.missing("role"))?.text()?;
         let role = match label.word() {
@@ -208,7 +210,7 @@ impl<'a, 's> Reader<'a, 's> {
         Ok(role)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn texts(&mut self, field: Field) -> Result<()> {
         field
             .each()
@@ -223,7 +225,7 @@ impl<'a, 's> Reader<'a, 's> {
             .try_for_each(|value| self.label(value, value.as_text().unwrap_or(Text::EMPTY)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn label(&mut self, at: Value, text: Text) -> Result<()> {
         if text.may_exceed(LONGEST_LABEL) {
             self.long_label(at, text)?;
@@ -280,7 +282,7 @@ impl<'a, 's> Reader<'a, 's> {
         )
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn result(&mut self, at: Value, id: Field, name: Field) -> Result<()> {
         let (id, name) = (id.text()?, name.text()?);
         self.label(at, id)?;
@@ -297,7 +299,7 @@ impl<'a, 's> Reader<'a, 's> {
     }
 
     /// Notes an output cap. Of several, the largest holds.
-    #[inline]
+    #[inline(always)]
     pub fn cap(&mut self, field: Field) -> Result<()> {
         field.each().try_for_each(|value| self.cap_at(value))
     }
@@ -321,7 +323,7 @@ impl<'a, 's> Reader<'a, 's> {
         self.reading.output.cap = Some(0);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn choices(&mut self, field: Field) -> Result<()> {
         for value in field.each() {
             self.reading.output.choices = self.reading.output.choices.max(output::count(value)?);
