@@ -44,8 +44,8 @@ def test_a_path_names_its_api(path):
     assert (route.api, route.dialect, route.model, route.needs_body) == (*METERED[path], False)
 
 
-def test_every_api_has_a_route():
-    assert {api for api, _, _ in METERED.values()} | {"ollama-chat"} == set(APIS)
+def test_every_providers_api_has_a_route():
+    assert {api for api, _, _ in METERED.values()} | {"ollama-chat", "mcp-tools"} == set(APIS)
 
 
 @pytest.mark.parametrize(
