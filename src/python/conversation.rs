@@ -194,7 +194,7 @@ fn empty_request(setup: &Bound<PyDict>, api: Api) -> PyResult<(Template, &'stati
 fn user_message(py: Python, api: Api) -> PyResult<Template> {
     let history = history_of(api)?;
     Ok(read_setup(&PyDict::new(py), |text| {
-        let message = history.text_message(Role::User, NewValue::Existing(text));
+        let message = history.text_message(Role::User, NewValue::Existing(text), false);
         Template::of(message, &mut Locator::new(text))
     })?)
 }

@@ -3,7 +3,7 @@
 use super::{Action, Edit, Trimmer};
 use crate::error::Result;
 use crate::input::{Json, Kind, NewValue, Text, Value, compact};
-use crate::outline::{Block, BlockKind, Locator, MessageKind};
+use crate::outline::{Block, BlockKind, Locator, MessageKind, Outline};
 use crate::shapes::Role;
 
 const RESULT_NOTE: &str = "[result cleared to save space]";
@@ -61,6 +61,13 @@ pub fn candidates<'a>(trimmer: &Trimmer<'a>, sizes: &[i64]) -> Result<Vec<Cleari
         }
     }
     Ok(found)
+}
+
+/// Whether some result in the history has been cleared before.
+pub fn has_run(outline: &Outline) -> bool {
+    let is_note = |value: Value| value.word() == RESULT_NOTE.as_bytes();
+    let mut contents = outline.contents.iter();
+    contents.any(|&content| is_note(content) || content.children().take(1).any(is_note))
 }
 
 /// Whether this clears the arguments of a call that has been run, which the model wrote itself.

@@ -10,6 +10,7 @@ mod drop;
 pub mod middle;
 mod replay;
 mod rounds;
+mod seams;
 mod shorten;
 mod sums;
 

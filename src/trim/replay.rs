@@ -7,13 +7,13 @@
 
 use std::ops::Range;
 
-use super::Trimmer;
 use super::rounds::Rounds;
 use super::sums::{Sums, View};
+use super::{Trimmer, clear};
 use crate::outline::{BlockKind, MessageKind};
 
-/// A move of the marks frees the space of this many average rounds, within the shares below.
-const ROUNDS_A_MOVE: i64 = 9;
+/// A move of the marks frees the space that this many recent rounds took, within the shares below.
+const ROUNDS_A_MOVE: usize = 9;
 /// In percent of the room for messages.
 const LEAST_FREED: i64 = 25;
 const MOST_FREED_BY_CLEARING: i64 = 50;
@@ -64,6 +64,9 @@ pub struct Replay<'r> {
     rounds: &'r Rounds,
     sums: Sums,
     moments: Vec<Moment>,
+    /// The history is what an earlier trim gave, with more added. It no longer shows whether turns
+    /// were dropped, and to wait until clearing fails would move the marks on nearly every turn.
+    was_cleared: bool,
 }
 
 /// The terms of one replay.
@@ -105,6 +108,7 @@ impl<'r> Replay<'r> {
             rounds,
             sums,
             moments,
+            was_cleared: clear::has_run(outline),
         }
     }
 
@@ -116,8 +120,8 @@ impl<'r> Replay<'r> {
             carries_least: false,
         };
         // Nothing is dropped while clearing is enough.
-        terms.may_drop =
-            self.trimmer.steps.drop && self.size(end, self.furthest(end, terms), terms) > room;
+        terms.may_drop = self.trimmer.steps.drop
+            && (self.was_cleared || self.size(end, self.furthest(end, terms), terms) > room);
         let (mut marks, moved) = self.replay(Marks::default(), 0, terms);
         if summary > 0 && terms.may_drop {
             // An app trims once to learn what to summarise, and again with the summary. Going on
@@ -159,7 +163,7 @@ impl<'r> Replay<'r> {
         let is_nearer = |from: i64, to: i64| from > room || from + to > 2 * goal;
 
         let all_cleared = |dropped| size(furthest.cleared, dropped);
-        if marks.dropped > 0 || all_cleared(0) > room {
+        if marks.dropped > 0 || self.was_cleared || all_cleared(0) > room {
             // The turn under way is cut into only if it must be.
             let asked_in = now
                 .question
@@ -190,16 +194,18 @@ impl<'r> Replay<'r> {
     fn goal(&self, now: Moment) -> i64 {
         let view = View {
             cleared: 0,
-            turn: 0,
+            turn: now.turn,
         };
-        let average_round = self.sums.droppable(0..now.messages, view) / now.rounds.max(1) as i64;
+        let first = now.rounds.saturating_sub(ROUNDS_A_MOVE);
+        let recent = self
+            .sums
+            .droppable(self.moments[first].messages..now.messages, view);
         let most = if self.trimmer.steps.clear {
             MOST_FREED_BY_CLEARING
         } else {
             MOST_FREED_BY_DROPPING
         };
-        let freed = average_round
-            .saturating_mul(ROUNDS_A_MOVE)
+        let freed = recent
             .min(self.share(now, most))
             .max(self.share(now, LEAST_FREED));
         self.trimmer.room - freed

@@ -165,5 +165,7 @@ def test_the_text_read_is_a_small_multiple_of_the_request():
     tokguard.estimate(whole, model="test-fit-linear", method="exact")
     once = sum(read)
     read.clear()
+    # Registered anew, so that the memo has none of its counts.
+    tokguard.models.register("test-fit-linear", context_window=2_000, tokenizer=tokenizer)
     tokguard.fit(whole, model="test-fit-linear", method="exact")
     assert once <= sum(read) < 4 * once

@@ -103,7 +103,7 @@ def test_a_message_to_keep_is_untouched_and_has_its_call_or_result(api):
         whole = request(api, [event for turn in turns for event in turn])
         chosen = writer.random.sample(whole[field], 2)
         trimmed = tokguard.trim(whole, keep=chosen.__contains__, **options(api, 4000))
-        assert trimmed.dropped
+        assert trimmed.edits
         assert all(any(each is kept for kept in trimmed.request[field]) for each in chosen)
         RULES[api](trimmed.request[field], whole[field])
 

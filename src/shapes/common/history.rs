@@ -79,13 +79,13 @@ impl History {
     };
 
     /// A message of plain text from the user or the model.
-    pub fn text_message<'a>(&self, role: Role, text: NewValue<'a>) -> NewValue<'a> {
+    pub fn text_message<'a>(&self, role: Role, text: NewValue<'a>, as_block: bool) -> NewValue<'a> {
         let label = if role == Role::Assistant {
             self.model_role
         } else {
             self.user_role
         };
-        let content = if self.content_may_be_text {
+        let content = if self.content_may_be_text && !as_block {
             text
         } else {
             NewValue::list_of((self.text_block)(role, text))
