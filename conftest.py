@@ -1,4 +1,25 @@
 import os
+from pathlib import Path
+
+import pytest
 
 # An example in the docs imports LiteLLM, which would otherwise fetch its table of models.
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+
+BROWSER_TESTS = Path(__file__).parent / "tests" / "browser"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also test in a browser, and skip nothing")
+
+
+def pytest_ignore_collect(collection_path, config):
+    return True if collection_path == BROWSER_TESTS and not config.getoption("full") else None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("full"):
+        report.outcome = "failed"
+    return report

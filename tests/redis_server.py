@@ -4,6 +4,7 @@ Both classes are context managers and have `url` and `client()`.
 """
 
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -11,6 +12,7 @@ import tempfile
 import time
 from contextlib import ExitStack, contextmanager
 
+import pytest
 import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
@@ -55,6 +57,8 @@ class RedisServer:
 
     def start(self):
         program = os.environ.get("REDIS_SERVER", "redis-server")
+        if shutil.which(program) is None:
+            pytest.skip(f"{program} is not on PATH")
         place = ["--bind", HOST, "--port", str(self.port), "--dir", self.folder, "--save", ""]
         self._process = subprocess.Popen(
             [program, *self._options, *place], stdout=subprocess.DEVNULL

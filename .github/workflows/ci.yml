@@ -15,11 +15,11 @@ concurrency:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    # .ci/run installs Debian's Redis and Chromium, as root.
+    # .ci/run installs Debian's Redis, Chromium and QEMU, as root.
     container: python:3.11-bookworm
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - uses: dtolnay/rust-toolchain@master
@@ -27,5 +27,8 @@ jobs:
           toolchain: "1.95"
           components: clippy, rustfmt
       - uses: Swatinem/rust-cache@v2
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: .ci/run

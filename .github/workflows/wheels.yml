@@ -42,10 +42,10 @@ jobs:
           - runner: windows-11-arm # CPython has Arm builds for Windows from 3.11 on
             python: "3.10"
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v7
         with:
           python-version: ${{ matrix.python }}
       - uses: PyO3/maturin-action@v1
@@ -60,9 +60,38 @@ jobs:
         run: |
           python -m pip install --no-index --find-links dist tokguard
           tokguard check examples/request.json --method exact --model gpt-4o
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: wheel-${{ matrix.runner }}-${{ matrix.python }}
+          path: dist
+          if-no-files-found: error
+
+  musllinux:
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { runner: ubuntu-24.04, target: x86_64-unknown-linux-musl }
+          - { runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-musl }
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: PyO3/maturin-action@v1
+        with:
+          rust-toolchain: ${{ env.RUST_VERSION }}
+          target: ${{ matrix.target }}
+          manylinux: musllinux_1_2
+          args: --release --locked --out dist --interpreter 3.10 3.11 3.12 3.13 3.14 3.15
+      - name: Install a wheel on Alpine and check the example request
+        run: >-
+          docker run --rm --volume "$PWD:/checkout" --workdir /checkout python:3.13-alpine sh -c
+          "pip install --no-index --find-links dist tokguard && tokguard check examples/request.json"
+      - uses: actions/upload-artifact@v7
+        with:
+          name: wheel-${{ matrix.target }}
           path: dist
           if-no-files-found: error
 
@@ -70,10 +99,10 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.10"
       - uses: dtolnay/rust-toolchain@master
@@ -84,7 +113,7 @@ jobs:
         run: |
           python -m pip install dist/*.tar.gz
           tokguard check examples/request.json --method exact --model gpt-4o
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: sdist
           path: dist

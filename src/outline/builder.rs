@@ -260,7 +260,10 @@ impl<'a, 'e> Builder<'a, 'e> {
                 name,
                 arguments,
             } if block.kind == BlockKind::Call => {
-                block.name = name_of(name);
+                // A tool that the provider defines is named by the type of its calls.
+                let kind = at.get(b"type").tag();
+                let built_in = Text::Utf8(kind.strip_suffix(b"_call").unwrap_or_default());
+                block.name = name_of(if name.is_empty() { built_in } else { name });
                 block.arguments = arguments.map(|value| at.at(value.position()));
                 self.open_calls.open(id, name, (message, index));
             }
