@@ -1,6 +1,7 @@
 """Token counts, context checks and budgets for LLM requests, in microseconds."""
 
 from ._core import Estimate, Unknown, Verdict, check, count, estimate, shorten
+from ._core import __version__ as __version__
 from ._errors import (
     BudgetExceeded,
     ContextExceeded,
@@ -79,9 +80,9 @@ _MODULE_OF = {
     "Trimmed": "_trim",
     "Usage": "_usage",
     "UsageReader": "_usage",
+    "cost": "_prices",
     "explain": "_explain",
     "fit": "_trim",
-    "cost": "_prices",
     "read_overflow": "_overflow",
     "read_usage": "_usage",
     "trim": "_trim",

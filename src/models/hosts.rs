@@ -145,3 +145,24 @@ pub fn sole_maker(basis: &str) -> Option<&'static str> {
     let open = basis.starts_with("gpt-oss") || basis.starts_with("gemma");
     maker(basis).filter(|&host| !open && matches!(host, "openai" | "anthropic" | "gemini" | "xai"))
 }
+
+/// How the domains of hosts end. The first that matches holds.
+const DOMAINS: &[(&str, &str)] = &[
+    ("aiplatform.googleapis.com", "vertex"),
+    (".googleapis.com", "gemini"),
+    (".amazonaws.com", "bedrock"),
+    (".api.aws", "bedrock"),
+    (".x.ai", "xai"),
+    (".z.ai", "zai"),
+    (".aliyuncs.com", "dashscope"),
+    (".githubcopilot.com", "github-copilot"),
+    (".snowflakecomputing.com", "snowflake"),
+    ("ollama.com", "ollama-cloud"),
+];
+
+/// The host that serves models at a domain, given in lower case. Most are named by it, as
+/// `api.groq.com` is.
+pub fn host_at(domain: &str) -> Option<&'static str> {
+    let listed = DOMAINS.iter().find(|(ending, _)| domain.ends_with(ending));
+    listed.map_or_else(|| named(domain.rsplit('.').nth(1)?), |found| Some(found.1))
+}

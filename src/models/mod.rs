@@ -16,6 +16,7 @@ use std::sync::Arc;
 use crate::count::text::Tokenizer;
 use crate::window::Limits;
 pub use families::Family;
+pub use hosts::host_at;
 use name::Name;
 pub use registry::generation;
 pub use spec::ModelSpec;

@@ -27,6 +27,7 @@ use pyo3::prelude::*;
 
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     bills::register(module)?;
     conversation::register(module)?;
     explain::register(module)?;

@@ -1,4 +1,4 @@
-//! What prices need from the core: the names of a model, and a request's surcharges.
+//! What prices need from the core: a model's host and names, and a request's surcharges.
 
 use pyo3::prelude::*;
 use pyo3::types::PyString;
@@ -12,6 +12,11 @@ use crate::usage::Surcharges;
 #[pyfunction]
 fn listed_names(name: &Bound<PyString>) -> (Option<String>, Vec<String>) {
     models::listed_names(&name.to_string_lossy())
+}
+
+#[pyfunction]
+fn host_at(domain: &Bound<PyString>) -> Option<&'static str> {
+    models::host_at(&domain.to_string_lossy())
 }
 
 /// The fields of `Surcharges` in `tokguard._prices`, in order.
@@ -39,6 +44,7 @@ fn surcharges(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(host_at, module)?)?;
     module.add_function(wrap_pyfunction!(listed_names, module)?)?;
     module.add_function(wrap_pyfunction!(surcharges, module)?)
 }

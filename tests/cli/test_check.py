@@ -118,7 +118,7 @@ def test_an_indented_array_named_as_json_lines(run, write):
 
 
 def test_an_embeddings_batch_is_not_taken_for_a_prompt(run, write):
-    entry = {**OPENAI, "url": "/v1/embeddings", "body": {"model": "gpt-4o", "input": "a"}}
+    entry = {**OPENAI, "url": "/v1/images/generations", "body": {"model": "gpt-4o", "input": "a"}}
     status, _, err = run("check", write("a.jsonl", entry))
     assert status == 2
     assert "a.jsonl:1 (job-1): url: " in err

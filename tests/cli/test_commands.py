@@ -97,3 +97,14 @@ def test_no_command_is_a_usage_error(run):
     status, _, err = run()
     assert status == 2
     assert err.startswith("usage: tokguard")
+
+
+def test_models_filters_by_words(run):
+    found = run("models", "Bedrock HAIKU", "--json").objects
+    assert len(found) > 1
+    assert all(it["provider"] == "bedrock" and "haiku" in it["id"] for it in found)
+
+
+def test_the_version_is_the_packages(run):
+    assert re.fullmatch(r"\d+\.\d+\.\d+.*", tokguard.__version__)
+    assert run("--version") == (0, f"tokguard {tokguard.__version__}\n", "")

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import pty
+import select
 import signal
 import subprocess
 import sys
@@ -64,3 +65,35 @@ def test_a_terminal_gets_blocks_and_colour(no_color, coloured):
             shown += chunk
     assert "█" in shown.decode()
     assert (b"\x1b[32m" in shown) == coloured
+
+
+@pytest.mark.parametrize("command", ["check", "explain", "trim", "fit", "count"])
+def test_piped_input_needs_no_dash(command):
+    done = [
+        subprocess.run([*COMMAND, command, *rest], input=LINE, capture_output=True, text=True)
+        for rest in (["--method", "wire"], ["--method", "wire", "-"])
+    ]
+    assert done[0].returncode == 0
+    assert done[0].stdout == done[1].stdout != ""
+
+
+def test_no_file_at_a_terminal_is_a_usage_error():
+    ours, theirs = pty.openpty()
+    done = subprocess.run([*COMMAND, "audit"], stdin=theirs, capture_output=True, text=True)
+    os.close(ours), os.close(theirs)
+    assert done.returncode == 2
+    assert "give a FILE, or pipe one in" in done.stderr
+
+
+def test_a_long_audit_shows_progress_at_a_terminal():
+    ours, theirs = pty.openpty()
+    entry = json.dumps({"request": json.loads(LINE), "response": {"input_tokens": 8}}) + "\n"
+    command = [*COMMAND, "audit", "--json"]
+    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=theirs, text=True) as process:
+        while process.poll() is None and not select.select([ours], [], [], 0.1)[0]:
+            process.stdin.write(entry)
+            process.stdin.flush()
+        out, _ = process.communicate()
+    assert b" entries read" in os.read(ours, 4096)
+    assert json.loads(out)["total"]["calls"] > 0
+    os.close(ours), os.close(theirs)

@@ -53,7 +53,7 @@ WORDINGS = {
         9000,
         8192,
     ),
-    "too many tokens: size limit exceeded by 808 tokens. The limit for this model is 8192 tokens.": (
+    "too many tokens: size limit exceeded by 808 tokens. The limit for this model is 8192.": (
         9000,
         8192,
     ),

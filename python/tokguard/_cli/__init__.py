@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from ._arguments import parser
+from ._arguments import parse
 from ._output import BAD_INPUT, complain
 
 # What a shell reports for a program that SIGINT or SIGPIPE has ended.
@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # In JSON, a lone surrogate comes out as its own escape.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
     try:
-        args = parser().parse_args(argv)
+        args = parse(argv)
         return int(args.run(args))
     except KeyboardInterrupt:
         return _INTERRUPTED

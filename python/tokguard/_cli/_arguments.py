@@ -4,44 +4,59 @@ from __future__ import annotations
 
 import argparse
 import re
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 
+from .._core import APIS, __version__
 from .._trim import STEPS
-from . import _check, _count, _explain, _models, _trim
+from . import _audit, _check, _count, _explain, _models, _trim
 
-_APIS = ("openai-chat", "openai-responses", "anthropic-messages", "gemini", "bedrock-converse")
 _METHODS = ("auto", "fast", "exact", "wire", "chars")
 _TOKENS = re.compile(r"(\d{1,9}|\d{1,3}(?:[,_]\d{3}){1,2})([km]?)", re.ASCII | re.IGNORECASE)
 _SCALE = {"": 1, "k": 1_000, "m": 1_000_000}
 _MOST_TOKENS = 1_000_000_000
-_REQUESTS = "a JSON request, JSON Lines of requests, or a batch file; - is standard input"
+_REQUESTS = "a JSON request, JSON Lines of requests, or a batch file"
+_TRAFFIC = 'a HAR file, or JSON Lines of {"request", "response", "url"}'
+_PIPED = "; - or none for standard input"
 
 
-def parser() -> argparse.ArgumentParser:
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    args = _parser().parse_args(argv)
+    if "files" in args:
+        args.files = [args.files] if isinstance(args.files, str) else args.files
+        if not args.files and (sys.stdin is None or sys.stdin.isatty()):
+            args.command.error("give a FILE, or pipe one in")
+        args.files = args.files or ["-"]
+    return args
+
+
+def _parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(
         prog="tokguard",
         description="Count the tokens in LLM requests, and check them against the model's window.",
         epilog="Exit status: 0 when all fits, 1 when a request does not, 2 on bad input.",
     )
+    top.add_argument("--version", action="version", version=f"tokguard {__version__}")
     commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def command(
         name: str, run: Callable[[argparse.Namespace], int], summary: str
     ) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
-        added.set_defaults(run=run)
+        added.set_defaults(run=run, command=added)
         return added
 
     check = command("check", _check.run, "say whether requests fit the model's window")
     explain = command("explain", _explain.run, "show what fills a request")
     trim = command("trim", _trim.run, "shorten, clear and drop until a request fits, and print it")
     fit = command("fit", _trim.run, "drop a request's oldest turns until it fits, and print it")
+    audit = command("audit", _audit.run, "compare estimates with the bills in recorded traffic")
     count = command("count", _count.run, "count the tokens in text files")
-    models = command("models", _models.run, "show the limits of one model, or of all")
+    models = command("models", _models.run, "show the limits of models")
 
-    check.add_argument("files", nargs="+", metavar="FILE", help=_REQUESTS)
+    check.add_argument("files", nargs="*", metavar="FILE", help=_REQUESTS + _PIPED)
     for each in (explain, trim, fit):
-        each.add_argument("files", nargs=1, metavar="FILE", help=_REQUESTS)
+        each.add_argument("files", nargs="?", metavar="FILE", help=_REQUESTS + _PIPED)
     explain.add_argument("--html", metavar="OUT", help="also write a page that shows the parts")
     trim.add_argument(
         "--steps",
@@ -51,18 +66,22 @@ def parser() -> argparse.ArgumentParser:
     )
     trim.add_argument("--summary", metavar="TEXT", help="stands where the dropped turns were")
     fit.set_defaults(steps=["drop"], summary=None)
-    count.add_argument("files", nargs="+", metavar="FILE", help="UTF-8 text; - is standard input")
-    models.add_argument("name", nargs="?", metavar="NAME", help="an id, such as azure/gpt-4o")
+    audit.add_argument("files", nargs="*", metavar="FILE", help=_TRAFFIC + _PIPED)
+    audit.add_argument("--html", metavar="OUT", help="also write a page with plots")
+    count.add_argument("files", nargs="*", metavar="FILE", help="UTF-8 text" + _PIPED)
+    models.add_argument(
+        "name", nargs="?", metavar="NAME", help="an id such as azure/gpt-4o, or a word to look for"
+    )
 
-    for each in (check, explain, trim, fit, count):
+    for each in (check, explain, trim, fit, audit, count):
         each.add_argument("-m", "--model", help="the model; overrides one that a request names")
         each.add_argument("--method", choices=_METHODS, default="auto", help="how text is counted")
     for each in (check, explain, trim, fit):
         each.add_argument(
             "--api",
-            choices=_APIS,
+            choices=APIS,
             metavar="API",
-            help=f"{', '.join(_APIS)}; by default, told from the request",
+            help=f"{', '.join(APIS)}; by default, told from the request",
         )
     for each in (check, trim, fit):
         each.add_argument(
@@ -77,7 +96,7 @@ def parser() -> argparse.ArgumentParser:
             metavar="TOKENS",
             help="room to keep for the output; by default, the request's output cap",
         )
-    for each in (check, explain, count, models):
+    for each in (check, explain, audit, count, models):
         each.add_argument("--json", action="store_true", help="print JSON, one object a line")
     return top
 
@@ -90,7 +109,7 @@ def _steps(text: str) -> list[str]:
 
 
 def _tokens(least: int) -> Callable[[str], int]:
-    def parse(text: str) -> int:
+    def convert(text: str) -> int:
         if found := _TOKENS.fullmatch(text.strip()):
             tokens = int(found[1].replace(",", "")) * _SCALE[found[2].lower()]
             if least <= tokens <= _MOST_TOKENS:
@@ -99,4 +118,4 @@ def _tokens(least: int) -> Callable[[str], int]:
             f"{text!r} is not a whole number from {least} to {_MOST_TOKENS:,}, such as 8192 or 128k"
         )
 
-    return parse
+    return convert

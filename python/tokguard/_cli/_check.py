@@ -10,7 +10,7 @@ from typing import Any
 from .._core import Verdict, check
 from .._errors import TokguardError
 from ._files import place
-from ._output import BAD_INPUT, OK, TOO_LARGE, complain, explain, print_json
+from ._output import BAD_INPUT, OK, TOO_LARGE, complain, describe, print_json
 from ._records import Record, records
 from ._report import print_line, print_total, print_verdict
 
@@ -44,7 +44,7 @@ def _verdict(record: Record, args: Namespace) -> Verdict | str:
     try:
         return record.error or check(record.text or record.request, **options(record, args))
     except TokguardError as error:
-        return explain(error)
+        return describe(error)
 
 
 def _check_all(found: Iterable[Record], args: Namespace) -> int:

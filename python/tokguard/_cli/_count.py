@@ -8,7 +8,7 @@ from .._core import count
 from .._errors import TokguardError
 from .._text import printable
 from ._files import InputError, opened, place
-from ._output import BAD_INPUT, OK, complain, explain, paint, print_json
+from ._output import BAD_INPUT, OK, complain, describe, paint, print_json
 
 
 def run(args: Namespace) -> int:
@@ -22,7 +22,7 @@ def run(args: Namespace) -> int:
             status = BAD_INPUT
             continue
         except TokguardError as error:
-            complain(explain(error))
+            complain(describe(error))
             return BAD_INPUT
         total += tokens
         if args.json:

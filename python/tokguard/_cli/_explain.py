@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from argparse import Namespace
 from itertools import islice
-from pathlib import Path
 
 from .._errors import TokguardError
-from .._explain import explain as explain_request
+from .._explain import explain
 from .._text import printable
-from ._output import BAD_INPUT, OK, complain, explain, print_json
+from ._output import BAD_INPUT, OK, complain, describe, print_json, write_page
 from ._records import Record, records
 
 
@@ -29,21 +28,17 @@ def _explain_one(record: Record, args: Namespace) -> int:
         complain(f"{record.place}: {record.error}")
         return BAD_INPUT
     try:
-        found = explain_request(
+        found = explain(
             record.text or record.request,
             model=args.model,
             api=args.api or record.api,
             method=args.method,
         )
     except TokguardError as error:
-        complain(f"{record.place}: {explain(error)}")
+        complain(f"{record.place}: {describe(error)}")
         return BAD_INPUT
-    if args.html is not None:
-        try:
-            Path(args.html).write_text(found.html(), encoding="utf-8")
-        except OSError as error:
-            complain(f"{args.html}: cannot write it: {error.strerror}")
-            return BAD_INPUT
+    if args.html is not None and not write_page(args.html, found.html()):
+        return BAD_INPUT
     if args.json:
         print_json(found.to_dict())
     else:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import BinaryIO
+from io import BufferedReader, TextIOWrapper
+from re import Pattern
 
-_MAX_BYTES = 256 << 20
+MAX_BYTES = 256 << 20
+NOT_UTF8 = "not UTF-8 text; save the file as UTF-8"
 
 
 class InputError(Exception):
@@ -20,21 +22,28 @@ class InputError(Exception):
 class Reader:
     """UTF-8 text, by line or all at once, with `\\n` line ends and no byte-order mark."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BufferedReader) -> None:
         self._file = file
         self.line = 0
         """The number of the last line that was read."""
 
     def next_line(self) -> str | None:
         """The next line that is not blank."""
-        while data := self._file.readline(_MAX_BYTES + 1):
+        while data := self._file.readline(MAX_BYTES + 1):
             self.line += 1
             if (text := _decode(data, self.line)).strip():
                 return text
         return None
 
+    def starts_with(self, pattern: Pattern[bytes]) -> bool:
+        return pattern.match(self._file.peek()) is not None
+
+    def as_text(self) -> TextIOWrapper:
+        """The file as a stream of text, for what has no lines and may be of any size."""
+        return TextIOWrapper(self._file, "utf-8-sig")
+
     def rest(self) -> str:
-        return _decode(self._file.read(_MAX_BYTES + 1), self.line + 1)
+        return _decode(self._file.read(MAX_BYTES + 1), self.line + 1)
 
 
 @contextmanager
@@ -53,10 +62,10 @@ def place(name: str, line: int | None = None) -> str:
 
 
 def _decode(data: bytes, line: int) -> str:
-    if len(data) > _MAX_BYTES:
-        raise InputError(f"over the limit of {_MAX_BYTES >> 20} MiB")
+    if len(data) > MAX_BYTES:
+        raise InputError(f"over the limit of {MAX_BYTES >> 20} MiB")
     try:
         return data.decode("utf-8-sig").replace("\r\n", "\n")
     except UnicodeDecodeError as error:
         line += data.count(b"\n", 0, error.start)
-        raise InputError("not UTF-8 text; save the file as UTF-8", line) from None
+        raise InputError(NOT_UTF8, line) from None

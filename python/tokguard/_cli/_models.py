@@ -14,17 +14,24 @@ _HEADING = ("provider", "window", "max input", "max output", "family", "id")
 
 def run(args: Namespace) -> int:
     try:
-        names = _core.model_names() if args.name is None else [args.name]
-        found = [models.get(name) for name in names]
+        found = _matching("") if args.name is None else [models.get(args.name)]
     except UnknownModelError as error:
-        complain(str(error))
-        return BAD_INPUT
+        if not (found := _matching(args.name)):
+            complain(str(error))
+            return BAD_INPUT
     if args.json:
         for model in found:
             print_json(model.to_dict())
     else:
         print_table([_HEADING, *map(_row, found)], align="<>>><<")
     return OK
+
+
+def _matching(words: str) -> list[models.Model]:
+    """The models that have each of the words in their host or their id."""
+    wanted = words.lower().split()
+    every = map(models.get, _core.model_names())
+    return [it for it in every if all(word in f"{it.provider}/{it.id}".lower() for word in wanted)]
 
 
 def _row(model: models.Model) -> tuple[str, ...]:

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import sys
+import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Literal
 
 from .._errors import NoTokenizerError, TokguardError, UnknownModelError
 from .._text import columns, printable
 
 OK, TOO_LARGE, BAD_INPUT = 0, 1, 2
+_PROGRESS_SECONDS = 0.25
 
 Colour = Literal["bold", "dim", "red", "green", "yellow"]
 _CODES: dict[Colour, int] = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33}
@@ -41,7 +45,44 @@ def complain(message: str) -> None:
     print(f"tokguard: {printable(message)}", file=sys.stderr)
 
 
-def explain(error: TokguardError) -> str:
+def write_page(name: str, html: str) -> bool:
+    """Writes the file, or says why it cannot."""
+    try:
+        Path(name).write_text(html, encoding="utf-8")
+    except OSError as error:
+        complain(f"{name}: cannot write it: {error.strerror}")
+        return False
+    return True
+
+
+class Progress:
+    """A running count on standard error, when that is a terminal and the work takes a while."""
+
+    def __init__(self) -> None:
+        is_watched = sys.stderr is not None and sys.stderr.isatty()
+        self._due = time.monotonic() + (_PROGRESS_SECONDS if is_watched else math.inf)
+        self._width = 0
+
+    def __enter__(self) -> Progress:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.clear()
+
+    def show(self, count: int, what: str) -> None:
+        if (now := time.monotonic()) >= self._due:
+            self._due = now + _PROGRESS_SECONDS
+            line = f"{count:,} {what}"
+            self._width = len(line)
+            print(f"\r{line}", end="", file=sys.stderr, flush=True)
+
+    def clear(self) -> None:
+        if self._width:
+            print(f"\r{' ' * self._width}\r", end="", file=sys.stderr, flush=True)
+            self._width = 0
+
+
+def describe(error: TokguardError) -> str:
     """An error's message, with the command line's remedy in place of the library's."""
     if isinstance(error, UnknownModelError):
         return f"{str(error).rsplit('; ', 1)[0]}; pass --model or --window"

@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import json
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ._files import InputError, Reader, opened, place
+from .._core import find_route
+from ._files import InputError, opened, place
+from ._json import LINES_SUFFIXES, json_values
 
 # The field that holds the request in an entry of a batch: OpenAI, Anthropic, Gemini, Bedrock.
 _ENVELOPES = ("body", "params", "request", "modelInput")
 _LABELS = ("custom_id", "key", "recordId")
-_REQUEST_FIELDS = frozenset({"messages", "input", "contents"})
-_API_OF_URL = {"/chat/completions": "openai-chat", "/responses": "openai-responses"}
-_LINES_SUFFIXES = (".jsonl", ".ndjson")
-_NOT_SPACE = re.compile(r"\S")
-_DECODER = json.JSONDecoder()
+_REQUEST_FIELDS = frozenset({"messages", "input", "contents", "prompt"})
 
 
 @dataclass(frozen=True)
 class Record:
-    """A request and where it was found or, with `error`, what was found in its stead."""
+    """A request and where it was found or, with `error`, why there is none."""
 
     file: str
     line: int | None
@@ -42,7 +38,7 @@ class Record:
 
     @property
     def in_batch(self) -> bool:
-        return self.id is not None or self.file.lower().endswith(_LINES_SUFFIXES)
+        return self.id is not None or self.file.lower().endswith(LINES_SUFFIXES)
 
     def holding(self, request: object) -> object:
         """The record as its file has it, with another request."""
@@ -53,59 +49,10 @@ def records(name: str) -> Iterator[Record]:
     """At least one record. JSON Lines are read one at a time, and go on past a bad line."""
     try:
         with opened(name) as reader:
-            yield from _read(name, reader)
+            values = json_values(name, reader, "a JSON request")
+            yield from _requests(Record(name, *value) for value in values)
     except InputError as error:
         yield Record(name, error.line, error=str(error))
-
-
-def _read(name: str, reader: Reader) -> Iterator[Record]:
-    line = reader.next_line()
-    if line is None:
-        raise InputError("empty; expected a JSON request")
-    first = list(_values(name, line.rstrip(), reader.line))
-    # A first line that is not JSON begins a longer value, unless the name says that it cannot.
-    by_line = name.lower().endswith(_LINES_SUFFIXES) and line.strip() not in ("{", "[")
-    if first[0].error and not by_line:
-        yield from _requests(_values(name, line + reader.rest(), reader.line))
-        return
-    yield from _requests(iter(first))
-    while line := reader.next_line():
-        yield from _requests(_values(name, line.rstrip(), reader.line))
-
-
-def _values(name: str, text: str, line: int) -> Iterator[Record]:
-    """The JSON values in a text that begins on `line`, up to the first that is malformed."""
-    first_line, start, end = line, 0, 0
-    while found := _NOT_SPACE.search(text, end):
-        line += text.count("\n", start, found.start())
-        start = found.start()
-        try:
-            value, end = _DECODER.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            reason = f"not valid JSON at column {error.colno}: {_reason(error)}"
-            yield Record(name, first_line + error.lineno - 1, error=reason)
-        except RecursionError:
-            yield Record(name, line, error="nested more than 200 levels deep")
-        except ValueError:
-            yield Record(name, line, error="holds a number with too many digits")
-        else:
-            yield Record(name, line, value, text[start:end])
-            continue
-        return
-
-
-def _reason(error: json.JSONDecodeError) -> str:
-    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
-    if not after:
-        return "it ends too soon"
-    if after.startswith("```"):
-        return "remove the Markdown fence"
-    if after.startswith(("//", "/*", "#")):
-        return "JSON has no comments"
-    if before.endswith(",") and after.startswith(("}", "]")):
-        return "a trailing comma"
-    message = re.sub(r"( starting)? at$", "", error.msg)
-    return message[0].lower() + message[1:]
 
 
 def _requests(values: Iterator[Record]) -> Iterator[Record]:
@@ -151,7 +98,7 @@ def _addressed(record: Record, url: object) -> Record:
         return replace(record, error="a request must be a JSON object or a list of messages")
     if not isinstance(url, str):
         return record
-    for ending, api in _API_OF_URL.items():
-        if url.partition("?")[0].rstrip("/").endswith(ending):
-            return replace(record, api=api)
-    return replace(record, error="url: only /v1/chat/completions and /v1/responses can be checked")
+    route = find_route(url.partition("?")[0].encode(errors="replace").decode(), b"{}")
+    if route is None or route.api is None:
+        return replace(record, error="url: not a route whose requests can be counted")
+    return replace(record, api=route.api)

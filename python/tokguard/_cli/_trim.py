@@ -11,7 +11,7 @@ from .._edit import value_at
 from .._errors import ContextExceeded, TokguardError
 from .._trim import Trimmed, trim
 from ._check import options
-from ._output import BAD_INPUT, OK, TOO_LARGE, at_terminal, complain, explain, plural, print_json
+from ._output import BAD_INPUT, OK, TOO_LARGE, at_terminal, complain, describe, plural, print_json
 from ._records import Record, records
 
 
@@ -27,7 +27,7 @@ def _trim_one(record: Record, args: Namespace) -> int:
     try:
         trimmed = trim(record.request, steps=args.steps, summary=args.summary, **given)
     except TokguardError as error:
-        complain(f"{record.place}: {explain(error)}")
+        complain(f"{record.place}: {describe(error)}")
         return TOO_LARGE if isinstance(error, ContextExceeded) else BAD_INPUT
     print_json(
         record.holding(trimmed.request), 2 if at_terminal() and not record.in_batch else None

@@ -37,7 +37,7 @@ def page(estimate: Estimate, parts: Sequence[Part]) -> str:
         heading=escape(heading(estimate)),
         legend="".join(legend),
         cells="\n".join(cells),
-        tables="\n".join(map(_table, tables(estimate, parts, _ROWS))),
+        tables="\n".join(map(table_html, tables(estimate, parts, _ROWS))),
     )
 
 
@@ -59,7 +59,7 @@ def _cells(parts: list[Part], box: Box, estimate: Estimate) -> Iterator[str]:
         )
 
 
-def _table(table: Table) -> str:
+def table_html(table: Table) -> str:
     def row(cells: Sequence[str], tag: str) -> str:
         classes = (' class="figure"' if side == ">" else "" for side in table.align)
         pairs = zip(cells, classes, strict=True)

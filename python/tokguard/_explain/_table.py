@@ -26,7 +26,7 @@ def table(estimate: Estimate, parts: Sequence[Part]) -> str:
 
 
 def heading(estimate: Estimate) -> str:
-    model = f" for {_shown(estimate.model)}" if estimate.model else ""
+    model = f" for {shown(estimate.model)}" if estimate.model else ""
     return f"{estimate}{model} ({estimate.api}, counted by {estimate.method})"
 
 
@@ -44,7 +44,7 @@ def tables(estimate: Estimate, parts: Sequence[Part], most_rows: int) -> Iterato
             others = sum((tokens for _, tokens in rest[1:]), rest[0][1])
             tools[most_rows:] = [(f"{len(rest):,} more" if rest[1:] else rest[0][0], others)]
         rows = [
-            (_shown(name), *size(tokens.total()), *(f"{tokens[kind]:,}" for kind in TOOL_KINDS))
+            (shown(name), *size(tokens.total()), *(f"{tokens[kind]:,}" for kind in TOOL_KINDS))
             for name, tokens in tools
         ]
         yield Table(
@@ -52,7 +52,7 @@ def tables(estimate: Estimate, parts: Sequence[Part], most_rows: int) -> Iterato
         )
 
     rows = [
-        (part.path, *size(part.tokens), part.kind, _shown(part.name or ""))
+        (part.path, *size(part.tokens), part.kind, shown(part.name or ""))
         for part in largest(parts, most_rows)
     ]
     yield Table("<>><<", [("largest parts", "tokens", "share", "kind", "name"), *rows])
@@ -62,5 +62,5 @@ def share(tokens: int, estimate: Estimate) -> str:
     return f"{tokens / max(estimate.tokens, 1):.1%}"
 
 
-def _shown(name: str) -> str:
+def shown(name: str) -> str:
     return printable(name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}...")

@@ -1,0 +1,59 @@
+"""`tokguard audit`: estimates against the bills in recorded traffic."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from ..._errors import TokguardError
+from .._files import InputError, place
+from .._output import (
+    BAD_INPUT,
+    OK,
+    Progress,
+    complain,
+    describe,
+    print_json,
+    print_table,
+    write_page,
+)
+from ._calls import audited
+from ._page import page
+from ._tables import Figures, models_table, results_table, summary, tools_table
+from ._totals import Audit
+from ._traffic import exchanges
+
+
+def run(args: Namespace) -> int:
+    audit, status = Audit(), OK
+    try:
+        with Progress() as progress:
+            for name in args.files:
+                for exchange in exchanges(name):
+                    if isinstance(exchange, InputError):
+                        progress.clear()
+                        complain(f"{place(name, exchange.line)}: {exchange}")
+                        status = BAD_INPUT
+                    else:
+                        audit.add(audited(exchange, args.model, args.method))
+                        progress.show(audit.entries, "entries read")
+    except TokguardError as error:
+        complain(describe(error))
+        return BAD_INPUT
+    figures = audit.to_dict()
+    if status == BAD_INPUT and not figures["total"]["calls"]:
+        return status
+    if args.html is not None and not write_page(args.html, page(figures, audit.points)):
+        status = BAD_INPUT
+    if args.json:
+        print_json(figures)
+    else:
+        _print(figures)
+    return status
+
+
+def _print(figures: Figures) -> None:
+    for table in (models_table(figures), tools_table(figures), results_table(figures)):
+        if table.rows[1:]:
+            print_table(table.rows, table.align)
+            print()
+    print(*summary(figures), sep="\n")

@@ -1,0 +1,121 @@
+"""What one recorded exchange was estimated at, and what it was billed."""
+
+from __future__ import annotations
+
+import json
+from contextlib import suppress
+from decimal import Decimal
+from enum import Enum
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from ... import models
+from ..._core import Route, UsageScanner, estimate, find_route, host_at
+from ..._errors import InvalidRequestError, UnknownModelError
+from ..._explain import Explanation, explain
+from ..._overflow import overflow_details
+from ..._prices import cost
+from ..._usage import Usage, reported_usage, stored_usage
+from ._traffic import Exchange
+
+NO_MODEL = "(no model)"
+
+
+class Skipped(Enum):
+    """Why an entry is not audited."""
+
+    NOT_A_CALL = "not an LLM call"
+    UNMETERED = "a route that has no estimate"
+    BAD_REQUEST = "request missing or malformed"
+    TOO_LONG = "refused as too long"
+    FAILED = "failed"
+    NO_USAGE = "no usage in the response"
+
+
+class BilledCall(NamedTuple):
+    model: str
+    """As the request or the response names it."""
+    explanation: Explanation
+    usage: Usage
+    dollars: Decimal | None
+
+
+def audited(exchange: Exchange, model: str | None, method: str) -> BilledCall | Skipped:
+    """`model` overrides the exchange's own."""
+    route, host = None, None
+    if exchange.url is not None:
+        route, host = _destination(exchange)
+        if route is None:
+            return Skipped.NOT_A_CALL
+        if route.api is None:
+            return Skipped.UNMETERED
+    api = route.api if route else None
+    try:
+        named = estimate(exchange.request, api=api, method="chars").model
+    except (InvalidRequestError, TypeError):
+        return Skipped.BAD_REQUEST if route else Skipped.NOT_A_CALL
+
+    scanner = UsageScanner()
+    if (usage := _usage(exchange, scanner)) is None:
+        if overflow_details(exchange.response) and (scanner.error or exchange.status != 200):
+            return Skipped.TOO_LONG
+        return Skipped.FAILED if scanner.error or exchange.status >= 400 else Skipped.NO_USAGE
+
+    if model is None:
+        names = [name for name in (route and route.model, named, scanner.model) if name]
+        # An Azure deployment's name says nothing, but its response names the model.
+        model = next((name for name in names if _is_known(name, host)), names[0] if names else None)
+    else:
+        host = None
+    hosted = model and _at(model, host)
+    try:
+        explanation = explain(exchange.request, model=hosted, api=api, method=method)
+    except InvalidRequestError:
+        return Skipped.BAD_REQUEST
+    dollars = None
+    with suppress(UnknownModelError):
+        dollars = cost(usage, hosted or "")
+    return BilledCall(model or NO_MODEL, explanation, usage, dollars)
+
+
+def _destination(exchange: Exchange) -> tuple[Route | None, str | None]:
+    """The route that a request went to, and the host if it is one that serves models."""
+    try:
+        url = urlsplit(exchange.url or "")
+    except ValueError:
+        return None, None
+    if exchange.method != "POST":
+        return None, None
+    path = unquote(url.path, errors="replace").encode(errors="replace").decode()
+    route = find_route(path)
+    if route is not None and route.needs_body:
+        body = exchange.request
+        text = body if isinstance(body, (str, bytes)) else json.dumps(body)
+        route = find_route(path, text if isinstance(text, bytes) else text.encode(errors="replace"))
+    return route, host_at(url.hostname or "")
+
+
+def _usage(exchange: Exchange, scanner: UsageScanner) -> Usage | None:
+    try:
+        if (stored := stored_usage(exchange.response)) is not None:
+            return stored
+        for name, value in exchange.headers:
+            if name.isascii() and value.isascii():
+                scanner.feed_header(name, value)
+        scanner.feed(exchange.response or b"")
+    except (TypeError, ValueError):
+        return None
+    usage = reported_usage(scanner)
+    return usage if usage is not None and usage.total_tokens else None
+
+
+def _at(model: str, host: str | None) -> str:
+    return model if host is None else f"{host}/{model}"
+
+
+def _is_known(model: str, host: str | None) -> bool:
+    try:
+        models.get(_at(model, host))
+    except UnknownModelError:
+        return False
+    return True
