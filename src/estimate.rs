@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::bills::{Bills, Chain, Fingerprint};
+use crate::bills::{Bills, Prefixes, Reuse};
 use crate::count::framing::{Amounts, FramingEstimator};
 use crate::count::{Chars, Estimator, Method, Totals, Wire};
 use crate::count::{text, wire};
@@ -12,7 +12,6 @@ use crate::input::compact;
 use crate::input::{Text, Value};
 use crate::models::ModelSpec;
 use crate::outline::{Builder, Outline};
-use crate::scratch::Scratch;
 use crate::shapes::{self, Api, Output, Part, Pass, Reading, Sink, Terms};
 use crate::window::{Fit, Leniency, Limits};
 
@@ -40,10 +39,7 @@ pub struct Estimate {
 pub struct Survey {
     pub estimate: Estimate,
     pub output: Output,
-    /// What to record the bill under; `None` if the bill will cover content out of sight.
-    pub fingerprint: Option<Fingerprint>,
-    /// The tokens that come from a recorded bill.
-    billed: u64,
+    pub reuse: Reuse,
     /// The provider cuts a prompt that is too long, and does not refuse it.
     pub shortened: bool,
     /// Set when the request holds separate inputs.
@@ -118,37 +114,36 @@ impl<'a> Request<'a> {
     pub fn survey(&self, method: Method) -> Result<Survey> {
         let method = self.spec.first_method(method);
         let mut quick = true;
-        let (reading, mut totals, chain) = loop {
+        let (mut reading, mut totals, prefixes) = loop {
             let read = |sink: &mut dyn Sink| match quick {
                 true => self.read_in(Pass::Quick, sink),
                 false => self.read(sink),
             };
-            let mut chain = self.bills.map(|_| Chain::new(&self.spec, self.api));
+            let mut prefixes = self
+                .bills
+                .map(|bills| Prefixes::new(bills, &self.spec, self.api, self.terms().continues));
             let (reading, totals) = self.estimator(method, |estimator| {
-                let reading = match &mut chain {
-                    Some(chain) => {
-                        let before =
-                            |part: &Part, estimator: &dyn Estimator| chain.take(part, estimator);
-                        read(&mut Watched { estimator, before }).inspect(|_| chain.close(estimator))
-                    }
+                let reading = match &mut prefixes {
+                    Some(prefixes) => prefixes.gather(estimator, read),
                     None => read(estimator),
                 };
                 Ok((reading?, estimator.totals()))
             })?;
             if !(quick && reading.looks_ahead) {
-                break (reading, totals, chain);
+                break (reading, totals, prefixes);
             }
             quick = false;
         };
-        let (mut fingerprint, mut billed) = (None, 0);
-        if let Some((bills, chain)) = self.bills.zip(chain) {
-            (fingerprint, billed) = bills.apply(chain, &mut totals);
+        let mut reuse = Reuse::default();
+        if let Some((bills, prefixes)) = self.bills.zip(prefixes) {
+            reuse = bills.apply(prefixes, &mut totals);
+            let sized = reuse.sized_response;
+            reading.unknown.retain(|&(at, _)| Some(at) != sized);
         }
         Ok(Survey {
             estimate: self.estimate(totals, &reading, method),
             output: reading.output,
-            fingerprint,
-            billed,
+            reuse,
             shortened: reading.shortened,
             inputs: None,
         })
@@ -200,7 +195,10 @@ impl<'a> Request<'a> {
                 shortens_input: survey.shortened,
                 cap_past_window: self.spec.allows_cap_past_window || self.api.behaviour.lowers_cap,
             };
-            limits.admit(projected, survey.output.cap, leniency)
+            // A request that `check` passes gets the same verdict here.
+            let cap = survey.output.cap;
+            let whole = limits.check(projected, cap, None).filter(|fit| fit.fits());
+            whole.or_else(|| limits.admit(projected, cap, leniency))
         })
     }
 
@@ -218,7 +216,7 @@ impl<'a> Request<'a> {
             }
             let fit = fit(survey.largest_prompt().1, &survey);
             let may_refine = method == Method::Auto && survey.estimate.method == Method::Fast;
-            let is_close = |fit| in_doubt(survey.largest_prompt(), survey.billed, fit);
+            let is_close = |fit| in_doubt(survey.largest_prompt(), survey.reuse.billed, fit);
             let refines = may_refine && fit.is_some_and(is_close);
             if !refines || self.spec.exact().is_err() {
                 return Ok((survey, fit));
@@ -381,15 +379,6 @@ struct Watched<'a, F> {
 
 impl<F: FnMut(&Part, &dyn Estimator)> Sink for Watched<'_, F> {
     fn take(&mut self, at: Value, part: &Part) -> Result<Option<&'static str>> {
-        // Both may read a text, so it is decoded once.
-        if let Part::Text(text) = *part
-            && !matches!(text, Text::Utf8(_))
-            && text.storage().0.len() <= Text::BLOCK
-        {
-            let mut utf8 = Scratch::take();
-            text.append_to(&mut utf8);
-            return self.take(at, &Part::Text(Text::Utf8(&utf8)));
-        }
         (self.before)(part, self.estimator);
         self.estimator.take(at, part)
     }

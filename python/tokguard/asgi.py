@@ -3,36 +3,43 @@
 from __future__ import annotations
 
 import inspect
-import math
-from collections.abc import Awaitable, Callable, Iterable, MutableMapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any
 
-from ._budget import token_count
+from ._budget import Holder, token_count
+from ._core import Route, find_route
 from ._errors import TokguardError
 from ._guard import Call, Guard
-from ._http.coding import inflate_request, readable_codings, too_large
+from ._guard.guard import one_of
+from ._http.coding import readable_codings, too_large
 from ._http.decision import Decision, Listener, areport
-from ._http.options import Holder, check_options, holder_name
-from ._http.refusal import RATE_LIMIT_HEADERS, rate_limit_headers, refuse
-from ._http.reply import Reply
-from ._http.routes import Route, find_route
+from ._http.exchange import LARGE_BODY, Exchange, off_loop, open_body, unread_decision
+from ._http.options import GivenHolder, as_holder, check_options
+from ._http.rate_limits import OPERATOR_PREFIXES
+from ._http.refusal import UnmeteredRoute, refuse, standings_of
+from ._http.relay import Message, Receive, Relay, Replay, Send, declared_length
 
 __all__ = ["Decision", "GuardMiddleware"]
 
-_Message = MutableMapping[str, Any]
-_Receive = Callable[[], Awaitable[_Message]]
-_Send = Callable[[_Message], Awaitable[None]]
-
-_CLIENT_CLOSED_REQUEST = 499
 _BODY_HEADERS = frozenset([b"content-length", b"content-encoding", b"accept-encoding"])
+# Stacked middlewares pool their budgets' standings under this key of the scope.
+_STANDINGS = "tokguard.standings"
+_POLICY_VIOLATION = 1008  # a WebSocket's close code
 
 
 class GuardMiddleware:
-    """Admits each generation request through `guard`, and settles it from the response.
+    """Admits each request to a paid route through a guard, and settles it from the response.
 
-    `holder` is the name that is charged, or a function from the ASGI scope to it. `on_decision`
-    gets a `Decision` once each guarded request is over. Either function may be async.
-    `max_body_bytes` bounds a body both as sent and once inflated.
+    Args:
+        app: The application to guard.
+        guard: The `Guard`.
+        holder: Who pays: a name, a mapping, or a function (sync or async) from the ASGI scope to
+            either.
+        on_decision: A function (sync or async) that gets a `Decision` when each request is over.
+        max_body_bytes: The largest body, both as sent and once inflated.
+        include_usage: Whether to ask for the usage of a Chat stream whose client did not. The
+            added chunk is hidden from that client.
+        unmetered: `"pass"` or `"refuse"`, for a paid route whose cost cannot be metered.
     """
 
     def __init__(
@@ -40,9 +47,13 @@ class GuardMiddleware:
         app: Callable[..., Awaitable[None]],
         *,
         guard: Guard,
-        holder: str | Callable[[Any], Holder | Awaitable[Holder]] = "default",
+        holder: str
+        | Mapping[str, object]
+        | Callable[[Any], GivenHolder | Awaitable[GivenHolder]] = "default",
         on_decision: Listener | None = None,
         max_body_bytes: int = 64 << 20,
+        include_usage: bool = False,
+        unmetered: str = "pass",
     ) -> None:
         check_options(guard, holder, on_decision)
         self.app = app  # by this name, frameworks walk down a stack of middleware
@@ -50,134 +61,159 @@ class GuardMiddleware:
         self._holder = holder
         self._on_decision = on_decision
         self._max_body_bytes = token_count(max_body_bytes, "max_body_bytes")
+        self._include_usage = bool(include_usage)
+        self._refuses_unmetered = one_of(("pass", "refuse"), unmetered, "unmetered") == "refuse"
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        route = find_route(scope["method"], scope["path"]) if scope["type"] == "http" else None
-        if route is None:
+        if scope["type"] != "http" or scope["method"].upper() != "POST":
+            if scope["type"] == "websocket" and self._refuses_unmetered:
+                return await self._guard_websocket(scope, receive, send)
             return await self.app(scope, receive, send)
+        if (route := find_route(scope["path"])) is None:
+            return await self.app(scope, receive, send)
+        if route.api is None and not route.needs_body:
+            return await self._unmetered(route, scope, receive, send)
 
-        call, holder, limit = None, None, self._max_body_bytes
+        limit = self._max_body_bytes
         length, coding, accepted = _body_headers(scope["headers"])
         try:
             if length > limit:
                 raise too_large(limit)
-            if (body := await _read_body(receive, limit)) is None:
-                return None
-            request = inflate_request(body, coding, limit) if coding else body
-            if route.covers(request):
-                holder = await self._holder_of(scope)
-                call = self._guard.admit(request, holder=holder, model=route.model, api=route.api)
-                await call.__aenter__()
-            del request  # an inflated copy need not last as long as the response
+            chunks, size = [], 0
+            while True:
+                if (message := await receive())["type"] != "http.request":
+                    return None  # the client left before it had sent the whole body
+                chunks.append(chunk := message.get("body", b""))
+                if (size := size + len(chunk)) > limit:
+                    raise too_large(limit)
+                if not message.get("more_body"):
+                    break
+            given = chunks, coding, limit, route, scope["path"]
+            large = coding or size >= LARGE_BODY
+            body, request, found = await off_loop(open_body, *given) if large else open_body(*given)
+            chunks.clear()
         except TokguardError as error:
-            holder = await self._holder_of(scope) if holder is None else holder
-            return await self._refuse(error, route, holder, call, send)
+            return await self._refuse_unread(error, route, scope, send)
+        if found is None:
+            return await self.app(scope, Replay(body, receive).receive, send)
+        if found.api is None:
+            return await self._unmetered(found, scope, Replay(body, receive).receive, send)
 
-        if call is None:
-            return await self.app(scope, _Replay(body, receive).receive, send)
-        exchange, crashed = _Exchange(call, body, receive, send), True
+        if accepted and (readable := readable_codings(accepted)) != accepted:
+            _replace_headers(scope, {b"accept-encoding": readable.encode("latin-1")})
+        holder = await self._holder_of(scope)
+        exchange = Exchange(self._guard, found, request, holder, self._include_usage)
+        await self._serve(exchange, body, scope, receive, send)
+
+    async def _serve(
+        self, exchange: Exchange, body: bytes, scope: Message, receive: Receive, send: Send
+    ) -> None:
+        """Pass the request on, and again in a shorter form for as long as it is too long."""
+        large = len(exchange.request) >= LARGE_BODY
+        standings = scope.setdefault(_STANDINGS, [])
+        relay, refusal, status = None, None, None
         try:
-            if accepted and (readable := readable_codings(accepted)) != accepted:
-                _accept_only(readable, scope)
-            await self.app(scope, exchange.receive, exchange.send)
-            crashed = False
-        except BaseException as error:
-            exchange.hung_up |= not isinstance(error, Exception)
-            raise
-        finally:
             try:
-                if not call._ended:
-                    await call._afinish(failed=exchange.failed(crashed))
-            finally:  # a cancelled task may be cancelled again while it waits for the store
-                if self._on_decision is not None:
-                    outcome = exchange.status, call.estimate, call.usage
-                    await areport(self._on_decision, Decision(call._holder, route.api, *outcome))
+                call: Call | None = await off_loop(exchange.admit) if large else exchange.admit()
+            except TokguardError as error:
+                call, refusal = None, error
+            while call is not None:
+                try:
+                    await call.__aenter__()
+                except TokguardError as error:
+                    refusal = error
+                    break
+                unrouted = dict(scope) if exchange.may_resend else None  # routers change the scope
+                crash = None
+                relay = Relay(
+                    exchange,
+                    call,
+                    self._body(exchange, call, body, scope),
+                    receive,
+                    send,
+                    standings,
+                )
+                try:
+                    await self.app(scope, relay.receive, relay.send)
+                except Exception as error:
+                    crash = error
+                    call._read_error(error)
+                except BaseException:
+                    relay.hung_up = True
+                    raise
+                finally:
+                    if not call._ended:
+                        await call._afinish(relay.failed(crashed=crash is not None))
 
-    async def _holder_of(self, scope: _Message) -> str:
+                resends = call._overflow is not None and not (relay.sent or relay.hung_up)
+                call = await off_loop(exchange.admit_again) if resends else None
+                if call is not None and unrouted is not None:
+                    scope.clear()
+                    scope.update(unrouted)
+                    continue
+                if not relay.sent:
+                    await relay.release()
+                if crash is not None:
+                    raise crash
+            if refusal is not None:
+                standings += standings_of(refusal)
+                status, headers, text = refuse(refusal, exchange.route.dialect)
+                await send({"type": "http.response.start", "status": status, "headers": headers})
+                await send({"type": "http.response.body", "body": text})
+        finally:  # a cancelled task may be cancelled again while it waits for the store
+            if self._on_decision is not None and (relay or refusal):
+                status = status or (relay.status if relay else None)
+                await areport(self._on_decision, exchange.decision(status, refusal))
+
+    def _body(self, exchange: Exchange, call: Call, body: bytes, scope: Message) -> bytes:
+        """The body that the application gets. The scope's headers are made to agree with it."""
+        if (edited := exchange.edited_body(call)) is None:
+            return body
+        changed = dict.fromkeys([b"content-encoding", b"transfer-encoding"], b"")
+        changed[b"content-length"] = b"%d" % len(edited)
+        if exchange.hides_usage:
+            changed[b"accept-encoding"] = b"identity"
+        _replace_headers(scope, changed)
+        return edited
+
+    async def _holder_of(self, scope: Message) -> Holder:
         holder = self._holder(scope) if callable(self._holder) else self._holder
         if not isinstance(holder, (str, bytes)) and inspect.isawaitable(holder):
             holder = await holder
-        return holder_name(holder)
+        return as_holder(holder)
 
-    async def _refuse(
-        self, error: TokguardError, route: Route, holder: str, call: Call | None, send: _Send
+    async def _unmetered(self, route: Route, scope: Message, receive: Receive, send: Send) -> None:
+        async def send_without_limits(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                given = message.get("headers", ())
+                kept = [pair for pair in given if not pair[0].lower().startswith(OPERATOR_PREFIXES)]
+                message = {**message, "headers": kept}
+            await send(message)
+
+        if self._refuses_unmetered:
+            await self._refuse_unread(UnmeteredRoute(), route, scope, send)
+        else:
+            budgeted = self._guard._budgets is not None
+            await self.app(scope, receive, send_without_limits if budgeted else send)
+
+    async def _guard_websocket(self, scope: Message, receive: Receive, send: Send) -> None:
+        """No WebSocket is metered, even on a path where a POST would be."""
+        if (route := find_route(scope["path"])) is None or route.needs_body:
+            return await self.app(scope, receive, send)
+        await send({"type": "websocket.close", "code": _POLICY_VIOLATION})
+        decision = unread_decision(route, await self._holder_of(scope), 403, UnmeteredRoute())
+        await areport(self._on_decision, decision)
+
+    async def _refuse_unread(
+        self, error: TokguardError, route: Route, scope: Message, send: Send
     ) -> None:
+        holder = await self._holder_of(scope)
         status, headers, body = refuse(error, route.dialect)
-        estimate = None if call is None else call.estimate
         try:
             await send({"type": "http.response.start", "status": status, "headers": headers})
             await send({"type": "http.response.body", "body": body})
         finally:
-            await areport(
-                self._on_decision, Decision(holder, route.api, status, estimate, error=error)
-            )
-
-
-class _Replay:
-    """A server's `receive`, as it was before the body was read from it."""
-
-    hung_up = False
-
-    def __init__(self, body: bytes, receive: _Receive) -> None:
-        self._body: bytes | None = body
-        self._receive = receive
-
-    async def receive(self) -> _Message:
-        body, self._body = self._body, None
-        if body is not None:
-            return {"type": "http.request", "body": body, "more_body": False}
-        message = await self._receive()
-        self.hung_up |= message["type"] == "http.disconnect"
-        return message
-
-
-class _Exchange(_Replay):
-    """One admitted request, as it passes between the server and the application."""
-
-    status: int | None = None
-    _reply: Reply | None = None
-    _unsent = math.inf
-
-    def __init__(self, call: Call, body: bytes, receive: _Receive, send: _Send) -> None:
-        super().__init__(body, receive)
-        self._call = call
-        self._send = send
-
-    async def send(self, message: _Message) -> None:
-        kind = message["type"]
-        if kind == "http.response.start":
-            message = self._start(message)
-        elif kind == "http.response.body" and self._reply is not None:
-            self._reply.feed(chunk := message.get("body", b""))
-            self._unsent -= len(chunk)
-            if self._unsent <= 0 or not message.get("more_body"):
-                # First, so that a client who has its whole reply also has its refund.
-                await self._call._afinish(failed=self.failed(crashed=False))
-        try:
-            await self._send(message)
-        except OSError:
-            self.hung_up = True
-            raise
-
-    def failed(self, crashed: bool) -> bool:
-        """Whether the call went wrong on the gateway's side, and not on the client's."""
-        status = self.status or 500
-        # An application that gives up on a lost client may say anything, but not that it refused.
-        refused = 300 <= status < _CLIENT_CLOSED_REQUEST
-        return refused or ((crashed or status >= 300) and not self.hung_up)
-
-    def _start(self, message: _Message) -> _Message:
-        headers = list(message.get("headers", ()))
-        length, coding, _ = _body_headers(headers)
-        self.status = status = message["status"]
-        self._reply = Reply(self._call, status, coding)
-        self._unsent = length or math.inf
-        if (hold := self._call._hold) is not None:
-            # A provider's own headers of these names tell of the gateway's account.
-            headers = [pair for pair in headers if pair[0].lower() not in RATE_LIMIT_HEADERS]
-            if standings := hold.standings():
-                headers += rate_limit_headers(*min(standings, key=lambda each: each.remaining)[1:])
-        return {**message, "headers": headers}
+            await areport(self._on_decision, unread_decision(route, holder, status, error))
 
 
 def _body_headers(headers: Iterable[tuple[bytes, bytes]]) -> tuple[float, str, str]:
@@ -187,7 +223,7 @@ def _body_headers(headers: Iterable[tuple[bytes, bytes]]) -> tuple[float, str, s
         if (name := name.lower()) not in _BODY_HEADERS:
             continue
         if name == b"content-length":
-            length = float(value) if value.isdigit() else 0  # `int` refuses very long numbers
+            length = declared_length(value)
         elif name == b"content-encoding":
             coding += ("," if coding else "") + value.decode("latin-1")
         else:
@@ -195,20 +231,8 @@ def _body_headers(headers: Iterable[tuple[bytes, bytes]]) -> tuple[float, str, s
     return length, coding, accepted
 
 
-def _accept_only(codings: str, scope: _Message) -> None:
+def _replace_headers(scope: Message, changed: dict[bytes, bytes]) -> None:
+    """Set request headers, or remove those whose value is empty."""
     # In place, as routers do: outer middleware reads what they leave in the scope.
-    others = [pair for pair in scope["headers"] if pair[0].lower() != b"accept-encoding"]
-    scope["headers"] = [*others, (b"accept-encoding", codings.encode("latin-1"))]
-
-
-async def _read_body(receive: _Receive, limit: int) -> bytes | None:
-    """The whole body, or `None` if the client left before sending it."""
-    chunks, size = [], 0
-    while (message := await receive())["type"] == "http.request":
-        chunks.append(message.get("body", b""))
-        size += len(chunks[-1])
-        if size > limit:
-            raise too_large(limit)
-        if not message.get("more_body"):
-            return b"".join(chunks)
-    return None
+    others = [pair for pair in scope["headers"] if pair[0].lower() not in changed]
+    scope["headers"] = others + [pair for pair in changed.items() if pair[1]]

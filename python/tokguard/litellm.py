@@ -1,4 +1,4 @@
-"""A hook that puts a `Guard` in front of a LiteLLM proxy's generation routes."""
+"""A hook that puts a `Guard` in front of a LiteLLM proxy's paid routes."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ import json
 import math
 import secrets
 import weakref
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, final
+from typing import Any, NamedTuple, final
 
 from litellm.integrations.custom_logger import CustomLogger
 from litellm.proxy._types import ProxyException, UserAPIKeyAuth
@@ -18,7 +18,8 @@ from pydantic import BaseModel
 from . import models
 from ._errors import TokguardError, UnknownModelError
 from ._guard import Call, Guard
-from ._http.options import Holder, check_options, holder_name
+from ._http.options import GivenHolder, as_holder, check_options
+from ._http.rate_limits import rate_limit_headers
 from ._http.refusal import refuse
 from ._usage import Usage, read_usage
 
@@ -26,24 +27,35 @@ __all__ = ["GuardHook"]
 
 _API_OF = {
     "acompletion": "openai-chat",
+    "atext_completion": "openai-completions",
+    "aembedding": "openai-embeddings",
     "aresponses": "openai-responses",
+    "acompact_responses": "openai-responses",
     "anthropic_messages": "anthropic-messages",
     "agenerate_content": "gemini",
     "agenerate_content_stream": "gemini",
+    "acreate_interaction": "gemini-interactions",
 }
 _LITELLMS_OWN = frozenset([*all_litellm_params, "secret_fields"])
 _CLIENT_HUNG_UP = 499
+_STANDINGS, _DIALECT = "tokguard_standings", "tokguard_dialect"
 
 
 @final  # LiteLLM calls only the hooks that a callback's own class defines
 class GuardHook(CustomLogger):
     """Admits each call before the provider is asked, and settles it afterwards.
 
-    `holder` is a name, or a function of LiteLLM's `UserAPIKeyAuth`. By default it is the API key.
+    Args:
+        guard: The `Guard`.
+        holder: Who pays: a name, a mapping, or a function from LiteLLM's `UserAPIKeyAuth` to
+            either. By default it is the hash of the API key.
     """
 
     def __init__(
-        self, guard: Guard, *, holder: str | Callable[[UserAPIKeyAuth], Holder] | None = None
+        self,
+        guard: Guard,
+        *,
+        holder: str | Mapping[str, object] | Callable[[UserAPIKeyAuth], GivenHolder] | None = None,
     ) -> None:
         check_options(guard, holder, None)
         super().__init__()
@@ -62,17 +74,41 @@ class GuardHook(CustomLogger):
         request = {name: value for name, value in data.items() if name not in _LITELLMS_OWN}
         if isinstance(data.get("extra_body"), dict):
             request |= data["extra_body"]  # as LiteLLM will, on the way out
-        model = _model_behind(data.get("model"), user_api_key_dict.team_id)
+        deployments = _deployments(data.get("model"), user_api_key_dict.team_id)
+        model, max_input = max(deployments, key=_room)
+        guard, api = self._guard, _API_OF[call_type]
         try:
-            call = await self._guard.admit(
-                request, holder=holder_name(holder), model=model, api=_API_OF[call_type]
-            ).__aenter__()
+            call = Call(
+                guard, request, as_holder(holder), model, api, guard._on_overflow, max_input
+            )
+            # An error from one deployment says nothing of the limit of a different one.
+            call._learns_limit = len(deployments) == 1
+            await call.__aenter__()
         except TokguardError as error:
-            raise _proxy_error(error) from error
+            raise _proxy_error(error, api) from error
+        if call.edits:
+            _apply(data, request, call.request)
         # LiteLLM's own call id will not do, since a client can choose it.
         ticket = data["proxy_server_request"][self.tag] = secrets.token_hex(16)
         self._flights[ticket] = _Flight(call)
         weakref.finalize(data["litellm_logging_obj"], self._flights.pop, ticket, None)
+        if call._hold is not None:  # hooks pool their standings, so that the tightest is shown
+            data["proxy_server_request"].setdefault(_STANDINGS, []).extend(call._hold.standings())
+            data["proxy_server_request"][_DIALECT] = _dialect(api)
+
+    async def async_post_call_response_headers_hook(
+        self,
+        data: dict[str, Any],
+        user_api_key_dict: UserAPIKeyAuth,
+        response: object,
+        request_headers: dict[str, str] | None = None,
+        litellm_call_info: dict[str, object] | None = None,
+    ) -> dict[str, str] | None:
+        record = data.get("proxy_server_request")
+        if response is None or not isinstance(record, dict) or _STANDINGS not in record:
+            return None
+        headers = rate_limit_headers(record[_STANDINGS], record[_DIALECT])
+        return {name.decode(): value.decode() for name, value in headers}
 
     async def async_post_call_success_deployment_hook(
         self, request_data: dict[str, Any], response: object, call_type: object
@@ -136,30 +172,53 @@ class _Flight:
         await self.call.__aexit__(None, failure, None)
 
 
-def _model_behind(name: object, team: str | None) -> str | None:
-    """Of the models that the proxy serves under this name, the one with the most room."""
+class _Deployment(NamedTuple):
+    model: str | None
+    max_input_tokens: int | None = None  # as the operator configured it
+
+
+def _deployments(name: object, team: str | None) -> list[_Deployment]:
+    """The different models that the proxy serves under this name."""
     from litellm.proxy.proxy_server import llm_router  # replaced when the proxy is reconfigured
 
     if not isinstance(name, str):
-        return None
-    deployments = llm_router.get_model_list(name, team) if llm_router else None
-    served: list[str] = [
-        each.get("model_info", {}).get("base_model") or each["litellm_params"]["model"]
-        for each in deployments or ()
-    ]
-    return max(served, key=_room, default=name)
+        return [_Deployment(None)]
+    found = []
+    for each in (llm_router.get_model_list(name, team) if llm_router else None) or ():
+        info = each.get("model_info") or {}
+        limit = str(info.get("max_input_tokens"))  # a str when it came from the environment
+        model = info.get("base_model") or each["litellm_params"]["model"]
+        found.append(_Deployment(model, int(limit) or None if limit.isdecimal() else None))
+    return list(dict.fromkeys(found)) or [_Deployment(name)]
 
 
-def _room(name: str) -> float:
+def _room(deployment: _Deployment) -> float:
+    if deployment.max_input_tokens is not None:
+        return deployment.max_input_tokens
     try:
-        model = models.get(name)
+        model = models.get(deployment.model or "")
     except UnknownModelError:
         return math.inf
     return model.max_input_tokens or model.context_window or math.inf
 
 
-def _proxy_error(error: TokguardError) -> ProxyException:
-    status, headers, body = refuse(error, "openai")
+def _apply(data: dict[str, Any], given: dict[str, Any], edited: dict[str, Any]) -> None:
+    """Put each field that was edited where it came from."""
+    for name, value in edited.items():
+        if value is not given.get(name):
+            extra = data.get("extra_body")
+            if isinstance(extra, dict) and name in extra:
+                data["extra_body"] = extra | {name: value}
+            else:
+                data[name] = value
+
+
+def _dialect(api: str) -> str:
+    return "anthropic" if api == "anthropic-messages" else "openai"
+
+
+def _proxy_error(error: TokguardError, api: str) -> ProxyException:
+    status, headers, body = refuse(error, _dialect(api))
     fields = json.loads(body)["error"]
     kept = {name.decode(): value.decode() for name, value in headers if b"content-" not in name}
     refusal = ProxyException(fields["message"], fields["code"], None, status, kept)

@@ -5,20 +5,20 @@ Neither library is imported: each request shows which of the two made it.
 
 from __future__ import annotations
 
-import sys
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator
-from functools import cache
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
+from ._budget import Holder
+from ._core import Route, find_route
 from ._errors import TokguardError
 from ._guard import Call, Guard
-from ._http.coding import inflate_request, readable_codings
+from ._http.client_streams import AsyncBody, SyncBody, library_of
+from ._http.coding import readable_codings
 from ._http.decision import Decision, Listener, areport, report
-from ._http.options import Holder, check_options, holder_name
+from ._http.exchange import LARGE_BODY, Exchange, off_loop, open_body, unread_decision
+from ._http.options import GivenHolder, as_holder, check_options
 from ._http.refusal import refuse
-from ._http.reply import Reply
-from ._http.routes import Route, find_route
 
 __all__ = ["AsyncGuardTransport", "Decision", "GuardTransport"]
 
@@ -33,15 +33,17 @@ class _Transport(_EitherTransport):  # type: ignore[misc]
         self,
         guard: Guard,
         *,
-        holder: str | Callable[[Any], Holder] = "default",
+        holder: str | Mapping[str, object] | Callable[[Any], GivenHolder] = "default",
         on_decision: Listener | None = None,
         transport: Any = None,
+        include_usage: bool = False,
     ) -> None:
         check_options(guard, holder, on_decision)
         self._guard = guard
         self._holder = holder
         self._on_decision = on_decision
         self._inner = transport
+        self._include_usage = bool(include_usage)
         self._lock = threading.Lock()
 
     def _inner_or(self, default: Callable[[], Any]) -> Any:
@@ -50,38 +52,75 @@ class _Transport(_EitherTransport):  # type: ignore[misc]
                 self._inner = default()
             return self._inner
 
+    def _holder_of(self, request: Any) -> Holder:
+        return as_holder(self._holder(request) if callable(self._holder) else self._holder)
+
+    def _exchange(self, request: Any, route: Route | None, body: bytes) -> Exchange | None:
+        """The exchange for a request, or `None` if its body shows that it is not metered."""
+        if route is None or route.api is None:
+            return None
+        headers = request.headers
+        signed = headers.get("authorization", "").startswith("AWS4-")
+        if not signed:
+            headers["accept-encoding"] = readable_codings(headers.get("accept-encoding", ""))
+        include_usage = self._include_usage and not signed
+        return Exchange(self._guard, route, body, self._holder_of(request), include_usage, signed)
+
+    def _refusal(
+        self, error: TokguardError, request: Any, route: Route, exchange: Exchange | None
+    ) -> tuple[Any, Decision]:
+        # A response, since the SDKs take an exception here for a network fault, and retry it.
+        library = library_of(request)
+        status, headers, body = refuse(error, (exchange.route if exchange else route).dialect)
+        response = library.Response(status, headers=headers, stream=library.ByteStream(body))
+        if exchange is None:
+            return response, unread_decision(route, self._holder_of(request), status, error)
+        return response, exchange.decision(status, error)
+
 
 class GuardTransport(_Transport):
-    """Admits each generation request through `guard`, and settles it when the response closes.
+    """Admits each request to a paid route through a guard, and settles it when its response closes.
 
-    A refusal comes back as a response in the API's own error shape. `holder` is the name that is
-    charged, or a function from the request to it. `on_decision` gets a `Decision` once each guarded
-    request is over. `transport` does the sending; by default it is a plain `HTTPTransport`.
+    A refusal comes back as a response in the API's own error shape.
+
+    Args:
+        guard: The `Guard`.
+        holder: Who pays: a name, a mapping, or a function from the HTTP request to either.
+        on_decision: A function that gets a `Decision` when each request is over.
+        transport: What does the sending; by default a plain `HTTPTransport`.
+        include_usage: Whether to ask for the usage of a Chat stream when the client did not. The
+            added chunk is hidden from the client.
     """
 
     def handle_request(self, request: Any) -> Any:
-        inner = self._inner_or(_library_of(request).HTTPTransport)
-        if (route := find_route(request.method, request.url.path)) is None:
+        inner = self._inner_or(library_of(request).HTTPTransport)
+        if (route := _metered_route(request)) is None:
             return inner.handle_request(request)
         request.read()
-        exchange = _Exchange(self, request, route)
+        exchange = None
         try:
-            if call := exchange.admit():
-                call.__enter__()
+            if (exchange := self._exchange(request, *_open(request, route))) is not None:
+                call = exchange.admit().__enter__()
         except TokguardError as error:
-            refusal, decision = exchange.refuse(error)
-            report(self._on_decision, decision)
-            return refusal
-        if call is None:
+            return self._refuse(error, request, route, exchange)
+        if exchange is None:
             return inner.handle_request(request)
 
-        try:
-            response = inner.handle_request(request)
-        except BaseException as error:
-            exchange.finish(error)
-            raise
-        if not exchange.follow(response, _Stream, exchange.library.SyncByteStream):
-            exchange.finish()
+        while True:
+            body = SyncBody(exchange, call, library_of(request), self._on_decision)
+            response = body.send(inner, _outgoing(request, exchange, call))
+            if call._overflow is None or (shorter := exchange.admit_again()) is None:
+                return body.deliver(response)
+            try:
+                call = shorter.__enter__()
+            except TokguardError as error:
+                return self._refuse(error, request, route, exchange)
+
+    def _refuse(
+        self, error: TokguardError, request: Any, route: Route, exchange: Exchange | None
+    ) -> Any:
+        response, decision = self._refusal(error, request, route, exchange)
+        report(self._on_decision, decision)
         return response
 
     def close(self) -> None:
@@ -96,31 +135,39 @@ class GuardTransport(_Transport):
 
 
 class AsyncGuardTransport(_Transport):
-    """`GuardTransport` for an `AsyncClient`. `on_decision` may be async."""
+    """`GuardTransport` for an `AsyncClient`, with its arguments. `on_decision` may be async."""
 
     async def handle_async_request(self, request: Any) -> Any:
-        inner = self._inner_or(_library_of(request).AsyncHTTPTransport)
-        if (route := find_route(request.method, request.url.path)) is None:
+        inner = self._inner_or(library_of(request).AsyncHTTPTransport)
+        if (route := _metered_route(request)) is None:
             return await inner.handle_async_request(request)
-        await request.aread()
-        exchange = _Exchange(self, request, route)
+        large = len(await request.aread()) >= LARGE_BODY or "content-encoding" in request.headers
+        exchange = None
         try:
-            if call := exchange.admit():
+            opened = await off_loop(_open, request, route) if large else _open(request, route)
+            if (exchange := self._exchange(request, *opened)) is not None:
+                call = await off_loop(exchange.admit) if large else exchange.admit()
                 await call.__aenter__()
         except TokguardError as error:
-            refusal, decision = exchange.refuse(error)
-            await areport(self._on_decision, decision)
-            return refusal
-        if call is None:
+            return await self._refuse(error, request, route, exchange)
+        if exchange is None:
             return await inner.handle_async_request(request)
 
-        try:
-            response = await inner.handle_async_request(request)
-        except BaseException as error:
-            await exchange.afinish(error)
-            raise
-        if not exchange.follow(response, _AsyncStream, exchange.library.AsyncByteStream):
-            await exchange.afinish()
+        while True:
+            body = AsyncBody(exchange, call, library_of(request), self._on_decision)
+            response = await body.send(inner, _outgoing(request, exchange, call))
+            if call._overflow is None or (shorter := await off_loop(exchange.admit_again)) is None:
+                return await body.deliver(response)
+            try:
+                call = await shorter.__aenter__()
+            except TokguardError as error:
+                return await self._refuse(error, request, route, exchange)
+
+    async def _refuse(
+        self, error: TokguardError, request: Any, route: Route, exchange: Exchange | None
+    ) -> Any:
+        response, decision = self._refusal(error, request, route, exchange)
+        await areport(self._on_decision, decision)
         return response
 
     async def aclose(self) -> None:
@@ -134,128 +181,25 @@ class AsyncGuardTransport(_Transport):
         await self.aclose()
 
 
-class _Exchange:
-    """One request to a generation route, from admission to the end of its response."""
-
-    def __init__(self, transport: _Transport, request: Any, route: Route) -> None:
-        self.library = _library_of(request)
-        self._transport = transport
-        self._request = request
-        self._route = route
-        self._call: Call | None = None
-        self._reply: Reply | None = None
-
-    def admit(self) -> Call | None:
-        """The call to enter, or `None` when the body shows that this is no call to a model."""
-        headers, route = self._request.headers, self._route
-        coding = headers.get("content-encoding", "")
-        body = inflate_request(self._request.content, coding, _MAX_BODY_BYTES)
-        if not route.covers(body):
-            return None
-        if not headers.get("authorization", "").startswith("AWS4-"):  # which signs the headers
-            headers["accept-encoding"] = readable_codings(headers.get("accept-encoding", ""))
-        guard = self._transport._guard
-        self._call = guard.admit(body, holder=self._holder(), model=route.model, api=route.api)
-        return self._call
-
-    def refuse(self, error: TokguardError) -> tuple[Any, Decision]:
-        # A response, since the SDKs take an exception here for a network fault, and retry it.
-        status, headers, body = refuse(error, self._route.dialect)
-        stream = self.library.ByteStream(body)
-        response = self.library.Response(status, headers=headers, stream=stream)
-        return response, self._decision(status, error)
-
-    def follow(self, response: Any, stream: type, base: type) -> bool:
-        """Read the response as the client does. False when there is nothing left to wait for."""
-        assert self._call is not None
-        # A cache or a mock hands back a response that is already read, and so already inflated.
-        coding = "" if response.is_closed else response.headers.get("content-encoding", "")
-        self._reply = Reply(self._call, response.status_code, coding)
-        if response.is_closed:
-            self._reply.feed(response.content)
-        else:
-            response.stream = _with_base(stream, base)(self, self._reply, response.stream)
-        return not response.is_closed
-
-    def finish(self, error: BaseException | None = None) -> None:
-        if self._call is not None and not self._call._ended:
-            self._call._finish(failed=self._failed(error))
-            report(self._transport._on_decision, self._decision())
-
-    async def afinish(self, error: BaseException | None = None) -> None:
-        if self._call is not None and not self._call._ended:
-            try:
-                await self._call._afinish(failed=self._failed(error))
-            finally:
-                await areport(self._transport._on_decision, self._decision())
-
-    def _failed(self, error: BaseException | None) -> bool:
-        if self._reply is not None and not self._reply.ok:
-            return True
-        # A client that stops waiting has hung up: the provider has the request, and bills it.
-        return isinstance(error, Exception) and not isinstance(error, self.library.ReadTimeout)
-
-    def _holder(self) -> str:
-        holder = self._transport._holder
-        return holder_name(holder(self._request) if callable(holder) else holder)
-
-    def _decision(self, status: int | None = None, error: TokguardError | None = None) -> Decision:
-        call, api = self._call, self._route.api
-        if call is None:
-            return Decision(self._holder(), api, status, None, error=error)
-        status = status if self._reply is None else self._reply.status
-        return Decision(call._holder, api, status, call.estimate, call.usage, error)
+def _metered_route(request: Any) -> Route | None:
+    """The request's route, unless its path alone shows that there is nothing to meter."""
+    route = find_route(request.url.path) if request.method.upper() == "POST" else None
+    return route if route is not None and (route.api or route.needs_body) else None
 
 
-class _Body:
-    """A response's body, fed to its call as the client reads it."""
-
-    def __init__(self, exchange: _Exchange, reply: Reply, stream: Any) -> None:
-        self._exchange = exchange
-        self._reply = reply
-        self._stream = stream
+def _open(request: Any, route: Route) -> tuple[Route | None, bytes]:
+    coding = request.headers.get("content-encoding", "")
+    _, body, found = open_body([request.content], coding, _MAX_BODY_BYTES, route, request.url.path)
+    return found, body
 
 
-class _Stream(_Body):
-    def __iter__(self) -> Iterator[bytes]:
-        try:
-            for chunk in self._stream:
-                self._reply.feed(chunk)
-                yield chunk
-        except BaseException as error:
-            self._exchange.finish(error)
-            raise
-
-    def close(self) -> None:
-        try:
-            self._stream.close()
-        finally:
-            self._exchange.finish()
-
-
-class _AsyncStream(_Body):
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        try:
-            async for chunk in self._stream:
-                self._reply.feed(chunk)
-                yield chunk
-        except BaseException as error:
-            await self._exchange.afinish(error)
-            raise
-
-    async def aclose(self) -> None:
-        try:
-            await self._stream.aclose()
-        finally:
-            await self._exchange.afinish()
-
-
-@cache
-def _with_base(stream: type, base: type) -> Any:
-    """`stream` as a subclass of a library's own byte stream, which its client insists on."""
-    return type(stream.__name__, (stream, base), {})
-
-
-def _library_of(request: Any) -> Any:
-    root = type(request).__mro__[-2]
-    return sys.modules[root.__module__.partition(".")[0]]
+def _outgoing(request: Any, exchange: Exchange, call: Call) -> Any:
+    """The request to send for `call`. The client's own is left as it is, for its retries."""
+    if (body := exchange.edited_body(call)) is None:
+        return request
+    headers = request.headers.copy()
+    for name in ("content-length", "content-encoding", "transfer-encoding"):
+        headers.pop(name, None)
+    return library_of(request).Request(
+        request.method, request.url, headers=headers, content=body, extensions=request.extensions
+    )

@@ -1,56 +1,206 @@
-//! The native half of `Guard`: the gates again, starting from recorded bills.
+//! The native half of `Guard`: the gates again, with one holder's bills and learnt limits.
+
+use std::collections::HashMap;
 
 use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyString, PyTuple};
 
 use super::arguments::{self, Name};
 use super::request::Options;
 use super::results::{Estimate, Verdict};
 use super::usage::UsageScanner;
-use crate::bills::{self, Fingerprint};
+use crate::bills::{self, Reuse};
 use crate::count::Method;
 use crate::count::text::fast::Table;
+use crate::error::{Result, Step};
+use crate::estimate::{Request, Survey};
+use crate::models::MAX_NAME;
 use crate::shapes::Api;
 use crate::usage::Scanner;
+use crate::window::{Fit, Limits};
+
+/// An id is cut to this many bytes. No provider's is as long, so a cut one matches nothing.
+const MAX_RESPONSE_ID: usize = 1024;
 
 #[pyclass(frozen, module = "tokguard._core")]
+#[derive(Default)]
 struct Bills(bills::Bills);
 
-/// What `Guard.admit` needs of a request, so that it keeps none of the text.
+/// All that a guard needs to know of a request. It keeps none of the text.
 #[pyclass(frozen, module = "tokguard._core")]
-struct Admission {
+struct Assessment {
     #[pyo3(get)]
     estimate: Py<Estimate>,
     #[pyo3(get)]
     verdict: Option<Py<Verdict>>,
     #[pyo3(get)]
     output_cap: Option<u64>,
+    /// The lowest cap that the provider would take for this request.
+    #[pyo3(get)]
+    least_cap: u64,
     #[pyo3(get)]
     choices: u64,
-    fingerprint: Option<Fingerprint>,
+    #[pyo3(get)]
+    input_to_hold: u64,
+    facts: Facts,
+    reuse: Reuse,
+}
+
+/// What is taken from a request while it is open, besides its survey.
+struct Facts {
+    model_key: String,
+    /// Before any learnt limit.
+    limits: Limits,
+    continues: Option<String>,
+    stores: bool,
+    streams: bool,
+    omits_usage: bool,
     table: Table,
 }
 
 #[pymethods]
-impl Admission {
+impl Assessment {
+    /// The same for all spellings of one model at one host.
+    #[getter]
+    fn model_key(&self) -> &str {
+        &self.facts.model_key
+    }
+
+    #[getter]
+    fn context_window(&self) -> Option<u64> {
+        self.facts.limits.context_window
+    }
+
+    #[getter]
+    fn max_input_tokens(&self) -> Option<u64> {
+        self.facts.limits.max_input_tokens
+    }
+
+    /// The id of the stored response that the request continues, if its size is not known.
+    #[getter]
+    fn missing_response(&self) -> Option<&str> {
+        let id = self.facts.continues.as_deref();
+        id.filter(|_| self.reuse.sized_response.is_none())
+    }
+
+    #[getter]
+    fn stores_response(&self) -> bool {
+        self.facts.stores
+    }
+
+    #[getter]
+    fn streams(&self) -> bool {
+        self.facts.streams
+    }
+
+    #[getter]
+    fn omits_usage(&self) -> bool {
+        self.facts.omits_usage
+    }
+
+    #[getter]
+    fn cached_tokens(&self) -> u64 {
+        self.reuse.cached.min(self.input_to_hold)
+    }
+
+    #[getter]
+    fn unbilled_tokens(&self) -> u64 {
+        self.reuse.unbilled
+    }
+
+    #[getter]
+    fn preamble_tokens(&self) -> u64 {
+        self.reuse.preamble
+    }
+
     /// A scanner for the response, which counts its text as the request's model does.
     fn scanner(&self) -> UsageScanner {
-        Scanner::counting_with(self.table).into()
+        Scanner::counting_with(self.facts.table).into()
+    }
+}
+
+/// Where a request's limits come from, besides the table.
+#[derive(Default)]
+struct Bounds {
+    window: Option<u64>,
+    /// A deployment's limit on the input, which replaces the model's window.
+    max_input: Option<u64>,
+    /// By model key, the most that the shared window and the input may be.
+    ceilings: Option<HashMap<String, (Option<u64>, Option<u64>)>>,
+}
+
+impl Bounds {
+    fn new(
+        window: Option<u64>,
+        max_input: Option<u64>,
+        ceilings: &Bound<PyDict>,
+    ) -> PyResult<Self> {
+        let ceilings = (!ceilings.is_empty()).then(|| ceilings.extract());
+        Ok(Bounds {
+            window,
+            max_input,
+            ceilings: ceilings.transpose()?,
+        })
+    }
+
+    /// The limits before any ceiling, and after.
+    fn limits(&self, request: &Request, model_key: &str) -> (Limits, Limits) {
+        let mut own = request.limits(self.window);
+        if self.max_input.is_some() {
+            (own.context_window, own.max_input_tokens) = (None, self.max_input);
+        }
+        let ceiling = self.ceilings.as_ref().and_then(|all| all.get(model_key));
+        let (window, input) = ceiling.copied().unwrap_or_default();
+        let lowered = Limits {
+            max_input_tokens: own.max_input_tokens.into_iter().chain(input).min(),
+            ..own.within(window)
+        };
+        (own, lowered)
     }
 }
 
 impl Bills {
-    fn options<'a>(&'a self, model: Name<'a, '_>, api: Option<Api>, method: Method) -> Options<'a> {
-        let mut options = Options::new(model, api, method);
+    fn assess(
+        &self,
+        request: &Bound<PyAny>,
+        options: Options,
+        bounds: &Bounds,
+        judge: impl Fn(&Request, Limits) -> Result<(Survey, Option<Fit>)> + Sync,
+    ) -> PyResult<Assessment> {
+        let mut options: Options = options;
         options.bills = Some(&self.0);
-        options
-    }
-
-    fn keep(&self, fingerprint: Option<Fingerprint>, input_tokens: &Bound<PyAny>) -> PyResult<()> {
-        let tokens = arguments::count("input_tokens", input_tokens, 0)?;
-        if let Some(fingerprint) = fingerprint {
-            self.0.record(fingerprint, tokens);
-        }
-        Ok(())
+        let (survey, fit, input_to_hold, facts) = options.open(request, |request| {
+            let (model, terms) = (&request.spec.model, request.terms());
+            let id = &model.id[..model.id.floor_char_boundary(MAX_NAME)];
+            let model_key = [model.host.as_deref().unwrap_or_default(), id].join("/");
+            let (own, limits) = bounds.limits(request, &model_key);
+            let (survey, fit) = judge(request, limits)?;
+            let continues = terms.continues.and_then(|id| id.as_text());
+            let facts = Facts {
+                model_key,
+                limits: own,
+                continues: continues
+                    .map(|id| String::from_utf8_lossy(&id.head(MAX_RESPONSE_ID)).into_owned()),
+                stores: terms.stores,
+                streams: terms.streams,
+                omits_usage: terms.omits_usage,
+                table: request.spec.family.table,
+            };
+            let input_to_hold = survey.input_to_hold(limits);
+            Ok((survey, fit, input_to_hold, facts))
+        })?;
+        let py = request.py();
+        let verdict = fit.map(|fit| Py::new(py, Verdict::new(survey.estimate.clone(), fit)));
+        Ok(Assessment {
+            verdict: verdict.transpose()?,
+            estimate: Py::new(py, Estimate(survey.estimate))?,
+            output_cap: survey.output.cap,
+            least_cap: survey.output.least_cap.max(1),
+            choices: survey.output.choices.unwrap_or(1).max(1),
+            input_to_hold,
+            facts,
+            reuse: survey.reuse,
+        })
     }
 }
 
@@ -58,91 +208,124 @@ impl Bills {
 impl Bills {
     #[new]
     fn new() -> Self {
-        Bills(bills::Bills::default())
+        Self::default()
     }
 
-    #[pyo3(signature = (request, *, model, api, method))]
+    /// With no verdict.
     fn estimate(
         &self,
         request: &Bound<PyAny>,
         model: Name,
         api: Option<Api>,
         method: Method,
-    ) -> PyResult<Estimate> {
-        Ok(Estimate(
-            self.options(model, api, method)
-                .open(request, |request| request.survey(method))?
-                .estimate,
-        ))
+    ) -> PyResult<Assessment> {
+        let options = Options::new(model, api, method);
+        self.assess(request, options, &Bounds::default(), |request, _| {
+            Ok((request.survey(method)?, None))
+        })
     }
 
-    #[pyo3(signature = (request, *, model, api, method, window, reserve))]
-    fn check(
-        &self,
-        request: &Bound<PyAny>,
-        model: Name,
-        api: Option<Api>,
-        method: Method,
-        window: Option<&Bound<PyAny>>,
-        reserve: Option<&Bound<PyAny>>,
-    ) -> PyResult<Verdict> {
-        let (window, reserve) = arguments::room(window, reserve)?;
-        let checked = self
-            .options(model, api, method)
-            .open(request, |request| request.check(method, window, reserve));
-        checked.map(|(survey, fit)| Verdict::new(survey.estimate, fit))
-    }
-
-    #[pyo3(signature = (request, input_tokens, *, model, api))]
-    fn record(
-        &self,
-        request: &Bound<PyAny>,
-        input_tokens: &Bound<PyAny>,
-        model: Name,
-        api: Option<Api>,
-    ) -> PyResult<()> {
-        let survey = self
-            .options(model, api, Method::Fast)
-            .open(request, |request| request.survey(Method::Fast))?;
-        self.keep(survey.fingerprint, input_tokens)
-    }
-
-    #[pyo3(signature = (request, *, model, api, method, check_window))]
+    /// With the verdict of what the provider insists on, if any limit is known.
     fn admit(
         &self,
         request: &Bound<PyAny>,
         model: Name,
         api: Option<Api>,
         method: Method,
-        check_window: bool,
-    ) -> PyResult<Admission> {
-        let (survey, fit, table) = self.options(model, api, method).open(request, |request| {
-            let table = request.spec.family.table;
-            if check_window {
-                let (survey, fit) = request.admit(method, request.limits(None))?;
-                Ok((survey, fit, table))
-            } else {
-                Ok((request.survey(method)?, None, table))
-            }
-        })?;
-        let verdict =
-            fit.map(|fit| Py::new(request.py(), Verdict::new(survey.estimate.clone(), fit)));
-        Ok(Admission {
-            verdict: verdict.transpose()?,
-            estimate: Py::new(request.py(), Estimate(survey.estimate))?,
-            output_cap: survey.output.cap,
-            choices: survey.output.choices.unwrap_or(1).max(1),
-            fingerprint: survey.fingerprint,
-            table,
+        max_input: Option<u64>,
+        ceilings: &Bound<PyDict>,
+    ) -> PyResult<Assessment> {
+        let options = Options::new(model, api, method);
+        let bounds = Bounds::new(None, max_input, ceilings)?;
+        self.assess(request, options, &bounds, |request, limits| {
+            request.admit(method, limits)
         })
     }
 
-    fn settle(&self, admission: &Admission, input_tokens: &Bound<PyAny>) -> PyResult<()> {
-        self.keep(admission.fingerprint, input_tokens)
+    /// With the verdict of `check`.
+    #[expect(clippy::too_many_arguments)]
+    fn check(
+        &self,
+        request: &Bound<PyAny>,
+        model: Name,
+        api: Option<Api>,
+        method: Method,
+        max_input: Option<u64>,
+        ceilings: &Bound<PyDict>,
+        window: Option<&Bound<PyAny>>,
+        reserve: Option<&Bound<PyAny>>,
+    ) -> PyResult<Assessment> {
+        let options = Options::new(model, api, method);
+        let (window, reserve) = arguments::room(window, reserve)?;
+        let bounds = Bounds::new(window, max_input, ceilings)?;
+        self.assess(request, options, &bounds, |request, limits| {
+            let (survey, fit) = request.check_within(method, limits, reserve)?;
+            Ok((survey, Some(fit)))
+        })
+    }
+
+    /// Keeps a request's bill. False if it may cover more or less than the body shows.
+    fn record(
+        &self,
+        assessment: &Assessment,
+        tokens: &Bound<PyAny>,
+        cached: &Bound<PyAny>,
+    ) -> PyResult<bool> {
+        let (tokens, cached) = counts(tokens, cached)?;
+        let fingerprint = assessment.reuse.fingerprint;
+        fingerprint.inspect(|&fingerprint| self.0.record(fingerprint, tokens, cached));
+        Ok(fingerprint.is_some())
+    }
+
+    fn record_response(
+        &self,
+        id: &Bound<PyString>,
+        tokens: &Bound<PyAny>,
+        cached: &Bound<PyAny>,
+    ) -> PyResult<()> {
+        let (tokens, cached) = counts(tokens, cached)?;
+        self.0.record_response(arguments::text(id), tokens, cached);
+        Ok(())
     }
 }
 
+fn counts(tokens: &Bound<PyAny>, cached: &Bound<PyAny>) -> PyResult<(u64, u64)> {
+    Ok((
+        arguments::count("tokens", tokens, 0)?,
+        arguments::count("cached", cached, 0)?,
+    ))
+}
+
+/// The keys that lead to each output cap in `request`.
+#[pyfunction]
+fn cap_paths<'py>(
+    request: &Bound<'py, PyAny>,
+    model: Name,
+    api: Option<Api>,
+) -> PyResult<Vec<Bound<'py, PyTuple>>> {
+    #[derive(IntoPyObject)]
+    enum OwnedStep {
+        Key(String),
+        Index(usize),
+    }
+    let owned = |step: Step| match step {
+        Step::Key(key) => OwnedStep::Key(String::from_utf8_lossy(&key.to_utf8()).into_owned()),
+        Step::Index(index) => OwnedStep::Index(index),
+    };
+    let paths: Vec<Vec<_>> = Options::new(model, api, Method::Chars).open(request, |request| {
+        let paths = request.cap_paths()?.into_iter();
+        Ok(paths
+            .map(|path| path.into_iter().map(owned).collect())
+            .collect())
+    })?;
+    let tuples = paths.into_iter();
+    tuples
+        .map(|path| PyTuple::new(request.py(), path))
+        .collect()
+}
+
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(cap_paths, module)?)?;
     module.add_class::<Bills>()?;
-    module.add_class::<Admission>()
+    module.add_class::<Assessment>()
 }

@@ -22,6 +22,7 @@ mod trim;
 mod usage;
 mod walk;
 mod wire;
+mod zstd;
 
 use pyo3::prelude::*;
 
@@ -39,5 +40,6 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     routes::register(module)?;
     trim::register(module)?;
     usage::register(module)?;
+    zstd::register(module)?;
     wire::register(module)
 }

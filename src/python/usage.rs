@@ -227,13 +227,7 @@ fn find_overflow(body: &Bound<PyAny>) -> PyResult<Option<OverflowFields>> {
     Ok(found.map(|it| (it.tokens, it.limit, it.includes_output, it.shared)))
 }
 
-#[pyfunction]
-fn has_keys(body: &[u8], wanted: Vec<String>) -> Vec<bool> {
-    usage::has_keys(body, &wanted)
-}
-
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(has_keys, module)?)?;
     module.add_function(wrap_pyfunction!(find_overflow, module)?)?;
     module.add_class::<UsageScanner>()
 }

@@ -30,7 +30,8 @@ from tokguard import Budget, Guard
 from tokguard.litellm import GuardHook
 from tokguard.redis import RedisStore
 
-guard = Guard(budget=Budget({limit}, per=3600, store=RedisStore({url!r}, timeout=60)))
+budget = Budget({limit}, per=3600, store=RedisStore({url!r}, timeout=60))
+guard = Guard(budget=budget, on_overflow="trim")
 by_key = GuardHook(guard)
 by_user = GuardHook(guard, holder=lambda auth: auth.user_id)
 
@@ -65,13 +66,18 @@ def settings(upstream):
         ("mixed", "openai/gpt-4", "/v1"),
         ("mixed", "openai/gpt-4o", "/v1"),
         ("gpt-4", "openai/in-house-model", "/v1"),
+        ("capped-gpt", "openai/gpt-4o", "/v1"),
+        ("capped-claude", "anthropic/claude-haiku-4-5", ""),
+        ("enlarged", "openai/gpt-4", "/v1"),
     ]
+    limits = {"capped-gpt": 5000, "capped-claude": 5000, "enlarged": 32_000}
     censor = {"guardrail": "hooks.Censor", "mode": "post_call"}
     return {
         "model_list": [
             {
                 "model_name": alias,
                 "litellm_params": {"model": model, "api_base": upstream + path, "api_key": "none"},
+                "model_info": {"max_input_tokens": limits[alias]} if alias in limits else {},
             }
             for alias, model, path in served
         ],
@@ -257,7 +263,35 @@ def test_a_second_hook_keeps_its_own_account_and_its_refusal_costs_nothing(calle
     caller.ends_up_spending(BILL)
 
 
-def test_other_routes_pass(caller):
-    body = {"model": "gpt", "input": "word " * 30_000}
-    caller.client.post("/v1/embeddings", json=body, headers=caller.headers())
-    assert len(caller.provider.seen) == 1
+@pytest.mark.parametrize(
+    ("path", "field"),
+    [
+        ("/v1/embeddings", "input"),
+        ("/v1/completions", "prompt"),
+        ("/v1/responses/compact", "input"),
+    ],
+)
+def test_other_paid_routes_are_guarded(caller, path, field):
+    body = {"model": "gpt", field: "word " * 30_000}
+    reply = caller.client.post(path, json=body, headers=caller.headers())
+    assert (reply.status_code, caller.provider.seen) == (429, [])
+
+
+@pytest.mark.parametrize(("model", "status"), [("capped-gpt", 400), ("enlarged", 200)])
+def test_a_deployments_own_input_limit_holds(caller, model, status):
+    assert caller.send(text="word " * 9000, model=model).status_code == status
+
+
+@pytest.mark.parametrize("api", PATHS)
+def test_the_trimmed_request_is_what_reaches_the_provider(caller, api):
+    history = request(api, *["word " * 1000] * 9)
+    assert caller.send(api, **history | {"model": f"capped-{ALIASES[api]}"}).status_code == 200
+    [seen] = caller.provider.seen
+    assert 0 < seen._body.count(b"word") < 5000
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_tenant_sees_its_own_limits(caller, stream):
+    headers = caller.send(MESSAGES, stream=stream).headers
+    assert headers["x-ratelimit-limit-tokens"] == str(LIMIT)
+    assert headers["anthropic-ratelimit-tokens-limit"] == str(LIMIT)

@@ -5,7 +5,7 @@ import json
 
 import pytest
 import tokguard
-from provider_replies import APIS, CHAT, MESSAGES, MODELS, RESPONSES, Answer, dumps, request
+from provider_replies import APIS, CHAT, GEMINI, MESSAGES, MODELS, RESPONSES, Answer, dumps, request
 from tokguard import Budget, ContextExceeded, Guard, Usage
 
 FIRST = ["The quarterly report is attached. " * 400, "I have read it.", "Sum it up."]
@@ -132,16 +132,49 @@ def test_only_a_bill_for_this_very_request_is_remembered(usage):
         (MESSAGES, {"tools": [{"type": "bash_20250124", "name": "bash"}]}, True),
         (MESSAGES, {"tools": [{"type": "text_editor_20250728", "name": "edit"}]}, True),
         (RESPONSES, {"tools": [{"type": "apply_patch"}]}, True),
-        (MESSAGES, {"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, False),
-        (MESSAGES, {"mcp_servers": [{"type": "url", "url": "https://mcp.example"}]}, False),
-        (RESPONSES, {"tools": [{"type": "apply_patch"}, {"type": "code_interpreter"}]}, False),
-        (RESPONSES, {"previous_response_id": "resp_1"}, False),
+        (MESSAGES, {"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, True),
+        (MESSAGES, {"mcp_servers": [{"type": "url", "url": "https://mcp.example"}]}, True),
+        (RESPONSES, {"tools": [{"type": "apply_patch"}, {"type": "code_interpreter"}]}, True),
+        (GEMINI, {"tools": [{"googleSearch": {}}]}, True),
+        (RESPONSES, {"previous_response_id": "resp_1"}, True),
+        (RESPONSES, {"conversation": "conv_1"}, False),
+        (RESPONSES, {"prompt": {"id": "pmpt_1"}}, False),
     ],
 )
-def test_a_bill_is_not_remembered_if_the_provider_may_add_to_the_call(api, extra, remembered):
-    guard, _ = billed(request(api, *FIRST) | extra)
-    found = surplus(guard, request(api, *FIRST, *MORE) | extra)
+def test_a_bill_is_remembered_unless_what_the_provider_adds_can_change(api, extra, remembered):
+    guard, _ = billed(request(api, *FIRST) | extra, model=MODELS[api])
+    found = surplus(guard, request(api, *FIRST, *MORE) | extra, model=MODELS[api])
     assert found == pytest.approx(SURPLUS if remembered else 0, abs=2)
+
+
+@pytest.mark.parametrize(
+    ("api", "extra"),
+    [
+        (RESPONSES, {"truncation": "auto"}),
+        (RESPONSES, {"reasoning": {"mode": "pro"}}),
+        (RESPONSES, {"multi_agent": {"enabled": True}}),
+        (RESPONSES, {"previous_response_id": "resp_1"}),
+        (CHAT, {"transforms": ["middle-out"]}),
+        (CHAT, {"data_sources": [{"type": "azure_search"}]}),
+        (CHAT, {"web_search_options": {"search_context_size": "high"}}),
+        (CHAT, {"enable_search": True}),
+    ],
+    ids=lambda value: next(iter(value)) if isinstance(value, dict) else "",
+)
+def test_a_bill_that_was_cut_or_padded_is_not_used_for_a_request_that_will_not_be(api, extra):
+    guard, _ = billed(request(api, *FIRST) | extra)
+    for turns in (FIRST, FIRST + MORE):
+        assert surplus(guard, request(api, *turns)) == 0
+
+
+def test_a_billing_line_that_changes_with_each_request_still_hits():
+    def with_line(check, *turns):
+        line = f"x-anthropic-billing-header: cc_version=2.1.7; cc_entrypoint=cli; cch={check};"
+        system = [{"type": "text", "text": text} for text in (line, "Be brief.")]
+        return request(MESSAGES, *turns) | {"system": system}
+
+    guard, _ = billed(with_line("11111", *FIRST))
+    assert surplus(guard, with_line("22222", *FIRST, *MORE)) == pytest.approx(SURPLUS, abs=2)
 
 
 def test_a_server_side_loop_is_still_charged():

@@ -301,6 +301,10 @@ def test_misuse_is_named(guard, budget):
         ("budget", [None], TypeError),
         ("method", "best", ValueError),
         ("default_output", -1, ValueError),
+        ("on_overflow", "cut", ValueError),
+        ("wait", -1, ValueError),
+        ("wait", "5", TypeError),
+        ("max_output_hold", -1, ValueError),
     ],
 )
 def test_bad_options_are_named(option, value, error):

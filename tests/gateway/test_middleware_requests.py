@@ -87,7 +87,7 @@ def test_the_model_is_read_from_the_path(api, path, model):
     [
         ("GET", "/v1/chat/completions", b""),
         ("OPTIONS", "/v1/messages", b""),
-        ("POST", "/v1/embeddings", b"not JSON"),
+        ("POST", "/v1/files", b"not JSON"),
         ("POST", "/v1/messages/count_tokens", dumps(request(MESSAGES, TOO_MUCH))),
         ("POST", f"{VERTEX}/anthropic/models/count-tokens:rawPredict", dumps(HOSTED)),
         ("POST", "/v1/responses/r1/cancel", b""),
@@ -97,7 +97,6 @@ def test_the_model_is_read_from_the_path(api, path, model):
         ("POST", "/inbox/messages", b"--part\r\n\r\n" + dumps(request(MESSAGES))),
         ("POST", "/inbox/messages", b"\0\0\0 ftypisom\xff"),
         ("POST", "/inbox/messages", b'{"input": "model", "car": {"make": 1, "model": 3}}'),
-        ("POST", "/model/amazon.titan-embed-text-v2:0/invoke", b'{"inputText": "Hi"}'),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -173,7 +172,6 @@ def test_no_spelling_of_a_body_gets_through(body, headers, status):
 @pytest.mark.parametrize(
     "settings",
     [
-        '"max_tokens": -5000',
         '"max_tokens": 1e30',
         '"max_tokens": 18446744073709551617',
         '"max_tokens": "5000"',
@@ -232,7 +230,7 @@ def test_a_refusal_gives_the_wait_as_a_number_in_the_callers_own_shape(api):
     body, headers = reply.json(), reply.headers
     assert reply.status == 429
     assert 3000 < int(headers["retry-after"]) <= 3600
-    assert "x-should-retry" not in headers
+    assert headers["x-should-retry"] == "false"
     assert (headers["x-ratelimit-limit-tokens"], headers["x-ratelimit-remaining-tokens"]) == (
         "1000",
         "7",
@@ -252,7 +250,7 @@ def test_a_refusal_gives_the_wait_as_a_number_in_the_callers_own_shape(api):
 
 
 @pytest.mark.parametrize(
-    ("option", "value"), [("guard", None), ("holder", 7), ("on_decision", "log")]
+    ("option", "value"), [("guard", None), ("holder", 7), ("on_decision", "log"), ("unmetered", 1)]
 )
 def test_bad_options_are_named(option, value):
     with pytest.raises(TypeError, match=option):

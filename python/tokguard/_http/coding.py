@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator
 from functools import lru_cache
 
+from .._core import inflate_zstd
 from .._errors import InvalidRequestError, RequestTooLargeError
 
 _ZLIB_CODINGS = ("gzip", "x-gzip", "deflate")
@@ -17,6 +18,8 @@ _STEP_IN, _STEP_OUT = 1 << 14, 1 << 16
 _FREE_BYTES, _MAX_RATIO = 16 << 20, 200
 # An empty gzip member takes 20 bytes to send, and as long to open as this many take to read.
 _MEMBER_COST = 8 << 10
+_CORRUPT = "the body is not what its Content-Encoding says"
+_TOO_DENSE = f"the body inflates over {_MAX_RATIO} times"
 
 
 class UnreadableCoding(InvalidRequestError):
@@ -24,11 +27,11 @@ class UnreadableCoding(InvalidRequestError):
 
 
 class Inflater:
-    """Undoes a `Content-Encoding`, a chunk at a time."""
+    """Undoes gzip or deflate, a chunk at a time."""
 
     def __init__(self, coding: str) -> None:
         if coding.strip().lower() not in _ZLIB_CODINGS:
-            raise UnreadableCoding("Content-Encoding must be gzip, deflate or identity")
+            raise UnreadableCoding("Content-Encoding must be gzip, deflate, zstd or identity")
         self._member = zlib.decompressobj(_GZIP_OR_ZLIB)
         self._allowed = _FREE_BYTES
 
@@ -53,10 +56,10 @@ class Inflater:
         try:
             piece = self._member.decompress(data, _STEP_OUT)
         except zlib.error:
-            raise InvalidRequestError("the body is not what its Content-Encoding says") from None
+            raise InvalidRequestError(_CORRUPT) from None
         self._allowed -= len(piece)
         if self._allowed < 0:
-            raise RequestTooLargeError(f"the body inflates over {_MAX_RATIO} times")
+            raise RequestTooLargeError(_TOO_DENSE)
         return piece
 
 
@@ -72,6 +75,8 @@ def inflate_request(body: bytes, coding: str, limit: int) -> bytes:
     """The request's body as its reader will see it, if that is at most `limit` bytes."""
     if is_identity(coding):
         return body
+    if coding.strip().lower() == "zstd":
+        return _inflate_zstd(body, limit)
     inflater, inflated = Inflater(coding), io.BytesIO()
     for piece in inflater.feed(body):
         inflated.write(piece)
@@ -80,6 +85,17 @@ def inflate_request(body: bytes, coding: str, limit: int) -> bytes:
     if not inflater.complete:
         raise InvalidRequestError("the compressed body is cut short")
     return inflated.getvalue()
+
+
+def _inflate_zstd(body: bytes, limit: int) -> bytes:
+    most = min(limit, _FREE_BYTES + _MAX_RATIO * len(body))
+    try:
+        inflated = inflate_zstd(body, most)
+    except ValueError:
+        raise InvalidRequestError(_CORRUPT) from None
+    if inflated is None:
+        raise too_large(limit) if most == limit else RequestTooLargeError(_TOO_DENSE)
+    return inflated
 
 
 @lru_cache(maxsize=32)

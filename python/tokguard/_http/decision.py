@@ -6,7 +6,7 @@ import inspect
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from .._errors import TokguardError
 from .._usage import Usage
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from decimal import Decimal
 
     from .._core import Estimate
+    from .._trim import Edit
 
 _log = logging.getLogger("tokguard")
 
@@ -25,7 +26,8 @@ class Decision:
 
     # Often an API key, so it stays out of `repr` and of any log line made from that.
     holder: str | Mapping[str, object] = field(repr=False)
-    api: str
+    # `None` for a route that cannot be metered.
+    api: str | None
     # `None` when there was no response.
     status_code: int | None
     # `None` when the body could not be read.
@@ -43,7 +45,7 @@ class Decision:
     # The seconds spent waiting for room in a budget.
     waited: float = 0.0
     # What `on_overflow` changed in the request.
-    edits: tuple[Any, ...] = ()
+    edits: tuple[Edit, ...] = ()
     # The dollars charged; `None` unless a budget is in dollars.
     cost: Decimal | None = None
 
@@ -51,6 +53,13 @@ class Decision:
     def admitted(self) -> bool:
         """Whether the request was sent on."""
         return self.error is None
+
+
+def decision_of(**fields: object) -> Decision:
+    """A `Decision` with every field given, made without the frozen constructor's cost."""
+    decision = object.__new__(Decision)
+    decision.__dict__.update(fields)
+    return decision
 
 
 Listener = Callable[[Decision], object]

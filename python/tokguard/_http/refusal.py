@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from .._errors import (
     BudgetExceeded,
@@ -12,16 +12,16 @@ from .._errors import (
     RequestTooLargeError,
     StoreUnavailableError,
     TokguardError,
+    UnknownModelError,
 )
 from .coding import UnreadableCoding
+from .rate_limits import Headers, Standing, rate_limit_headers
 
-Headers = list[tuple[bytes, bytes]]
+if TYPE_CHECKING:
+    from .._core import Verdict
 
-_LIMIT, _REMAINING, _RESET = RATE_LIMIT_HEADERS = (
-    b"x-ratelimit-limit-tokens",
-    b"x-ratelimit-remaining-tokens",
-    b"x-ratelimit-reset-tokens",
-)
+# The `anthropic` SDK sleeps through any `Retry-After`. `openai` gives up past this many seconds.
+_LONGEST_RETRY = 120
 
 _INVALID = {
     "openai": "invalid_request_error",
@@ -30,6 +30,12 @@ _INVALID = {
     "aws": "ValidationException",
 }
 _KINDS = {
+    403: {
+        "openai": "permission_error",
+        "anthropic": "permission_error",
+        "google": "PERMISSION_DENIED",
+        "aws": "AccessDeniedException",
+    },
     413: {**_INVALID, "anthropic": "request_too_large"},
     429: {
         "openai": "rate_limit_error",
@@ -45,11 +51,35 @@ _KINDS = {
     },
 }
 
-# These APIs have no code for a full window, so their clients look for the provider's own words.
+# Clients know a too-long error by the provider's own words. Each pair is for an input that is over
+# the limit by itself, and for one that is over it with its output cap.
+_OPENAI_TOO_LONG = (
+    "This model's maximum context length is {limit} tokens. "
+    "However, your messages resulted in {input} tokens.",
+    "This model's maximum context length is {limit} tokens. However, you requested {total} tokens "
+    "({input} in the messages, {output} in the completion).",
+)
+_CLAUDE_TOO_LONG = "prompt is too long: {input} tokens > {limit} maximum."
+_CLAUDE_WITH_CAP = (
+    "prompt is too long: input length and `max_tokens` exceed context limit: "
+    "{input} + {output} > {limit}."
+)
+_GEMINI_TOO_LONG = (
+    "The input token count ({input}) exceeds the maximum number of tokens allowed ({room})."
+)
+_BEDROCK = "Input is too long for requested model: "
 _TOO_LONG = {
-    "anthropic": "prompt is too long: ",
-    "google": "The input token count exceeds the maximum number of tokens allowed: ",
+    "anthropic": (_CLAUDE_TOO_LONG, _CLAUDE_WITH_CAP),
+    "google": (_GEMINI_TOO_LONG, _GEMINI_TOO_LONG),
+    "aws": (_BEDROCK + _CLAUDE_TOO_LONG, _BEDROCK + _CLAUDE_WITH_CAP),
 }
+
+
+class UnmeteredRoute(TokguardError):
+    """The route is paid, and its cost cannot be told from the request."""
+
+    def __str__(self) -> str:
+        return "this route cannot be charged to a budget, so the gateway does not serve it"
 
 
 class Refusal(NamedTuple):
@@ -61,17 +91,17 @@ class Refusal(NamedTuple):
 def refuse(error: TokguardError, dialect: str) -> Refusal:
     """The response that stands for `error`."""
     status, code = _status_and_code(error)
-    kind = _KINDS.get(status, _INVALID)[dialect]
-    message, wait, headers = str(error), None, []
+    message, wait = str(error), None
+    headers = rate_limit_headers(standings_of(error), dialect)
     if isinstance(error, BudgetExceeded):
         wait = error.retry_after
-        headers = rate_limit_headers(error.limit, error.remaining, wait)
-    elif isinstance(error, ContextExceeded):
-        message = _TOO_LONG.get(dialect, "") + message
+    elif isinstance(error, ContextExceeded) and code == error.code:
+        message = f"{_too_long(error.verdict, dialect)} ({message})"
     elif isinstance(error, StoreUnavailableError):
         message, wait = "the token budget cannot be checked just now", 1.0  # names no server
     seconds = None if wait is None else max(math.ceil(wait), 1)
 
+    kind = _KINDS.get(status, _INVALID).get(dialect, "")
     fields: dict[str, object]
     if dialect == "openai":
         fields = {"error": {"message": message, "type": kind, "param": None, "code": code}}
@@ -80,37 +110,53 @@ def refuse(error: TokguardError, dialect: str) -> Refusal:
     elif dialect == "google":
         details = _google_details(code, seconds)
         fields = {"error": {"code": status, "message": message, "status": kind, "details": details}}
-    else:
+    elif dialect == "aws":
         fields = {"message": message, "code": code}
         headers.append((b"x-amzn-errortype", kind.encode()))
+    else:
+        fields = {"error": message, "code": code}
     body = json.dumps(fields).encode()
 
-    headers += [
-        (b"x-should-retry", b"false") if seconds is None else (b"retry-after", b"%d" % seconds),
-        (b"content-type", b"application/json"),
-        (b"content-length", b"%d" % len(body)),
-    ]
+    if seconds is not None:
+        headers.append((b"retry-after", b"%d" % seconds))
+    if seconds is None or seconds > _LONGEST_RETRY:
+        headers.append((b"x-should-retry", b"false"))
+    headers += (b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))
     return Refusal(status, headers, body)
 
 
-def rate_limit_headers(limit: int | None, remaining: int | None, reset: float | None) -> Headers:
-    """OpenAI's `x-ratelimit-*-tokens` headers, for the figures that are known."""
-    if limit is None or remaining is None:
-        return []
-    headers = [(_LIMIT, b"%d" % limit), (_REMAINING, b"%d" % remaining)]
-    if reset is not None:
-        headers.append((_RESET, b"%ds" % math.ceil(reset)))
-    return headers
+def standings_of(error: TokguardError) -> list[Standing]:
+    """The budget that refused, if it was one that headers can describe."""
+    if isinstance(error, BudgetExceeded) and error.unit != "usd":
+        return [(error.unit, int(error.limit), int(error.remaining), error.retry_after)]
+    return []
+
+
+def _too_long(verdict: Verdict, dialect: str) -> str:
+    size, output = verdict.projected, verdict.reserve
+    room = size + verdict.headroom
+    # The limit that binds is the shared window if the room is what the reserve leaves of it.
+    limit = verdict.window if room + output == verdict.window else room
+    alone, with_cap = _TOO_LONG.get(dialect, _OPENAI_TOO_LONG)
+    wording = alone if size > limit else with_cap
+    return wording.format(
+        input=size, output=output, total=size + output, limit=limit, room=max(room, 0)
+    )
 
 
 def _status_and_code(error: TokguardError) -> tuple[int, str]:
+    # A cap above the model's largest output is not cured by a shorter prompt or a larger window.
+    if isinstance(error, ContextExceeded) and error.verdict.headroom >= 0:
+        return 400, "invalid_request"
     if isinstance(error, (BudgetExceeded, ContextExceeded, StoreUnavailableError)):
         return error.status_code, error.code
     if isinstance(error, RequestTooLargeError):
         return 413, "request_too_large"
     if isinstance(error, UnreadableCoding):
         return 415, "unsupported_content_encoding"
-    return 400, "invalid_request"
+    if isinstance(error, UnmeteredRoute):
+        return 403, "unmetered_route"
+    return 400, "model_not_priced" if isinstance(error, UnknownModelError) else "invalid_request"
 
 
 def _google_details(code: str, seconds: int | None) -> list[dict[str, str]]:

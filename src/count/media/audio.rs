@@ -11,7 +11,7 @@ const DENSEST_MP3: f64 = 56_000.0;
 const LONGEST_OGG_PAGE: usize = 65_307;
 
 /// The format of sound that has no header to state it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub struct RawSound {
     /// Samples a second, in each channel.
     pub rate: u32,

@@ -65,7 +65,7 @@ pub struct Clip {
 }
 
 /// The first and last page to read, counted from one.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Hash)]
 pub struct PageRange {
     pub first: Option<u32>,
     pub last: Option<u32>,
@@ -84,7 +84,7 @@ impl PageRange {
 }
 
 /// What the model is shown of each page.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Layers {
     /// Whatever it is shown by default.
     #[default]
@@ -94,7 +94,7 @@ pub enum Layers {
 }
 
 /// What few requests say about a file.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Hash)]
 pub struct Options {
     /// The tokens to give each picture, page or frame.
     pub tokens_each: Option<u32>,

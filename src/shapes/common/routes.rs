@@ -60,7 +60,7 @@ const UNMETERED_PATHS: &[(Dialect, &[&str])] = &[
         "images/generations", "images/edits", "images/variations",
         "audio/speech", "audio/transcriptions", "audio/translations", "audio/voices",
         "videos", "videos/edits", "videos/extensions", "videos/*/remix", "video/generations/jobs",
-        "ocr", "rerank",
+        "ocr", "rerank", "realtime", "realtime/translations",
     ]),
     (Dialect::Google, &[
         "cachedContents", "batchPredictionJobs", "tuningJobs", "auth_tokens", "triggers",
@@ -79,6 +79,7 @@ const EVERYDAY_WORDS: &[&str] = &[
     "decisions",
     "deployments",
     "dreams",
+    "realtime",
     "sessions",
     "triggers",
     "videos",
@@ -90,6 +91,9 @@ const UNMETERED_ACTIONS: &[(&str, Dialect)] = &[
     (":predictLongRunning", Dialect::Google),
     (":batchGenerateContent", Dialect::Google),
     (":asyncBatchEmbedContent", Dialect::Google),
+    (".BidiGenerateContent", Dialect::Google),
+    (".BidiGenerateContentConstrained", Dialect::Google),
+    ("/BidiGenerateContent", Dialect::Google),
     ("/invoke-with-bidirectional-stream", Dialect::Aws),
 ];
 

@@ -1,11 +1,12 @@
 //! How a request is served. Only a gateway asks, so no reader spends time on it.
 
 use super::Api;
-use crate::input::{Field, Kind, Text, Value, pick};
+use crate::input::{Field, Kind, Value, pick};
 
 pub struct Terms<'a> {
-    /// The id of the stored response or conversation that this request continues.
-    pub continues: Option<Text<'a>>,
+    /// The id of the stored response that this request continues, a string. A stored conversation
+    /// does not count, since it changes.
+    pub continues: Option<Value<'a>>,
     /// The provider keeps the response, so that a later request can continue it.
     pub stores: bool,
     pub streams: bool,
@@ -17,7 +18,7 @@ impl<'a> Terms<'a> {
     pub fn of(api: Api, body: Value<'a>) -> Self {
         let [previous, store, stream, options] = pick!(
             body,
-            b"previous_response_id" | b"previous_interaction_id" | b"conversation",
+            b"previous_response_id" | b"previous_interaction_id",
             b"store",
             b"stream",
             b"stream_options",
@@ -26,9 +27,9 @@ impl<'a> Terms<'a> {
         let streams = last(stream).map_or(behaviour.streams_by_default, is_true);
         let asks_for_usage = last(options).is_some_and(|it| it.get(b"include_usage").is_true());
         Terms {
-            continues: last(previous)
-                .and_then(id)
-                .filter(|_| behaviour.stores_responses),
+            continues: last(previous).filter(|id| {
+                behaviour.stores_responses && id.as_text().is_some_and(|id| !id.is_empty())
+            }),
             stores: behaviour.stores_responses && last(store).is_none_or(is_true),
             streams,
             omits_usage: streams && behaviour.streams_usage_on_request && !asks_for_usage,
@@ -42,11 +43,4 @@ fn last(field: Field<'_>) -> Option<Value<'_>> {
 
 fn is_true(value: Value) -> bool {
     value.kind() == Kind::True
-}
-
-/// An id, given bare or in an object.
-fn id(value: Value<'_>) -> Option<Text<'_>> {
-    value
-        .as_text()
-        .or_else(|| last(value.get(b"id"))?.as_text())
 }

@@ -1,0 +1,242 @@
+"""`Call`: one call to a provider, from admission to settlement."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from .._errors import ContextExceeded, TokguardError, UnknownModelError
+from .._usage import Usage, reported_usage, scan, stored_usage
+from .charge import estimated_charge
+from .checker import Checker
+
+if TYPE_CHECKING:
+    from .._budget import Hold, Holder, Need
+    from .._core import Assessment, Estimate, Verdict
+    from .._overflow import OverflowDetails
+    from .._trim import Edit
+    from .guard import Guard
+
+# The arguments of `Hold.charge`: the usage, its price, and the size of a stored response.
+_Settlement = tuple[Usage | None, int, tuple[str, int] | None]
+
+
+class Call:
+    """One call to a provider, from admission to settlement.
+
+    Attributes:
+        request: What to send: the request as given, or as `on_overflow` changed it.
+        edits: Those changes.
+        estimate: The estimate of `request`.
+        verdict: How `request` fits the window; `None` when that was not checked.
+    """
+
+    request: Any
+    edits: tuple[Edit, ...] = ()
+    estimate: Estimate
+    verdict: Verdict | None
+
+    _hold: Hold | None = None
+    _usage: Usage | None = None
+    _price: int | None = None  # what was charged, in millionths of a dollar
+    _refusal: TokguardError | None = None  # raised on entering
+    _overflow: OverflowDetails | None = None  # the provider's too-long error
+    _entered = _ended = False
+    _unreadable = False  # whether part of the response could not be fed
+    _learns_limit = True
+
+    def __init__(
+        self,
+        guard: Guard,
+        request: object,
+        holder: Holder,
+        model: str | None,
+        api: str | None,
+        on_overflow: str,
+        max_input: int | None = None,
+    ) -> None:
+        self._guard = guard
+        self._checker = Checker(guard._memories.of(holder), model, api, guard._method, max_input)
+        self._given = request
+        self._holder = holder
+        self._on_overflow = on_overflow
+        self._assess()
+        self._scanner = self._assessment.scanner()
+
+    def feed(self, response: object) -> None:
+        """Take what the provider answered.
+
+        Args:
+            response: The whole response, its next chunk or event, or a `Usage` read elsewhere.
+        """
+        if self._ended or not self._entered:
+            raise RuntimeError("feed the response inside the `with` block, which settles the call")
+        if (usage := stored_usage(response)) is not None:
+            self._usage = usage
+            return
+        scan(self._scanner, response)
+        if self._scanner.error:
+            self._read_error(response)
+
+    @property
+    def usage(self) -> Usage | None:
+        """What was reported so far; after the block, what was charged, or `None` if nothing."""
+        return self._usage if self._ended else (self._usage or reported_usage(self._scanner))
+
+    def __enter__(self) -> Call:
+        found, budgets = self._assessment, self._guard._budgets
+        if found.missing_response and self._checker.memory.recall(found, budgets):
+            self._assess()
+        self._start()
+        if budgets is not None:
+            model, wait = self.estimate.model, self._guard._wait
+            self._hold = budgets.reserve(self._holder, model, self._need, wait)
+        return self
+
+    async def __aenter__(self) -> Call:
+        found, budgets = self._assessment, self._guard._budgets
+        if found.missing_response and await self._checker.memory.arecall(found, budgets):
+            self._assess()
+        self._start()
+        if budgets is not None:
+            model, wait = self.estimate.model, self._guard._wait
+            if wait or budgets.suspends:
+                self._hold = await budgets.areserve(self._holder, model, self._need, wait)
+            else:
+                self._hold = budgets.reserve(self._holder, model, self._need, 0.0)
+        return self
+
+    # Cancellation, Ctrl-C and a closed generator are not `Exception`s. They are the caller hanging
+    # up, and the provider bills such a call all the same.
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if failed := isinstance(error, Exception):
+            self._read_error(error)
+        self._finish(failed)
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if failed := isinstance(error, Exception):
+            self._read_error(error)
+        await self._afinish(failed)
+
+    def _assess(self) -> None:
+        """Decide what to send and what to hold, or why to refuse."""
+        guard, checker, request = self._guard, self._checker, self._given
+        memory = checker.memory
+        self.request, self._refusal = request, None
+        if guard._check_window:
+            found = checker.admit(request, memory.certain_limits() if memory.limits else {})
+            if found.verdict is None:
+                guard._log_unchecked(found.estimate.model)
+        else:
+            found = memory.bills.estimate(request, checker.model, checker.api, checker.method)
+        self._adopt(found)
+        try:
+            too_long = self.verdict is not None and not self.verdict
+            if too_long or memory.limits:
+                self._resize(too_long)
+            if guard._budgets is not None:
+                self._need = self._needed(guard._budgets.priced)
+        except (ContextExceeded, UnknownModelError) as error:
+            self._refusal = error
+
+    def _adopt(self, assessment: Assessment) -> None:
+        self._assessment = assessment
+        self.estimate, self.verdict = assessment.estimate, assessment.verdict
+
+    def _resize(self, too_long: bool) -> None:
+        """Apply `on_overflow` to a request that is too long, or likely to be."""
+        from .resize import clamp, trim_to_send
+
+        checker, found, policy = self._checker, self._assessment, self._on_overflow
+        learnt = found.model_key in checker.memory.live_limits()
+        if policy == "trim" and (too_long or learnt):
+            self.request, self.edits = trim_to_send(checker, self._given, found)
+        elif policy == "clamp" and too_long:
+            self.request, self.edits = clamp(checker, self._given, found)
+        if self.edits:
+            self._adopt(checker.admit(self.request, checker.memory.certain_limits()))
+        if policy != "pass" and self.verdict is not None and not self.verdict:
+            raise ContextExceeded(self.verdict)
+
+    def _needed(self, priced: bool) -> Need:
+        found, most = self._assessment, self._guard._max_output_hold
+        prompt, output = found.input_to_hold, self._output_allowance()
+        if most is not None and output > most:
+            output = most
+        # A default that the caller never chose is held only as far as there is room.
+        output, optional = (0, output) if found.output_cap is None else (output, 0)
+        price = optional_price = 0
+        if priced:
+            from .._prices import worst_price
+
+            model = self.estimate.model
+            price = worst_price(model, self.request, prompt, output)
+            if optional:
+                optional_price = worst_price(model, self.request, prompt, optional) - price
+        return prompt, found.cached_tokens, output, optional, price, optional_price
+
+    def _output_allowance(self) -> int:
+        cap = self._assessment.output_cap
+        return (self._guard._default_output if cap is None else cap) * self._assessment.choices
+
+    def _start(self) -> None:
+        if self._entered:
+            raise RuntimeError("a call is entered once; use `admit` again for a retry")
+        self._entered = True
+        if self._refusal is not None:
+            raise self._refusal
+
+    def _read_error(self, error: object) -> None:
+        """Learn from `error`, if it is the provider's word that the request is too long."""
+        # Another guard's refusal, raised inside this call's block, is about another request.
+        if self._overflow is None and self._learns_limit and not isinstance(error, TokguardError):
+            from .._overflow import overflow_details
+
+            self._overflow = overflow_details(error)
+            if self._overflow is not None:
+                self._checker.memory.learn_overflow(self._assessment, self._overflow)
+
+    def _finish(self, failed: bool, complete: bool = False) -> None:
+        if not self._ended:
+            settlement = self._close(failed, complete)
+            if self._hold is not None:
+                self._hold.charge(*settlement)
+
+    async def _afinish(self, failed: bool, complete: bool = False) -> None:
+        if not self._ended:
+            settlement = self._close(failed, complete)
+            if self._hold is not None:
+                await self._hold.acharge(*settlement)
+
+    def _close(self, failed: bool, complete: bool) -> _Settlement:
+        """Decide the charge, and learn from the bill."""
+        self._ended = True
+        scanner, usage = self._scanner, self._usage
+        reported = usage or reported_usage(scanner)
+        if usage is None:
+            usage = self._usage = estimated_charge(
+                reported,
+                scanner,
+                input_tokens=min(self.estimate.tokens, self._assessment.input_to_hold),
+                output_allowance=self._output_allowance(),
+                failed=failed,
+                unreadable=self._unreadable or scanner.unreadable,
+                complete=complete,
+            )
+        if usage is None:
+            return None, 0, None
+        # A stream that was cut short may still have reported its input.
+        bill = reported if reported is not None and reported.input_tokens else usage
+        stored = self._checker.memory.learn_bill(self._assessment, bill, scanner.response_id)
+        if (budgets := self._guard._budgets) is None or not budgets.priced:
+            return usage, 0, stored
+        self._price = self._real_price(usage)
+        return usage, self._price, stored
+
+    def _real_price(self, usage: Usage) -> int:
+        from .._prices import real_price, worst_price
+
+        model = self.estimate.model
+        try:
+            return real_price(model, usage)
+        except UnknownModelError:  # of a pass that another model ran; the reply is already paid for
+            return worst_price(model, self.request, usage.input_tokens, usage.output_tokens)

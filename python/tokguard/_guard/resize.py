@@ -1,0 +1,100 @@
+"""Making a request fit: by a lower output cap, or by trimming."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from .._core import cap_paths
+from .._edit import with_values
+from .._errors import ContextExceeded
+from .._trim import STEPS, Edit, Trimmed, trim_with
+from .json_text import in_form_of, parsed
+
+if TYPE_CHECKING:
+    from .._core import Assessment, Verdict
+    from .checker import Checker
+    from .limits import Ceilings
+
+
+# What to send, and how it differs from what was given.
+Resized = tuple[Any, tuple[Edit, ...]]
+
+
+def trim(
+    checker: Checker,
+    request: object,
+    window: int | None = None,
+    reserve: int | None = None,
+    steps: Iterable[str] = STEPS,
+    keep: Callable[[Any], object] | None = None,
+    summary: str | None = None,
+) -> Trimmed:
+    """Trim to the tightest of the holder's learnt limits that what must stay can fit."""
+    options = {"model": checker.model, "api": checker.api, "method": checker.method}
+    steps = steps if isinstance(steps, str) else tuple(steps)  # it may be read more than once
+
+    def within(ceilings: Ceilings) -> Trimmed:
+        def check(candidate: object) -> Verdict:
+            return checker.check(candidate, ceilings, window, reserve)
+
+        return trim_with(request, check=check, steps=steps, keep=keep, summary=summary, **options)
+
+    if not (limits := checker.memory.live_limits()):
+        return within({})
+    model = checker.estimate(request, "fast").model_key
+    if (limit := limits.get(model)) is None:
+        return within({})
+
+    likely = {model: limit.ceiling(limit.likely)}
+    if limit.undercount > 1 and not (verdict := checker.check(request, likely, window, reserve)):
+        # Once edited, the request has no bill, and is estimated too low as it was before.
+        room = verdict.projected + verdict.headroom
+        lower = limit.likely - int(room * (1 - 1 / limit.undercount))
+        try:
+            trimmed = within({model: limit.ceiling(max(lower, 1))})
+            return replace(trimmed, verdict=checker.check(trimmed.request, likely, window, reserve))
+        except ContextExceeded:
+            pass
+    # A guess must not be the reason to give up.
+    if limit.certain != limit.likely:
+        halfway = (limit.likely + (limit.certain or 2 * limit.likely)) // 2
+        for tokens in (limit.likely, halfway):
+            try:
+                return within({model: limit.ceiling(tokens)})
+            except ContextExceeded:
+                continue
+    return within({model: limit.ceiling(limit.certain)})
+
+
+def trim_to_send(checker: Checker, request: object, assessment: Assessment) -> Resized:
+    """The request as `on_overflow="trim"` sends it. Raises `ContextExceeded` if it cannot fit."""
+    verdict = assessment.verdict
+    admissible = verdict is None or verdict.fits
+    # `trim` would say the same, but only after parsing a request that came as JSON text.
+    if admissible and checker.check(request, checker.memory.likely_limits(), None, None):
+        return request, ()
+    try:
+        trimmed = trim(checker, request)
+    except ContextExceeded:
+        # The provider may serve it with less room for the reply than `trim` keeps.
+        if verdict is None or admissible:
+            return request, ()
+        trimmed = trim(checker, request, reserve=verdict.reserve)
+    if not trimmed.edits:
+        return request, ()
+    return in_form_of(request, trimmed.request), trimmed.edits
+
+
+def clamp(checker: Checker, request: object, assessment: Assessment) -> Resized:
+    """The request with the largest output cap that fits. Raises `ContextExceeded` if none does."""
+    verdict, asked = assessment.verdict, assessment.output_cap
+    assert verdict is not None
+    body, cap = parsed(request), verdict.max_output
+    paths = cap_paths(body, checker.model, checker.api)
+    if not paths or cap is None or asked is None or not assessment.least_cap <= cap < asked:
+        raise ContextExceeded(verdict)
+    body = with_values(body, [(path, cap) for path in paths])
+    edit = Edit(".".join(map(str, paths[0])), "clamped", asked - cap)
+    return in_form_of(request, body), (edit,)

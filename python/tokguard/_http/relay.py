@@ -1,0 +1,152 @@
+"""An admitted call's messages, as they pass between an ASGI server and the application."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Awaitable, Callable, MutableMapping
+from typing import Any
+
+from .._guard import Call
+from .exchange import Exchange
+from .rate_limits import OPERATOR_PREFIXES, Standing, rate_limit_headers
+from .reply import Reply
+
+Message = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+
+_CLIENT_CLOSED_REQUEST = 499
+_BODY_HEADERS = (b"content-length", b"content-encoding")
+
+
+class Replay:
+    """A server's `receive`, as it was before the body was read from it."""
+
+    hung_up = False
+
+    def __init__(self, body: bytes, receive: Receive) -> None:
+        self._body: bytes | None = body
+        self._receive = receive
+
+    async def receive(self) -> Message:
+        body, self._body = self._body, None
+        if body is not None:
+            return {"type": "http.request", "body": body, "more_body": False}
+        message = await self._receive()
+        self.hung_up |= message["type"] == "http.disconnect"
+        return message
+
+
+class Relay(Replay):
+    """Reads the response as it goes by, and keeps it back while it may be a reason to resend.
+
+    Attributes:
+        status: The response's status, once there is one.
+        sent: Whether any of the response has gone to the client.
+    """
+
+    status: int | None = None
+    sent = False
+    _reply: Reply | None = None
+    _kept: list[Message] | None = None
+    _unsent = math.inf
+
+    def __init__(
+        self,
+        exchange: Exchange,
+        call: Call,
+        body: bytes,
+        receive: Receive,
+        send: Send,
+        standings: list[Standing],
+    ) -> None:
+        self._body = body
+        self._receive = receive
+        self._exchange = exchange
+        self._call = call
+        self._send = send
+        self._standings = standings
+
+    async def receive(self) -> Message:
+        if self._kept is not None and self._call._ended:
+            # The server says this once a response is over, but it has not seen this one.
+            return {"type": "http.disconnect"}
+        return await Replay.receive(self)
+
+    async def send(self, message: Message) -> None:
+        kind, reply, call = message["type"], self._reply, self._call
+        if kind == "http.response.start":
+            message = self._start(message)
+        elif kind == "http.response.body" and reply is not None:
+            passed = reply.feed(chunk := message.get("body", b""))
+            self._unsent -= len(chunk)
+            if (self._unsent <= 0 or not message.get("more_body")) and not call._ended:
+                if rest := reply.end():
+                    passed += rest
+                # Settled first, so that a client who has its whole reply also has its refund.
+                await call._afinish(self.failed(crashed=False), reply.ok and not self.hung_up)
+            if reply.rewrites:
+                message = {**message, "body": passed}
+
+        if self._kept is not None:
+            self._kept.append(message)
+            assert self._reply is not None
+            if not self._reply.in_doubt and call._overflow is None:
+                await self.release()
+            return
+        self.sent = True
+        try:
+            await self._send(message)
+        except OSError:
+            self.hung_up = True
+            raise
+
+    async def release(self) -> None:
+        """Send what was kept back."""
+        kept, self._kept = self._kept, None
+        try:
+            for message in kept or ():
+                self.sent = True
+                await self._send(message)
+        except OSError:
+            self.hung_up = True
+            raise
+
+    def failed(self, crashed: bool) -> bool:
+        """Whether the call went wrong on the gateway's side, and not on the client's."""
+        status = self.status or 500
+        # An application that gives up on a lost client may say anything, but not that it refused.
+        refused = 300 <= status < _CLIENT_CLOSED_REQUEST
+        return refused or ((crashed or status >= 300) and not self.hung_up)
+
+    def _start(self, message: Message) -> Message:
+        exchange, hold = self._exchange, self._call._hold
+        headers, coding = [], ""
+        for pair in message.get("headers", ()):
+            name = pair[0].lower()
+            if name == b"content-length":
+                self._unsent = declared_length(pair[1]) or math.inf
+            elif name == b"content-encoding":
+                coding += ("," if coding else "") + pair[1].decode("latin-1")
+            elif hold is not None and name.startswith(OPERATOR_PREFIXES):
+                continue
+            headers.append(pair)
+
+        self.status = status = message["status"]
+        self._reply = reply = exchange.begin_reply(self._call, status, coding)
+        dialect = exchange.route.dialect
+        if dialect == "aws":
+            reply.feed_headers(headers)
+        if reply.rewrites:
+            headers = [pair for pair in headers if pair[0].lower() not in _BODY_HEADERS]
+        if hold is not None:
+            self._standings += hold.standings()
+            headers += rate_limit_headers(self._standings, dialect)
+        if reply.in_doubt and exchange.may_resend:
+            self._kept = []
+        return {**message, "headers": headers}
+
+
+def declared_length(value: bytes) -> float:
+    """A Content-Length, or 0. It is a float because `int` refuses very long numbers."""
+    return float(value) if value.isdigit() else 0

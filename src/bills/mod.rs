@@ -1,0 +1,131 @@
+//! What providers billed one holder for: requests, and the responses that they store.
+//!
+//! A request is known by its [`Fingerprint`]. One that extends a billed request, or continues a
+//! stored response, is estimated as that figure plus its new part.
+
+mod fingerprint;
+mod prefixes;
+mod table;
+
+pub use fingerprint::Fingerprint;
+pub use prefixes::Prefixes;
+
+use crate::count::{Section, Totals};
+use crate::input::Text;
+use prefixes::Prefix;
+use table::{Bill, Entries, Table};
+
+#[derive(Default)]
+pub struct Bills(Table);
+
+/// What [`Bills::apply`] found out about a request.
+#[derive(Clone, Copy, Default)]
+pub struct Reuse {
+    /// What to record the request's bill under; `None` if that bill may cover more or less than
+    /// the body shows.
+    pub fingerprint: Option<Fingerprint>,
+    /// The tokens that come from a bill, and so need no margin.
+    pub billed: u64,
+    /// Those of them that are in the provider's prompt cache.
+    pub cached: u64,
+    /// The estimate as it would be with no bill of the request.
+    pub unbilled: u64,
+    /// The estimate of the system prompt and tools, which a stored response does not keep.
+    pub preamble: u64,
+    /// The position of the id of a stored response whose size is accounted for.
+    pub sized_response: Option<usize>,
+}
+
+impl Bills {
+    /// A figure of 2^32 or more is no prompt's size, and is not kept.
+    pub fn record(&self, fingerprint: Fingerprint, tokens: u64, cached: u64) {
+        if let (Ok(tokens), Some(mut entries)) = (u32::try_from(tokens), self.0.lock()) {
+            let cached = u32::try_from(cached).map_or(tokens, |cached| cached.min(tokens));
+            entries.put(fingerprint.key(), Bill { tokens, cached });
+        }
+    }
+
+    /// Keeps the tokens that a request takes on by continuing this response.
+    pub fn record_response(&self, id: Text, tokens: u64, cached: u64) {
+        self.record(Fingerprint::of_response(id), tokens, cached);
+    }
+
+    fn response(&self, id: Text) -> Option<Bill> {
+        self.0.lock()?.get(Fingerprint::of_response(id).key())
+    }
+
+    /// Replaces the estimate of a billed prefix of the request with its bill.
+    pub fn apply(&self, prefixes: Prefixes, totals: &mut Totals) -> Reuse {
+        let Some(whole) = prefixes.list.last() else {
+            return Reuse::default();
+        };
+        let stored = prefixes.stored.unwrap_or_default();
+        let mut reuse = Reuse {
+            fingerprint: prefixes.shows_all.then_some(whole.fingerprint),
+            billed: stored.tokens.into(),
+            cached: stored.cached.into(),
+            unbilled: totals.tokens() + u64::from(stored.tokens),
+            preamble: totals.breakdown[Section::System] + totals.breakdown[Section::Tools],
+            sized_response: prefixes.stored.and(prefixes.continues_at),
+        };
+        let entries = self.0.lock();
+        match entries.and_then(|entries| best_bill(&entries, &prefixes.list, whole)) {
+            Some((bill, prefix, margin)) => {
+                (reuse.billed, reuse.cached) = (bill.tokens.into(), bill.cached.into());
+                reuse.sized_response = prefixes.continues_at;
+                *totals = extend(reuse.billed, prefix.totals, whole.totals, margin);
+            }
+            None => {
+                totals.breakdown[Section::Messages] += reuse.billed;
+                totals.upper += reuse.billed;
+            }
+        }
+        reuse
+    }
+}
+
+/// The billed prefix that leaves the smallest margin, with its bill and that margin.
+///
+/// That is the longest one, unless its bill holds reasoning that has since been dropped.
+fn best_bill<'a>(
+    entries: &Entries,
+    prefixes: &'a [Prefix],
+    whole: &Prefix,
+) -> Option<(Bill, &'a Prefix, u64)> {
+    let mut best: Option<(Bill, &Prefix, u64)> = None;
+    for prefix in prefixes.iter().rev() {
+        let Some(bill) = entries.get(prefix.fingerprint.key()) else {
+            continue;
+        };
+        let dropped = if prefix.reasoning.drops < whole.reasoning.drops {
+            prefix.reasoning.margin
+        } else {
+            0
+        };
+        // What is taken off the bill is an estimate too, so its margin is added.
+        let margin = (whole.margin() + dropped).abs_diff(prefix.margin()) + dropped;
+        if best.is_none_or(|(.., least)| margin < least) {
+            best = Some((bill, prefix, margin));
+        }
+        if dropped == 0 {
+            break;
+        }
+    }
+    best
+}
+
+/// The totals of a request estimated at `whole`, whose prefix was estimated at `prefix` and billed.
+fn extend(bill: u64, prefix: Totals, whole: Totals, margin: u64) -> Totals {
+    let tokens = (bill + whole.tokens()).saturating_sub(prefix.tokens());
+    // The bill has no breakdown, so the estimate's is scaled to it.
+    let mut breakdown = whole.breakdown;
+    for share in &mut breakdown.0 {
+        *share =
+            (u128::from(*share) * u128::from(tokens) / u128::from(whole.tokens().max(1))) as u64;
+    }
+    breakdown[Section::Messages] += tokens - breakdown.sum();
+    Totals {
+        breakdown,
+        upper: tokens + margin,
+    }
+}

@@ -1,0 +1,105 @@
+//! One holder's bills by their keys. It grows with use, and when full forgets its own oldest half.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, MutexGuard};
+
+/// The most entries in half of a table. A full table takes about a megabyte.
+const MAX_HALF: usize = 16 << 10;
+/// Once the tables of a process hold this many entries, none grows past `MIN_HALF` any more.
+const MAX_IN_PROCESS: usize = 2 << 20;
+const MIN_HALF: usize = 32;
+const LOCK_ATTEMPTS: usize = 10_000;
+
+static IN_PROCESS: AtomicUsize = AtomicUsize::new(0);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Bill {
+    pub tokens: u32,
+    /// Those of the tokens that are now in the provider's prompt cache.
+    pub cached: u32,
+}
+
+type Half = HashMap<u64, Bill, BuildHasherDefault<AlreadyHashed>>;
+
+#[derive(Default)]
+pub struct Entries {
+    newer: Half,
+    older: Half,
+}
+
+#[derive(Default)]
+pub struct Table(Mutex<Entries>);
+
+impl Table {
+    /// `None` if the lock stays taken, as it does in a child that was forked while it was held.
+    pub fn lock(&self) -> Option<MutexGuard<'_, Entries>> {
+        (0..LOCK_ATTEMPTS).find_map(|_| {
+            self.0
+                .try_lock()
+                .inspect_err(|_| std::thread::yield_now())
+                .ok()
+        })
+    }
+}
+
+impl Entries {
+    #[inline]
+    pub fn get(&self, key: u64) -> Option<Bill> {
+        self.newer
+            .get(&key)
+            .or_else(|| self.older.get(&key))
+            .copied()
+    }
+
+    pub fn put(&mut self, key: u64, bill: Bill) {
+        let most = if IN_PROCESS.load(Relaxed) < MAX_IN_PROCESS {
+            MAX_HALF
+        } else {
+            MIN_HALF.max(self.older.len())
+        };
+        if self.newer.len() >= most {
+            IN_PROCESS.fetch_sub(self.older.len(), Relaxed);
+            self.older = std::mem::take(&mut self.newer);
+        }
+        if self.newer.insert(key, bill).is_none() {
+            IN_PROCESS.fetch_add(1, Relaxed);
+        }
+    }
+}
+
+impl Drop for Entries {
+    fn drop(&mut self) {
+        IN_PROCESS.fetch_sub(self.newer.len() + self.older.len(), Relaxed);
+    }
+}
+
+/// Keys come from a hash with a secret, so they need no second one.
+#[derive(Default)]
+struct AlreadyHashed(u64);
+
+impl Hasher for AlreadyHashed {
+    fn finish(&self) -> u64 {
+        self.0
+    }
+
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 = u64::from_ne_bytes(bytes.try_into().expect("keys are u64"));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_table_forgets_only_its_oldest_half() {
+        let key = |index: usize| (index as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        let mut entries = Entries::default();
+        (0..=2 * MAX_HALF).for_each(|index| entries.put(key(index), Bill::default()));
+        let kept = |index: &usize| entries.get(key(*index)).is_some();
+        assert!((0..=2 * MAX_HALF).filter(kept).eq(MAX_HALF..=2 * MAX_HALF));
+    }
+}
