@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::bills::{Bills, Prefixes, Reuse};
-use crate::count::framing::{Amounts, FramingEstimator};
+use crate::count::framing::{FramingEstimator, Itemised, Itemiser};
 use crate::count::{Chars, Estimator, Method, Totals, Wire};
 use crate::count::{text, wire};
 use crate::error::{Error, ErrorKind, Result, Step};
@@ -290,20 +290,15 @@ impl<'a> Request<'a> {
         }
     }
 
-    /// For the fit: the names of the weights that may apply, the amount of each feature, and the
-    /// tokens and margin that come from elsewhere.
-    pub fn itemised(&self, method: Method) -> Result<(Vec<String>, Amounts, [u64; 2])> {
-        let (spec, mut amounts) = (&self.spec, [0; _]);
-        let counter = if method == Method::Exact {
-            spec.exact()?
-        } else {
-            spec.fast()
+    /// For the fit: the features of the request cut to its first 0, 1, ... n messages.
+    pub fn itemised(&self, method: Method) -> Result<Vec<Itemised>> {
+        let counter = match method {
+            Method::Exact => self.spec.exact()?,
+            _ => self.spec.fast(),
         };
-        let mut framed = FramingEstimator::new(spec, self.api, counter);
-        framed.itemise(&mut amounts);
-        self.read(&mut framed)?;
-        let allowed = framed.allowances();
-        Ok((spec.weight_names(self.api), amounts, allowed))
+        let mut itemiser = Itemiser::new(FramingEstimator::new(&self.spec, self.api, counter));
+        self.read(&mut itemiser)?;
+        Ok(itemiser.finish())
     }
 
     pub fn estimator<R>(

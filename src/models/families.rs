@@ -4,7 +4,7 @@
 //! `text/`, framing weights in `framing.rs` and media rates in `media.rs`.
 
 use super::pattern::{Identity, Pattern, UNVERSIONED, Version, named};
-use crate::count::framing::{Notation, Style};
+use crate::count::framing::{Ciphertext, KeepsReasoning, Notation, Style, ciphertexts};
 use crate::count::media::{self, rates};
 use crate::count::text::Vocabulary;
 use crate::count::text::fast::Table;
@@ -19,14 +19,12 @@ pub struct Family {
     pub tools: Style,
     pub output_schema: Style,
     pub data: Notation,
-    /// The base64 characters of encrypted reasoning that holds nothing, read off bills.
-    pub envelope: u64,
+    pub ciphertext: Ciphertext,
     /// `tool_choice: none` takes the tools out of the prompt.
     pub hides_tools: bool,
     /// Its template takes a reply's leading `<think>` element for reasoning.
     pub think_tags: bool,
-    /// Reasoning from earlier turns stays, unless the request drops it.
-    pub keeps_reasoning: bool,
+    pub keeps_reasoning: KeepsReasoning,
 }
 
 /// The chat templates of open models mostly hold tools and calls as JSON.
@@ -39,10 +37,10 @@ const fn open(name: &'static str, table: Table) -> Family {
         tools: Style::Json,
         output_schema: Style::Json,
         data: Notation::Json,
-        envelope: 0,
+        ciphertext: ciphertexts::UNKNOWN,
         hides_tools: false,
         think_tags: false,
-        keeps_reasoning: false,
+        keeps_reasoning: KeepsReasoning::Never,
     }
 }
 
@@ -53,11 +51,18 @@ const fn tagged(family: Family) -> Family {
     }
 }
 
+const fn keeping_reasoning(family: Family) -> Family {
+    Family {
+        keeps_reasoning: KeepsReasoning::Always,
+        ..family
+    }
+}
+
 const O200K: Family = Family {
     vocabulary: Some(Vocabulary::O200k),
     tools: Style::TypeScript,
     output_schema: Style::Terse,
-    envelope: 1150,
+    ciphertext: ciphertexts::OPENAI,
     media: &rates::OPENAI,
     ..open("o200k", Table::O200k)
 };
@@ -69,13 +74,15 @@ const CL100K: Family = Family {
 };
 const CLAUDE: Family = Family {
     vocabulary: Some(Vocabulary::Claude3),
-    envelope: 290,
+    ciphertext: ciphertexts::CLAUDE_OLD,
     media: &rates::CLAUDE,
     ..tagged(open("claude", Table::ClaudeOld))
 };
 const CLAUDE_4_7: Family = Family {
     table: Table::ClaudeNew,
     vocabulary: Some(Vocabulary::Claude4_7),
+    ciphertext: ciphertexts::CLAUDE_NEW,
+    keeps_reasoning: KeepsReasoning::Always,
     ..CLAUDE
 };
 const NEW_CLAUDE: Family = Family {
@@ -85,7 +92,7 @@ const NEW_CLAUDE: Family = Family {
 const GEMINI: Family = Family {
     tools: Style::Words,
     data: Notation::Words,
-    envelope: 100,
+    ciphertext: ciphertexts::GEMINI,
     media: &rates::GEMINI,
     ..open("gemini", Table::Gemini)
 };
@@ -98,12 +105,17 @@ const DEEPSEEK: Family = Family {
     think_tags: true,
     ..open("deepseek", Table::DeepSeek)
 };
+const DEEPSEEK_4: Family = Family {
+    keeps_reasoning: KeepsReasoning::WithTools,
+    ..tagged(DEEPSEEK)
+};
 const MISTRAL: Family = Family {
     hides_tools: true,
     media: &rates::MISTRAL,
     ..open("mistral", Table::Mistral)
 };
 const LLAMA: Family = Family {
+    tools: Style::Compact,
     media: &rates::LLAMA,
     ..open("llama", Table::Llama)
 };
@@ -122,6 +134,14 @@ const GLM: Family = tagged(Family {
     media: &rates::GLM,
     ..QWEN
 });
+const KIMI: Family = Family {
+    tools: Style::Compact,
+    ..open("kimi", Table::Qwen)
+};
+const KIMI_2_5: Family = Family {
+    tools: Style::TypeScript,
+    ..KIMI
+};
 const NOVA: Family = Family {
     media: &rates::NOVA,
     ..open("nova", Table::Mistral)
@@ -150,6 +170,12 @@ const fn rule(
 
 const ANY: Version = (0, 0);
 const MISTRALS: &[&str] = &["stral", "mixtral", "pixtral", "voxtral"];
+/// Those whose template is version 7 or older.
+#[rustfmt::skip]
+const OLD_MISTRALS: &[&str] = &[
+    "mixtral", "pixtral", "codestral", "mistral-nemo", "mistral-7b", "mistral-large-24",
+    "mistral-small-24", "mistral-small-3.1", "mistral-small-2501", "mistral-small-2503",
+];
 
 /// The first that matches holds, so a name with a later version, or none, gets the newest rule.
 #[rustfmt::skip]
@@ -158,7 +184,8 @@ static RULES: &[Rule] = &[
     rule(&["gpt-35"], ANY, &CL100K, "gpt-3.5"),
     rule(&["gpt-4o", "gpt-audio", "gpt-realtime"], ANY, &O200K, "gpt-4o"),
     rule(&["^o#", "^codex-", "computer-use-preview"], ANY, &O200K, "o1"),
-    rule(&["gpt-"], (5, 6), &Family { keeps_reasoning: true, ..O200K }, "gpt-5"),
+    rule(&["gpt-"], (5, 6), &keeping_reasoning(O200K), "gpt-5.4"),
+    rule(&["gpt-"], (5, 4), &O200K, "gpt-5.4"),
     rule(&["gpt-"], (5, 0), &O200K, "gpt-5"),
     rule(&["gpt-"], (4, 1), &O200K, "gpt-4o"),
     rule(&["gpt-3", "gpt-4", "text-embedding-3", "text-embedding-ada", "davinci-002", "babbage-002"], ANY, &CL100K, "gpt-3.5"),
@@ -166,8 +193,8 @@ static RULES: &[Rule] = &[
     rule(&["claude-sonnet"], (5, 0), &NEW_CLAUDE, "claude-sonnet-5"),
     rule(&["claude"], (4, 8), &NEW_CLAUDE, "claude-4.8"),
     rule(&["claude"], (4, 7), &CLAUDE_4_7, "claude-4.7"),
-    rule(&["claude"], (4, 6), &CLAUDE, "claude-4.6"),
-    rule(&["claude-opus"], (4, 5), &CLAUDE, "claude-4.6"),
+    rule(&["claude"], (4, 6), &keeping_reasoning(CLAUDE), "claude-4.6"),
+    rule(&["claude-opus"], (4, 5), &keeping_reasoning(CLAUDE), "claude-4.6"),
     rule(&["claude"], (4, 5), &CLAUDE, "claude-4.5"),
     rule(&["claude-3-haiku", "claude-3-5-haiku", "claude-3.5-haiku"], ANY, &CLAUDE, "claude-3-haiku"),
     rule(&["claude-3-sonnet"], ANY, &CLAUDE, "claude-3-sonnet"),
@@ -194,15 +221,19 @@ static RULES: &[Rule] = &[
     rule(&["qwen3-coder", "qwen-3-coder"], ANY, &tagged(QWEN), "qwen-coder"),
     rule(&["qwen", "qwq", "qvq"], (3, 5), &tagged(QWEN), "qwen-coder"),
     rule(&["qwen", "qwq", "qvq"], ANY, &QWEN, "qwen"),
-    rule(&["deepseek-chat", "deepseek-reasoner"], UNVERSIONED, &tagged(DEEPSEEK), "deepseek-3.2"),
-    rule(&["deepseek"], (4, 0), &tagged(DEEPSEEK), "deepseek-4"),
+    rule(&["deepseek-chat", "deepseek-reasoner"], UNVERSIONED, &DEEPSEEK_4, "deepseek-3.2"),
+    rule(&["deepseek"], (4, 0), &DEEPSEEK_4, "deepseek-4"),
     rule(&["deepseek"], (3, 2), &tagged(DEEPSEEK), "deepseek-3.2"),
     rule(&["deepseek"], ANY, &DEEPSEEK, "deepseek"),
+    rule(OLD_MISTRALS, ANY, &MISTRAL, "mistral-7"),
     rule(&["mistral-small", "magistral-small"], ANY, &MISTRAL, "mistral-small"),
     rule(MISTRALS, ANY, &MISTRAL, "mistral"),
     rule(&["glm"], (5, 0), &GLM, "glm-5"),
     rule(&["glm"], ANY, &GLM, "glm"),
-    rule(&["kimi"], ANY, &open("kimi", Table::Qwen), "kimi"),
+    rule(&["kimi"], (3, 0), &keeping_reasoning(tagged(KIMI)), "kimi-3"),
+    rule(&["kimi"], (2, 7), &keeping_reasoning(KIMI_2_5), "kimi-2.5"),
+    rule(&["kimi"], (2, 5), &KIMI_2_5, "kimi-2.5"),
+    rule(&["kimi"], ANY, &KIMI, "kimi"),
     rule(&["minimax"], ANY, &tagged(open("minimax", Table::O200k)), "minimax"),
 ];
 
@@ -243,7 +274,12 @@ mod tests {
             ("gpt-4-32k", "gpt-3.5"),
             ("gpt-4-1106-preview", "gpt-3.5"),
             ("gpt-4.1-mini", "gpt-4o"),
-            ("gpt-12", "gpt-5"),
+            ("gpt-12", "gpt-5.4"),
+            ("kimi-k2-0905", "kimi"),
+            ("kimi-k2p6", "kimi-2.5"),
+            ("kimi-for-coding", "kimi-3"),
+            ("mistral-large-2411", "mistral-7"),
+            ("mistral-large-2512", "mistral"),
             ("o4-mini", "o1"),
             ("olmo-2", "generic"),
             ("claude-3-7-sonnet", "claude-4"),

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::families::{self, Family, Rule};
-use super::pattern::Identity;
+use super::pattern::{Identity, Pattern};
 use super::{MAX_NAME, Model, facts};
 use crate::count::framing::Weights;
 use crate::count::text::Counter;
@@ -87,6 +87,10 @@ impl ModelSpec {
             generation,
             model,
         }
+    }
+
+    pub fn matches(&self, models: &Pattern) -> bool {
+        Identity::new(self.model.host.as_deref(), &self.model.basis).matches(models)
     }
 
     /// What each feature of a request costs through `api`.

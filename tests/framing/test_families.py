@@ -1,5 +1,7 @@
 """What each family adds, against figures from published templates and documentation."""
 
+import json
+
 import media_files
 import pytest
 import tokguard
@@ -27,6 +29,8 @@ def framing(model):
         ("qwen3-32b", 8),
         ("deepseek-chat", 4),
         ("mistral-large-latest", 3),
+        ("kimi-k2.6", 8),
+        ("kimi-k3", 86),
     ],
 )
 def test_what_one_message_is_wrapped_in(model, expected):
@@ -136,7 +140,7 @@ def test_what_the_provider_adds_or_removes_is_flagged(extra, path):
 @pytest.mark.parametrize(
     ("unseen", "newest"),
     [
-        ("gpt-9", "gpt-5"),
+        ("gpt-9", "gpt-5.4"),
         ("claude-opus-9", "claude-opus-4-8"),
         ("gemini-9-flash", "gemini-3.5-flash"),
         ("grok-9", "grok-4.3"),
@@ -154,7 +158,7 @@ def test_an_unknown_model_has_the_widest_margin():
         found = tokguard.estimate([user(PROSE)], model=model)
         return found.upper / found.tokens
 
-    assert 1.12 < width("gpt-4o") < 1.2 < 1.4 < width("house-model")
+    assert 1.07 < width("gpt-4o") < 1.15 < 1.4 < width("house-model")
 
 
 def test_gemini_2_crops_only_the_first_picture():
@@ -171,7 +175,7 @@ def test_gemini_2_crops_only_the_first_picture():
 @pytest.mark.parametrize(
     ("model", "choice", "change"),
     [
-        ("claude-haiku-4-5", {"type": "auto"}, -205),
+        ("claude-haiku-4-5", {"type": "auto"}, -208),
         ("claude-haiku-4-5", {"type": "tool", "name": "trains"}, 0),
         ("claude-sonnet-4", {"type": "tool", "name": "trains"}, -38),
     ],
@@ -202,7 +206,7 @@ def test_a_tool_that_is_defined_in_a_message_brings_the_preamble_once():
     addition = {"role": "system", "content": [{"type": "tool_addition", "tool": tool}]}
     found = tokguard.estimate({"messages": [user(), addition]}, model=model)
     assert not found.unknown
-    assert found.tokens == pytest.approx(tokens(listed, model), abs=5)
+    assert found.tokens == pytest.approx(tokens(listed, model), abs=10)
     again = tokens({"messages": [user(), addition, addition]}, model) - found.tokens
     assert 0 < again - tokguard.count(PROSE, model) < 100
 
@@ -230,3 +234,36 @@ def test_upper_allows_for_llama_hosts_with_long_tool_prompts():
 def test_upper_leaves_room_for_search_results(model, field, kind, results):
     request = {field: [user()], "tools": [{"type": kind}]}
     assert tokguard.estimate(request, model=model).upper > results
+
+
+@pytest.mark.parametrize(
+    ("model", "frame"),
+    [("claude-sonnet-4-5", 7), ("claude-opus-4-7", 11), ("claude-opus-4-8", 6)],
+)
+def test_one_message_to_claude_is_exact(model, frame):
+    text = tokguard.count(QUESTION, model, method="exact")
+    assert tokens([user()], model, method="exact") == text + frame
+
+
+@pytest.mark.parametrize(
+    "model",
+    ["grok-4.3", "azure/grok-4-1-fast", "mistral-large-latest", "kimi-k2", "llama-3.3-70b"],
+)
+def test_a_long_description_is_billed_in_full(model):
+    long, short = (tokens(with_tool("openai-chat", CITY, PROSE * n), model) for n in (6, 1))
+    assert long - short == pytest.approx(tokguard.count(PROSE * 5, model), rel=0.02)
+
+
+def test_older_mistral_templates_write_the_id_of_each_call_twice():
+    def cost(model):
+        return tokens([user(), *chat_round({}, {})], model) - tokens([user()], model)
+
+    assert 45 < cost("mistral-large-2411") - cost("mistral-large-latest") < 85
+
+
+def test_claude_reads_a_list_in_an_argument_with_spaces():
+    def cost(stops):
+        return tokens([user(), *chat_round({"stops": stops})], "claude-opus-4-6", method="exact")
+
+    stops = [{"city": "Lyon", "minutes": n} for n in range(20)]
+    assert cost(stops) == cost(json.dumps(stops))

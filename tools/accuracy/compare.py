@@ -1,35 +1,61 @@
-"""Print the error against real bills of tokguard and its peers, and draw it."""
+"""The error against real bills of tokguard and its peers."""
 
 from __future__ import annotations
 
-import contextlib
-import re
+from collections.abc import Sequence
 from pathlib import Path
 
-from corpus import Row, arguments, error, spread, visible_rows
 from matplotlib.figure import Figure
-from rivals import COUNTERS, library, with_method
 
-PLOT = Path(__file__).parents[2] / "docs" / "img" / "accuracy.png"
-#: The shapes that every peer reads, and the content that they all count without a download.
+from tools import corpus
+from tools.accuracy.peers import PEERS, Counter
+from tools.accuracy.runs import FAMILIES
+from tools.accuracy.tables import Table, error, percentiles
+from tools.framing.bills import Bill
+
+#: The shapes that every peer reads.
 APIS = {"openai-chat", "anthropic-messages"}
-MEDIA = {"image", "image_url", "pdf", "document", "audio", "video"}
 COLOURS = ["#0072b2", "#999999", "#56b4e9", "#009e73", "#d55e00", "#cc79a7"]
 
-
-def errors(name: str, rows: list[Row]) -> list[float]:
-    """Leaves out the requests on which a peer raises."""
-    found = []
-    for row in rows:
-        with contextlib.suppress(*(() if name == "tokguard" else (Exception,))):
-            found.append(error(row, COUNTERS[name](row)))
-    return found
+#: For each counter, each bill with the error on it, or `None` if the counter raised.
+Errors = dict[str, list[tuple[Bill, float | None]]]
 
 
-def draw(curves: dict[str, list[float]], path: Path) -> None:
+def errors(requests: Sequence[Bill], counters: dict[str, Counter]) -> Errors:
+    """Media is left out, since a peer would download some of it."""
+
+    def error_of(name: str, bill: Bill) -> float | None:
+        try:
+            return error(counters[name](bill.row), bill.tokens)
+        except Exception:
+            if name not in PEERS:
+                raise
+            return None
+
+    bills = [b for b in requests if b.row["api"] in APIS and not corpus.has_media(b.row)]
+    return {name: [(bill, error_of(name, bill)) for bill in bills] for name in counters}
+
+
+def table(compared: Errors) -> Table:
+    def row(name: str) -> list[str]:
+        counted = [(bill, found) for bill, found in compared[name] if found is not None]
+        gpt = [found for bill, found in counted if FAMILIES.get(bill.family) == "GPT"]
+        return [
+            name,
+            f"{len(counted):,}",
+            *percentiles([found for _, found in counted], 0.5, 0.95),
+            *percentiles(gpt, 0.5, 0.95),
+        ]
+
+    header = ["", "Counted", "Median error", "p95", "GPT alone: median", "p95"]
+    return Table(header, [row(name) for name in compared])
+
+
+def draw(compared: Errors, path: Path) -> None:
     figure = Figure(figsize=(7.5, 4), dpi=130, layout="constrained")
     axes = figure.subplots()
-    for (name, found), colour in zip(curves.items(), COLOURS, strict=True):
+    for (name, errors), colour in zip(compared.items(), COLOURS, strict=True):
+        found = [100 * each for _, each in errors if each is not None]
         shares = [100 * (rank + 1) / len(found) for rank in range(len(found))]
         clipped = [max(each, 0.01) for each in sorted(found)]
         axes.step(clipped, shares, where="post", label=name, color=colour, linewidth=2)
@@ -42,26 +68,3 @@ def draw(curves: dict[str, list[float]], path: Path) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside right upper", frameon=False)
     figure.savefig(path, metadata={"Software": None})
-
-
-def main() -> None:
-    parser = arguments(__doc__)
-    parser.add_argument("--plot", type=Path, default=PLOT)
-    args = parser.parse_args()
-    library("litellm")
-    rows = [r for r in visible_rows(args.corpus) if r["api"] in APIS and not MEDIA & {*r["tags"]}]
-    gpt = [row for row in rows if re.search(r"gpt-\d|^o\d", row["model"])]
-    print(f"{len(rows):,} requests, {len(gpt):,} of them to GPT\n")
-    print("| | All: median | p95 | GPT alone: median | p95 | Raised |")
-    print("| --- " + "| ---: " * 5 + "|")
-    curves = {name: errors(name, rows) for name in COUNTERS}
-    for name, found in curves.items():
-        raised = len(rows) - len(found)
-        print(f"| {name} | {spread(found)} | {spread(errors(name, gpt))} | {raised} |")
-    exact = [error(row, with_method("exact")(row)) for row in gpt]
-    print(f'| tokguard, `method="exact"` | | | {spread(exact)} | 0 |')
-    draw(curves, args.plot)
-
-
-if __name__ == "__main__":
-    main()

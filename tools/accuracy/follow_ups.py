@@ -1,47 +1,46 @@
-"""Print the error on the later requests of multi-turn runs, once the earlier bills are recorded."""
+"""The error on the later requests of a recording, once the earlier bills are recorded."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import Any
+from collections.abc import Sequence
 
 import tokguard
-from corpus import Row, arguments, error, messages, spread, target, visible_rows
 
-FAMILIES = {"o200k": "GPT", "cl100k": "GPT", "claude": "Claude", "gemini": "Gemini"}
-
-
-def family(row: Row) -> str:
-    try:
-        return FAMILIES.get(tokguard.models.get(target(row)["model"]).family, "Others")
-    except tokguard.UnknownModelError:
-        return "Others"
+from tools import corpus
+from tools.accuracy.runs import FAMILIES
+from tools.accuracy.tables import Table, error, percentiles
+from tools.framing.bills import Bill
 
 
-def extends(said: list[Any], earlier: list[Any]) -> bool:
-    return len(said) > len(earlier) and said[: len(earlier)] == earlier
+def extends(later: Bill, earlier: Bill) -> bool:
+    new, old = corpus.messages(later.row), corpus.messages(earlier.row)
+    return len(new) > len(old) and new[: len(old)] == old
 
 
-def main() -> None:
-    runs = defaultdict(list)
-    for row in visible_rows(arguments(__doc__).parse_args().corpus):
-        runs[row["source"], row["path"], row["model"]].append(row)
-    errors = defaultdict(list)
-    for run in runs.values():
+def errors(requests: Sequence[Bill]) -> Table:
+    recordings = defaultdict(list)
+    for bill in requests:
+        recordings[bill.row["source"], bill.row["path"], bill.row["model"]].append(bill)
+    recorded, fresh = defaultdict(list), defaultdict(list)
+    for bills in recordings.values():
         guard = tokguard.Guard()
-        for turn, row in enumerate(run):
+        for turn, bill in enumerate(bills):
+            target, name = corpus.target(bill.row), FAMILIES.get(bill.family, "Other models")
             # A request whose tools or settings changed misses the record, and is scored as well.
-            if any(extends(messages(row), messages(earlier)) for earlier in run[:turn]):
-                estimates = (guard.estimate, tokguard.estimate)
-                found = [estimate(row["request"], **target(row)).tokens for estimate in estimates]
-                errors[family(row)].append([error(row, tokens) for tokens in found])
-            guard.record(row["request"], tokguard.Usage(row["prompt_tokens"]), **target(row))
-    print("| Family | Follow-ups | With the bill: median | p95 | Without: median | p95 |")
-    print("| --- " + "| ---: " * 5 + "|")
-    for name in ("GPT", "Claude", "Gemini", "Others"):
-        recorded, fresh = zip(*errors[name], strict=True)
-        print(f"| {name} | {len(fresh)} | {spread(recorded)} | {spread(fresh)} |")
-
-
-if __name__ == "__main__":
-    main()
+            if any(extends(bill, earlier) for earlier in bills[:turn]):
+                for found, estimate in ((recorded, guard.estimate), (fresh, tokguard.estimate)):
+                    found[name].append(error(estimate(bill.request, **target).tokens, bill.tokens))
+            guard.record(bill.request, tokguard.Usage(bill.tokens), **target)
+    return Table(
+        ["", "Follow-ups", "With the bill: median", "p95", "Without: median", "p95"],
+        [
+            [
+                name,
+                str(len(fresh[name])),
+                *percentiles(recorded[name], 0.5, 0.95),
+                *percentiles(fresh[name], 0.5, 0.95),
+            ]
+            for name in ("GPT", "Claude", "Gemini", "Other models")
+        ],
+    )

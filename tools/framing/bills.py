@@ -1,69 +1,122 @@
-"""Recorded requests, as the features that the core finds in them."""
+"""Recorded requests and runs, as the features that the core finds in them."""
 
 from __future__ import annotations
 
-import json
-import lzma
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tokguard
 from numpy.typing import NDArray
-from priors import BY_NAME, FEATURES, lineage
 from tokguard import _core
 
-Row = dict[str, Any]
+from tools import corpus
+from tools.corpus import Row
+from tools.framing.priors import BY_NAME, FEATURES, lineage
+
 Vector = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Amounts:
+    """What one way of counting finds in a request."""
+
+    features: Vector
+    #: The tokens and the margin that no weight gives: media, allowances and dense text.
+    other_tokens: float
+    other_margin: float
+    exact: bool
+
+    def __sub__(self, earlier: Amounts) -> Amounts:
+        return Amounts(
+            self.features - earlier.features,
+            self.other_tokens - earlier.other_tokens,
+            self.other_margin - earlier.other_margin,
+            self.exact,
+        )
 
 
 @dataclass(frozen=True)
 class Bill:
     row: Row
+    request: Row
     profile: str
     tokens: int
-    #: Each feature's amount by the fast table, and by the real vocabulary where there is one.
-    fast: Vector
-    best: Vector
-    exact: bool
-    #: The tokens and margin of media and allowances.
-    allowed: int
-    allowed_margin: int
+    fast: Amounts
+    #: By the real vocabulary where there is one, and else `fast`.
+    best: Amounts
 
     @property
     def family(self) -> str:
         return lineage(self.profile)[-1].name
 
-
-def visible_rows(corpus: Path) -> list[Row]:
-    """The requests whose bill follows from their body."""
-    with lzma.open(corpus / "requests.jsonl.xz") as lines:
-        return [row for row in map(json.loads, lines) if "hidden" not in row["tags"]]
-
-
-def model_of(row: Row) -> str:
-    return f"{row['provider']}/{row['model']}"
-
-
-def itemise(row: Row) -> Bill:
-    def features(method: str) -> tuple[list[str], Vector, int, int]:
-        names, amounts, *allowed = _core.framing_features(
-            row["request"], model_of(row), row["api"], method
+    def since(self, earlier: Bill, tokens: int) -> Bill:
+        """What this request adds to an earlier one, which was billed at `tokens`."""
+        return replace(
+            self, tokens=tokens, fast=self.fast - earlier.fast, best=self.best - earlier.best
         )
-        if amounts.keys() != FEATURES.keys():
-            raise SystemExit(f"the core and the priors differ on {amounts.keys() ^ FEATURES}")
-        return names, np.array([amounts[name] for name in FEATURES]), allowed[0], allowed[1]
 
-    names, fast, allowed, margin = features("fast")
+
+@dataclass(frozen=True)
+class Run:
+    row: Row
+    #: The bill of each step, by its number of messages.
+    steps: dict[int, Bill]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    requests: list[Bill]
+    runs: list[Run]
+
+    @classmethod
+    def read(cls, folder: Path) -> Evidence:
+        requests = [bill_of(row) for row in corpus.visible_requests(folder)]
+        return cls(requests, [run_of(row) for row in corpus.read(folder, "runs")])
+
+    def bills(self) -> list[Bill]:
+        """Whole requests, and what each turn adds, in which the error of earlier text cancels."""
+        return [*self.requests, *follow_ups(self.requests), *run_steps(self.runs)]
+
+
+def itemise(row: Row, counts: Sequence[int]) -> tuple[str, list[Amounts], list[Amounts]]:
+    """A request's profile, and its fast and best amounts when cut to each count of messages."""
+
+    def by(method: str) -> tuple[list[str], list[Amounts]]:
+        profiles, names, cuts = _core.framing_features(
+            row["request"], **corpus.target(row), method=method
+        )
+        if differing := set(names) ^ FEATURES.keys():
+            raise SystemExit(f"the core and the priors differ on {differing}")
+        order = [names.index(name) for name in FEATURES]
+        return profiles, [
+            Amounts(np.array(amounts)[order], tokens, margin, method == "exact")
+            for amounts, tokens, margin in (cuts[count] for count in counts)
+        ]
+
+    profiles, fast = by("fast")
     try:
-        best = features("exact")[1]
+        best = by("exact")[1]
     except tokguard.NoTokenizerError:
         best = fast
-    profile = next(name for name in names if name in BY_NAME)
-    return Bill(row, profile, row["prompt_tokens"], fast, best, best is not fast, allowed, margin)
+    return next(name for name in profiles if name in BY_NAME), fast, best
+
+
+def bill_of(row: Row) -> Bill:
+    profile, [fast], [best] = itemise(row, [-1])
+    return Bill(row, row["request"], profile, row["prompt_tokens"], fast, best)
+
+
+def run_of(row: Row) -> Run:
+    billed = {step["messages"]: step["prompt_tokens"] for step in row["steps"]}
+    profile, fast, best = itemise(row, list(billed))
+    steps = {
+        count: Bill(row, corpus.request_at(row, count), profile, billed[count], fast[at], best[at])
+        for at, count in enumerate(billed)
+    }
+    return Run(row, steps)
 
 
 def extends(later: Row, earlier: Row) -> bool:
@@ -77,15 +130,15 @@ def extends(later: Row, earlier: Row) -> bool:
     )
 
 
-def increments(bills: Sequence[Bill]) -> Iterator[Bill]:
-    """What each turn of a run adds to the one before. The error in the text they share cancels."""
-    for old, new in pairwise(bills):
-        same_run = (old.row["path"], old.profile) == (new.row["path"], new.profile)
-        if same_run and extends(new.row["request"], old.row["request"]):
-            yield replace(
-                new,
-                tokens=new.tokens - old.tokens,
-                fast=new.fast - old.fast,
-                best=new.best - old.best,
-                allowed=new.allowed - old.allowed,
-            )
+def follow_ups(requests: Sequence[Bill]) -> Iterator[Bill]:
+    for old, new in pairwise(requests):
+        same_recording = (old.row["path"], old.profile) == (new.row["path"], new.profile)
+        if same_recording and extends(new.request, old.request):
+            yield new.since(old, new.tokens - old.tokens)
+
+
+def run_steps(runs: Sequence[Run]) -> Iterator[Bill]:
+    for run in runs:
+        for before, step in pairwise(run.row["steps"]):
+            if (tokens := corpus.growth(before, step)) is not None:
+                yield run.steps[step["messages"]].since(run.steps[before["messages"]], tokens)

@@ -1,25 +1,22 @@
 //! Amounts of features to tokens and a margin.
 
-use super::feature::{Amounts, Feature, ONE, Weights};
-use crate::count::text::UNIT;
+use super::Feature;
+use super::allowance::Allowance;
+use super::itemised::Itemised;
+use super::weights::{ONE, Weights};
+use crate::count::text::{Measure, UNIT};
 use crate::count::{Breakdown, CurrentTurnReasoning, Section, Totals};
 
-/// An amount in [`UNIT`]s times a weight.
+/// One token, as an amount in [`UNIT`]s times a weight. The sums here are in fractions of it.
 const TOKEN: i64 = UNIT as i64 * ONE;
 
 /// A file's header can claim any length. A request's allowances stop here, far past every window,
 /// so that no sum overflows.
 const LARGEST_ALLOWANCE: u64 = 1 << 36;
 
-/// Each feature of recent reasoning, and what it becomes at the next user turn.
-const REASONING: [(Feature, Feature); 4] = [
-    (Feature::Thought, Feature::OldThought),
-    (Feature::ThoughtText, Feature::OldThoughtText),
-    (Feature::SealedText, Feature::OldSealedText),
-    (Feature::StreamedText, Feature::OldStreamedText),
-];
+/// A feature of reasoning in the current turn, and the feature that it becomes at the next one.
+pub type Pair = (Feature, Feature);
 
-/// A priced amount, in parts of a [`TOKEN`].
 #[derive(Clone, Copy, Default)]
 struct Price {
     tokens: i64,
@@ -31,154 +28,173 @@ struct Price {
 pub struct Sums {
     sections: [i64; 5],
     margin: i64,
-    /// The whole tokens, and the margin, that [`TokenAccumulator::allow`] added.
-    pub allowed: [u64; 2],
-    /// The amounts of [`REASONING`] since the last user turn, and what that turn will change.
-    reasoning: [i64; 4],
-    ageing: Price,
+    /// The whole tokens that [`TokenAccumulator::allow`] added, and their margin.
+    allowed_tokens: u64,
+    allowed_margin: u64,
+    /// What the next user turn changes; `None` if the current turn has no reasoning.
+    at_next_turn: Option<Price>,
+    /// How many user turns have made reasoning old.
     drops: u32,
+}
+
+/// How far the count of text can be trusted.
+#[derive(Clone, Copy)]
+pub struct Trust {
+    /// The text is counted with the model's own vocabulary.
+    pub exact_text: bool,
+    /// The model is on record. If not, its name is only a hint, and the margin is half as wide again.
+    pub known_model: bool,
 }
 
 pub struct TokenAccumulator<'a> {
     weights: &'a Weights,
-    /// The margin on each token of counted text.
+    /// The margin on each token of counted text. It is a plain share, with no credit for length:
+    /// the errors of repeated text add up, and do not cancel.
     text_margin: i64,
-    /// The margin is half as wide again.
-    cautious: bool,
+    known_model: bool,
     pub sums: Sums,
-    /// For the fit: the amount of each feature.
-    amounts: Option<&'a mut Amounts>,
+    /// Kept only for the fit.
+    pub itemised: Option<Box<Itemised>>,
 }
 
-#[inline(always)]
-fn rounded(parts: i64) -> i64 {
-    (parts + TOKEN / 2) & !(TOKEN - 1)
+#[inline]
+fn rounded(fractions: i64) -> i64 {
+    (fractions + TOKEN / 2) & !(TOKEN - 1)
 }
 
-/// Each section hands its fraction on to the next, so that their sum is rounded once.
-#[inline(always)]
+/// Each section hands its remainder on to the next, so that their sum is rounded once.
+#[inline]
 fn round(sections: &mut [i64; 5]) {
-    let mut fraction = 0;
-    for parts in sections {
-        if *parts & (TOKEN - 1) != 0 {
-            let exact = *parts + fraction;
-            *parts = rounded(exact);
-            fraction = exact - *parts;
+    let mut remainder = 0;
+    for fractions in sections {
+        if *fractions & (TOKEN - 1) != 0 {
+            let exact = *fractions + remainder;
+            *fractions = rounded(exact);
+            remainder = exact - *fractions;
         }
     }
 }
 
 impl<'a> TokenAccumulator<'a> {
     #[inline]
-    pub fn new(weights: &'a Weights, exact: bool, cautious: bool) -> Self {
-        let text_margin = if exact {
-            0
-        } else {
-            weights.of(Feature::Text).margin.into()
-        };
+    pub fn new(weights: &'a Weights, trust: Trust) -> Self {
         TokenAccumulator {
             weights,
-            text_margin,
-            cautious,
+            text_margin: if trust.exact_text {
+                0
+            } else {
+                weights.table_margin().into()
+            },
+            known_model: trust.known_model,
             sums: Sums::default(),
-            amounts: None,
+            itemised: None,
         }
     }
 
-    /// Has the amounts noted in `amounts`, in [`UNIT`]s.
-    pub fn itemise(&mut self, amounts: &'a mut Amounts) {
-        self.amounts = Some(amounts);
-    }
-
-    #[inline(always)]
-    fn note(&mut self, feature: Feature, units: i64) {
-        if let Some(amounts) = &mut self.amounts {
-            amounts[feature as usize] += units;
-        }
-    }
-
-    #[inline(always)]
+    #[inline]
     fn price(&self, feature: Feature, units: i64) -> Price {
         let weight = self.weights.of(feature);
-        let tokens = units * i64::from(weight.tokens);
-        let own = if feature == Feature::Text {
-            0
-        } else {
-            units * i64::from(weight.margin)
-        };
         Price {
-            tokens,
-            margin: own
-                + if feature.is_text() {
-                    tokens / ONE * self.text_margin
-                } else {
-                    0
-                },
+            tokens: units * i64::from(weight.tokens),
+            margin: units * i64::from(weight.margin),
         }
     }
 
-    #[inline(always)]
-    fn add(&mut self, section: Section, feature: Feature, units: i64) {
-        let price = self.price(feature, units);
+    #[inline]
+    fn price_text(&self, feature: Feature, units: i64) -> Price {
+        let mut price = self.price(feature, units);
+        price.margin += price.tokens / ONE * self.text_margin;
+        price
+    }
+
+    #[inline]
+    fn add(&mut self, section: Section, feature: Feature, units: i64, price: Price) {
         self.sums.sections[section as usize] += price.tokens;
         self.sums.margin += price.margin;
-        self.note(feature, units);
+        if let Some(itemised) = &mut self.itemised {
+            itemised.amounts[feature as usize] += units;
+        }
     }
 
-    #[inline(always)]
+    /// Adds text that a table or a vocabulary counted.
+    #[inline]
     pub fn text(&mut self, section: Section, feature: Feature, units: u64) {
-        self.add(section, feature, units as i64);
+        let units = units as i64;
+        self.add(section, feature, units, self.price_text(feature, units));
     }
 
-    #[inline(always)]
+    /// Adds occurrences of a feature, or whole tokens that were not counted as text.
+    #[inline]
     pub fn count(&mut self, section: Section, feature: Feature, times: i64) {
-        self.add(section, feature, times * UNIT as i64);
+        let units = times * UNIT as i64;
+        self.add(section, feature, units, self.price(feature, units));
     }
 
-    #[inline(always)]
+    /// Adds one occurrence to the framing.
+    #[inline]
     pub fn frame(&mut self, feature: Feature) {
         self.count(Section::Framing, feature, 1);
     }
 
-    /// Adds figures that come from elsewhere than the weights, and returns the tokens added.
-    pub fn allow(&mut self, section: Section, tokens: u64, upper: u64) -> u64 {
-        let tokens = tokens.min(LARGEST_ALLOWANCE - self.sums.allowed[0]);
-        let margin = upper.min(LARGEST_ALLOWANCE).saturating_sub(tokens);
+    /// Adds figures that no weight gives, and returns the tokens added.
+    pub fn allow(&mut self, section: Section, allowance: Allowance) -> u64 {
+        let room = LARGEST_ALLOWANCE - self.sums.allowed_tokens;
+        let tokens = allowance.tokens.min(room);
+        let upper = allowance.upper.min(LARGEST_ALLOWANCE);
+        let margin = upper.saturating_sub(tokens);
         self.sums.sections[section as usize] += tokens as i64 * TOKEN;
-        self.sums.allowed = [self.sums.allowed[0] + tokens, self.sums.allowed[1] + margin];
+        self.sums.allowed_tokens += tokens;
+        self.sums.allowed_margin += margin;
+        if let Some(itemised) = &mut self.itemised {
+            itemised.other_tokens += tokens;
+            itemised.other_margin += margin as f64;
+        }
         tokens
     }
 
-    /// Adds to one of the features of recent reasoning.
-    pub fn reason(&mut self, feature: Feature, units: u64) {
-        let (place, units) = (feature as usize - Feature::Thought as usize, units as i64);
-        let (now, later) = (
-            self.price(feature, units),
-            self.price(REASONING[place].1, units),
-        );
-        // Whole tokens, so that taking them off again leaves no trace.
-        self.sums.sections[Section::Messages as usize] += rounded(now.tokens);
-        self.sums.margin += now.margin;
-        self.sums.ageing.tokens += rounded(later.tokens) - rounded(now.tokens);
-        self.sums.ageing.margin += later.margin - now.margin;
-        self.sums.reasoning[place] += units;
-        self.note(feature, units);
+    /// Adds reasoning of the current turn that a table or a vocabulary counted.
+    pub fn reasoning_text(&mut self, pair: Pair, text: Measure) {
+        let units = text.units as i64;
+        let price = |feature| {
+            let mut price = self.price_text(feature, units);
+            // The string's own margin counts for as long as the string is billed.
+            price.margin += self.price(feature, text.margin as i64).tokens;
+            price
+        };
+        self.add_reasoning(pair, units, price(pair.0), price(pair.1));
     }
 
-    /// A user turn begins, so the reasoning so far is old.
+    /// Adds any other feature of reasoning in the current turn.
+    pub fn reasoning(&mut self, pair: Pair, units: u64) {
+        let price = |feature| self.price(feature, units as i64);
+        self.add_reasoning(pair, units as i64, price(pair.0), price(pair.1));
+    }
+
+    fn add_reasoning(&mut self, (current, old): Pair, units: i64, mut now: Price, later: Price) {
+        // Whole tokens, so that taking them off again leaves no trace.
+        now.tokens = rounded(now.tokens);
+        self.add(Section::Messages, current, units, now);
+        let change = self.sums.at_next_turn.get_or_insert_default();
+        change.tokens += rounded(later.tokens) - now.tokens;
+        change.margin += later.margin - now.margin;
+        if let Some(itemised) = &mut self.itemised {
+            itemised.at_next_turn[current as usize] -= units;
+            itemised.at_next_turn[old as usize] += units;
+        }
+    }
+
+    /// A user turn begins, so the reasoning so far is priced as old from here on.
     #[inline]
-    pub fn age_reasoning(&mut self) {
-        if self.sums.reasoning != [0; 4] {
-            let ageing = std::mem::take(&mut self.sums.ageing);
-            self.sums.sections[Section::Messages as usize] += ageing.tokens;
-            self.sums.margin += ageing.margin;
-            self.sums.drops += 1;
-            for ((recent, old), units) in REASONING
-                .into_iter()
-                .zip(std::mem::take(&mut self.sums.reasoning))
-            {
-                self.note(recent, -units);
-                self.note(old, units);
+    pub fn end_reasoning_turn(&mut self) {
+        let Some(change) = self.sums.at_next_turn.take() else {
+            return;
+        };
+        self.sums.sections[Section::Messages as usize] += change.tokens;
+        self.sums.margin += change.margin;
+        self.sums.drops += 1;
+        if let Some(itemised) = self.itemised.as_deref_mut() {
+            for (amount, change) in itemised.amounts.iter_mut().zip(&mut itemised.at_next_turn) {
+                *amount += std::mem::take(change);
             }
         }
     }
@@ -187,11 +203,14 @@ impl<'a> TokenAccumulator<'a> {
     #[inline]
     pub fn widen(&mut self, units: u64) {
         self.sums.margin += units as i64 * ONE;
+        if let Some(itemised) = &mut self.itemised {
+            itemised.other_margin += units as f64 / UNIT as f64;
+        }
     }
 
     /// Rounds to whole tokens. This is done before each message, so that a message costs the same
     /// wherever it stands.
-    #[inline(always)]
+    #[inline]
     pub fn round(&mut self) {
         round(&mut self.sums.sections);
     }
@@ -200,25 +219,28 @@ impl<'a> TokenAccumulator<'a> {
     pub fn totals(&self) -> Totals {
         let (mut sections, mut breakdown) = (self.sums.sections, Breakdown::default());
         round(&mut sections);
-        for (tokens, parts) in breakdown.0.iter_mut().zip(sections) {
-            *tokens = (parts.max(0) / TOKEN) as u64;
+        for (tokens, fractions) in breakdown.0.iter_mut().zip(sections) {
+            *tokens = (fractions.max(0) / TOKEN) as u64;
         }
-        let upper = breakdown.sum() + self.whole_margin(self.sums.margin) + self.sums.allowed[1];
+        let margin = self.whole_margin(self.sums.margin) + self.sums.allowed_margin;
+        let upper = breakdown.sum() + margin;
         Totals { breakdown, upper }
     }
 
     #[inline]
     pub fn current_turn_reasoning(&self) -> CurrentTurnReasoning {
+        let change = self.sums.at_next_turn.unwrap_or_default();
         CurrentTurnReasoning {
-            tokens: (-self.sums.ageing.tokens / TOKEN).max(0) as u64,
-            margin: self.whole_margin(-self.sums.ageing.margin),
+            tokens: (-change.tokens / TOKEN).max(0) as u64,
+            margin: self.whole_margin(-change.margin),
             drops: self.sums.drops,
         }
     }
 
     #[inline]
-    fn whole_margin(&self, parts: i64) -> u64 {
-        let parts = parts.max(0) as u64;
-        (parts + if self.cautious { parts / 2 } else { 0 }).div_ceil(TOKEN as u64)
+    fn whole_margin(&self, fractions: i64) -> u64 {
+        let fractions = fractions.max(0) as u64;
+        let extra = if self.known_model { 0 } else { fractions / 2 };
+        (fractions + extra).div_ceil(TOKEN as u64)
     }
 }

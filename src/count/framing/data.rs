@@ -1,5 +1,6 @@
 //! A call's arguments and a tool's structured result, as a family writes them.
 
+use super::schema::{Effort, Page, Style};
 use crate::count::text::{self, Counter, Measure, UNIT};
 use crate::error::Result;
 use crate::input::compact;
@@ -50,8 +51,8 @@ impl Notation {
     }
 }
 
-/// A string that is tokenised alone is a whole number of tokens. A table's figure for a single word
-/// can only err upwards, so its fractions would add up over many keys and names.
+/// Rounds to whole tokens. A table gives a short word at least one token and often a fraction more,
+/// and those fractions would add up over many keys and names.
 #[inline]
 pub fn whole(units: u64) -> u64 {
     UNIT * text::tokens(units)
@@ -78,11 +79,21 @@ impl Data {
                 value.children().try_for_each(|member| {
                     self.members += 1;
                     self.text(member.key(), counter)?;
-                    self.json(member, counter)
+                    self.tag_value(member, counter)
                 })
             }
             _ => self.json(value, counter),
         }
+    }
+
+    /// Inside a tag, a list or an object has a space after each comma and colon.
+    fn tag_value(&mut self, value: Value, counter: Counter) -> Result<()> {
+        if !matches!(value.kind(), Kind::Array | Kind::Object) {
+            return self.json(value, counter);
+        }
+        let mut page = Page::new(Effort::after(0));
+        page.json(Style::Json, value);
+        self.text(Text::Utf8(&page.text), counter)
     }
 
     fn words(&mut self, value: Value, counter: Counter) -> Result<()> {

@@ -1,15 +1,16 @@
 //! A request's parts to amounts of each feature.
 
-use super::accumulator::{Sums, TokenAccumulator};
+use super::Feature;
+use super::accumulator::{Sums, TokenAccumulator, Trust};
+use super::allowance::figures;
 use super::setup::Setup;
 use super::turns::Turns;
-use super::{Amounts, Feature};
 use crate::count::text::Counter;
 use crate::count::{CurrentTurnReasoning, Estimator, Section, Totals};
 use crate::error::Result;
 use crate::input::{Text, Value};
 use crate::models::ModelSpec;
-use crate::shapes::{Api, Part, Role, Sink, Unseen};
+use crate::shapes::{Api, Part, Role, Sink};
 
 pub struct FramingEstimator<'a> {
     pub(super) spec: &'a ModelSpec,
@@ -35,8 +36,13 @@ pub struct State {
 impl<'a> FramingEstimator<'a> {
     #[inline]
     pub fn new(spec: &'a ModelSpec, api: Api, counter: Counter<'a>) -> Self {
-        let accumulator =
-            TokenAccumulator::new(spec.weights(api), counter.is_exact(), !spec.model.known);
+        // A model that is not on record may have a new vocabulary, unless the caller gave it.
+        let known_vocabulary = spec.model.known || spec.model.tokenizer.is_some();
+        let trust = Trust {
+            exact_text: counter.is_exact() && known_vocabulary,
+            known_model: spec.model.known,
+        };
+        let accumulator = TokenAccumulator::new(spec.weights(api), trust);
         FramingEstimator {
             spec,
             counter,
@@ -48,7 +54,7 @@ impl<'a> FramingEstimator<'a> {
         }
     }
 
-    /// All that has been read so far comes to.
+    /// The running state, for [`FramingEstimator::resume`].
     pub fn state(&self) -> State {
         State {
             sums: self.accumulator.sums.clone(),
@@ -62,17 +68,7 @@ impl<'a> FramingEstimator<'a> {
         (self.accumulator.sums, self.setup, self.turns) = (state.sums, state.setup, state.turns);
     }
 
-    /// For the fit: has the amount of each feature noted in `amounts`.
-    pub fn itemise(&mut self, amounts: &'a mut Amounts) {
-        self.accumulator.itemise(amounts);
-    }
-
-    /// For the fit: the tokens and the margin that come from media rules and allowances.
-    pub fn allowances(&self) -> [u64; 2] {
-        self.accumulator.sums.allowed
-    }
-
-    #[inline(always)]
+    #[inline]
     pub(super) fn text(&mut self, section: Section, feature: Feature, text: Text) -> Result<()> {
         let measure = self.counter.measure(text)?;
         self.accumulator.text(section, feature, measure.units);
@@ -88,6 +84,10 @@ impl Sink for FramingEstimator<'_> {
                 if self.templated {
                     self.accumulator.frame(Feature::Request);
                 }
+                if self.spec.hidden_input.is_some() {
+                    self.accumulator
+                        .allow(Section::Framing, figures::HIDDEN_INPUT);
+                }
                 return Ok(self.spec.hidden_input);
             }
             Part::Setting(setting) => self.setting(setting),
@@ -102,10 +102,11 @@ impl Sink for FramingEstimator<'_> {
                 self.accumulator.frame(Feature::Name);
                 self.text(Section::Messages, Feature::Text, name)?;
             }
-            Part::Text(text) | Part::Volatile(text) => self.said(text)?,
+            Part::Text(text) | Part::Volatile(text) => self.message_text(text)?,
             Part::TokenIds(ids) => {
-                let tokens = ids.children().count() as u64;
-                self.accumulator.allow(Section::Messages, tokens, tokens);
+                let count = ids.children().count() as i64;
+                self.accumulator
+                    .count(Section::Messages, Feature::Text, count);
             }
             Part::Json(value) => self.json(value)?,
             Part::Document => self.accumulator.frame(Feature::Document),
@@ -113,12 +114,12 @@ impl Sink for FramingEstimator<'_> {
                 name, arguments, ..
             } => self.call(name, arguments)?,
             Part::Result { name, .. } => self.result(name)?,
-            Part::Reasoning(text) => self.thought(text)?,
-            Part::EncryptedReasoning(sealed) => self.sealed(sealed),
-            Part::Unseen(Unseen::StoredReasoning) => self.stored_reasoning(),
+            Part::Reasoning(text) => self.reasoning_text(text)?,
+            Part::EncryptedReasoning(encrypted) => self.encrypted_reasoning(encrypted),
+            Part::Unseen(why) => self.unseen(why),
             Part::Encrypted(chars) => self.encrypted(chars),
             Part::Media(item) => return self.media(&item),
-            Part::ToolList(_) | Part::Compaction | Part::Unseen(_) => {}
+            Part::ToolList(_) | Part::Compaction => {}
         }
         Ok(None)
     }
@@ -138,7 +139,7 @@ impl Estimator for FramingEstimator<'_> {
     }
 
     fn current_turn_reasoning(&self) -> CurrentTurnReasoning {
-        if self.setup.keeps_reasoning {
+        if self.setup.keeps_reasoning() {
             return CurrentTurnReasoning::default();
         }
         self.accumulator.current_turn_reasoning()

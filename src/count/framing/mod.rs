@@ -5,15 +5,21 @@
 //! with weights that `tools/framing` fits to real bills.
 
 mod accumulator;
+mod allowance;
 mod data;
 mod estimator;
 mod feature;
-mod hosted;
+mod itemised;
+mod reasoning;
 mod schema;
 mod setup;
 mod turns;
+mod weights;
 
 pub use data::Notation;
 pub use estimator::{FramingEstimator, State};
-pub use feature::{Amounts, Feature, Weights};
+pub use feature::{Amounts, Feature};
+pub use itemised::{Itemised, Itemiser};
+pub use reasoning::{Ciphertext, KeepsReasoning, ciphertexts};
 pub use schema::Style;
+pub use weights::Weights;

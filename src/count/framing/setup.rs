@@ -3,7 +3,7 @@
 use std::mem::take;
 
 use super::schema::{Effort, Page, Style};
-use super::{Feature, FramingEstimator, data, hosted};
+use super::{Feature, FramingEstimator, KeepsReasoning, data};
 use crate::count::Section;
 use crate::count::text::memo;
 use crate::error::Result;
@@ -27,8 +27,7 @@ pub struct Setup {
     forced: bool,
     /// The `UNIT`s in the name of the tool that must be called.
     named: Option<u64>,
-    /// Reasoning from earlier turns stays in the prompt.
-    pub keeps_reasoning: bool,
+    keeps_reasoning: KeepsReasoning,
     has_tools: bool,
     /// A system message is charged to hold the tools or the schema.
     pub has_header: bool,
@@ -42,6 +41,16 @@ impl Setup {
         Setup {
             keeps_reasoning: family.keeps_reasoning,
             ..Setup::default()
+        }
+    }
+
+    /// Whether reasoning from earlier turns stays in the prompt.
+    #[inline]
+    pub fn keeps_reasoning(&self) -> bool {
+        match self.keeps_reasoning {
+            KeepsReasoning::Never => false,
+            KeepsReasoning::WithTools => self.has_tools,
+            KeepsReasoning::Always => true,
         }
     }
 
@@ -63,7 +72,11 @@ impl FramingEstimator<'_> {
             Setting::Citations => Feature::Citations,
             Setting::SerialCalls => return,
             Setting::KeepReasoning | Setting::DropReasoning => {
-                self.setup.keeps_reasoning = self.setup.is_set(Setting::KeepReasoning);
+                self.setup.keeps_reasoning = if self.setup.is_set(Setting::KeepReasoning) {
+                    KeepsReasoning::Always
+                } else {
+                    KeepsReasoning::Never
+                };
                 return;
             }
         };
@@ -126,19 +139,13 @@ impl FramingEstimator<'_> {
     }
 
     pub(super) fn load(&mut self, tools: &[Tool]) -> Doubt {
-        self.aside();
+        self.part_with_own_header();
         // OpenAI writes a header with each load, which `Load` stands for.
         if self.spec.family.tools != Style::TypeScript {
             self.preamble();
         }
         self.accumulator.frame(Feature::Load);
         self.write(Feature::ToolText, tools.iter())
-    }
-
-    pub(super) fn hosted(&mut self, kind: Text) {
-        let (tokens, upper) = hosted::allowance(self.spec.family.name, &kind.head(64));
-        self.preamble();
-        self.accumulator.allow(Section::Tools, tokens, upper);
     }
 
     pub(super) fn format(&mut self, format: Format) -> Doubt {
@@ -162,7 +169,7 @@ impl FramingEstimator<'_> {
         })
     }
 
-    fn preamble(&mut self) {
+    pub(super) fn preamble(&mut self) {
         if std::mem::replace(&mut self.setup.has_tools, true) {
             return;
         }

@@ -1,19 +1,15 @@
-//! The messages: their headers, content, calls, results and reasoning.
+//! The messages: their headers, content, calls and results.
 
 use super::accumulator::TokenAccumulator;
+use super::allowance::Allowance;
 use super::data::{Data, whole};
+use super::reasoning::MessageReasoning;
 use super::{Feature, FramingEstimator};
 use crate::count::Section;
 use crate::count::media;
-use crate::count::text::UNIT;
 use crate::error::Result;
 use crate::input::{Text, Value};
-use crate::shapes::{EncryptedReasoning, Role, Setting};
-
-/// Ciphertext of English is about this many base64 characters to two tokens.
-const SEALED_CHARS: u64 = 11;
-/// The tokens allowed for reasoning that is given by its id.
-const STORED_REASONING: u64 = 150;
+use crate::shapes::{Role, Setting};
 
 #[derive(Clone, Default)]
 pub struct Turns {
@@ -22,6 +18,13 @@ pub struct Turns {
     /// The calls since the last result or user turn.
     calls: u32,
     has_media: bool,
+    pub reasoning: MessageReasoning,
+}
+
+impl Turns {
+    pub fn has_begun(&self) -> bool {
+        self.message.is_some()
+    }
 }
 
 /// The message that is being read.
@@ -36,12 +39,10 @@ struct Message {
     blocks: u32,
     /// What follows is a tool's result.
     in_result: bool,
-    /// Its reasoning text that no ciphertext has been set against; `None` if it has no reasoning.
-    thought: Option<u64>,
 }
 
 impl Message {
-    #[inline(always)]
+    #[inline]
     fn set_framed(&mut self, framed: bool, accumulator: &mut TokenAccumulator) {
         let times = i64::from(framed) - i64::from(std::mem::replace(&mut self.framed, framed));
         if times != 0 {
@@ -56,11 +57,6 @@ impl Message {
             }
         }
     }
-}
-
-/// The `UNIT`s of text in this many base64 characters of ciphertext.
-fn plaintext(chars: u64) -> u64 {
-    2 * UNIT * chars / SEALED_CHARS
 }
 
 impl FramingEstimator<'_> {
@@ -81,10 +77,10 @@ impl FramingEstimator<'_> {
             framed: !self.templated,
             blocks: 0,
             in_result: false,
-            thought: None,
         };
         message.set_framed(true, &mut self.accumulator);
         self.turns.message = Some(message);
+        self.turns.reasoning = MessageReasoning::default();
     }
 
     /// Notes a block of content, and returns the section that it belongs to.
@@ -98,8 +94,8 @@ impl FramingEstimator<'_> {
             message.blocks += 1;
             if message.role == Role::User {
                 self.turns.calls = 0;
-                if !self.setup.keeps_reasoning {
-                    self.accumulator.age_reasoning();
+                if !self.setup.keeps_reasoning() {
+                    self.accumulator.end_reasoning_turn();
                 }
             }
         }
@@ -110,11 +106,20 @@ impl FramingEstimator<'_> {
         }
     }
 
-    /// Notes a part that brings its own header.
+    /// Notes a part that brings its own header, so that a message of only such parts has none.
     #[inline]
-    pub(super) fn aside(&mut self) {
+    pub(super) fn part_with_own_header(&mut self) {
         if let Some(message) = &mut self.turns.message {
             message.set_framed(message.blocks > 0, &mut self.accumulator);
+        }
+    }
+
+    #[inline]
+    fn text_feature(&self) -> Feature {
+        if self.message_is(|message| message.in_result) {
+            Feature::ResultText
+        } else {
+            Feature::Text
         }
     }
 
@@ -123,22 +128,22 @@ impl FramingEstimator<'_> {
     }
 
     #[inline]
-    pub(super) fn said(&mut self, text: Text) -> Result<()> {
+    pub(super) fn message_text(&mut self, text: Text) -> Result<()> {
         if self.spec.family.think_tags && self.message_is(|message| message.role == Role::Assistant)
         {
-            return self.said_after_thinking(text);
+            return self.text_with_think_tags(text);
         }
         self.block(text)
     }
 
-    fn said_after_thinking(&mut self, text: Text) -> Result<()> {
+    fn text_with_think_tags(&mut self, text: Text) -> Result<()> {
         const CLOSE: &[u8] = b"</think>";
         if *text.head(7) != *b"<think>" {
             return self.block(text);
         }
         let utf8 = text.to_utf8();
         let end = memchr::memmem::find(&utf8, CLOSE).map_or(0, |at| at + CLOSE.len());
-        self.thought(Text::Utf8(&utf8[..end]))?;
+        self.reasoning_text(Text::Utf8(&utf8[..end]))?;
         self.block(Text::Utf8(&utf8[end..]))
     }
 
@@ -151,20 +156,19 @@ impl FramingEstimator<'_> {
         if self.message_is(|message| message.blocks > 1 && !message.in_result) {
             self.accumulator.frame(Feature::Block);
         }
-        self.text(section, Feature::Text, text)
+        self.text(section, self.text_feature(), text)
     }
 
     pub(super) fn json(&mut self, value: Value) -> Result<()> {
         let section = self.content();
         let data = self.spec.family.data.result(value, self.counter)?;
-        self.data(section, data);
+        self.data(section, self.text_feature(), data);
         Ok(())
     }
 
     #[inline]
-    fn data(&mut self, section: Section, data: Data) {
-        self.accumulator
-            .text(section, Feature::Text, data.text.units);
+    fn data(&mut self, section: Section, feature: Feature, data: Data) {
+        self.accumulator.text(section, feature, data.text.units);
         self.accumulator.widen(data.text.margin);
         self.accumulator
             .count(Section::Framing, Feature::Argument, data.members);
@@ -179,57 +183,56 @@ impl FramingEstimator<'_> {
         } else {
             self.spec.media.cost(item, self.counter)?
         };
-        let units = UNIT
-            * self
-                .accumulator
-                .allow(Section::Media, cost.tokens, cost.upper);
+        let (tokens, upper) = (cost.tokens, cost.upper);
+        let tokens = self
+            .accumulator
+            .allow(Section::Media, Allowance { tokens, upper }) as i64;
         if item.kind == media::Kind::Document {
             self.accumulator.count(Section::Media, Feature::File, 1);
             if self.message_is(|message| message.in_result) {
                 self.accumulator
-                    .text(Section::Media, Feature::ResultFileText, units);
+                    .count(Section::Media, Feature::ResultFileText, tokens);
             }
             if self.setup.is_set(Setting::Citations) {
                 self.accumulator
-                    .text(Section::Media, Feature::CitedFileText, units);
+                    .count(Section::Media, Feature::CitedFileText, tokens);
             }
         }
         Ok(cost.unknown)
     }
 
-    pub(super) fn encrypted(&mut self, chars: u64) {
-        let tokens = plaintext(chars) / UNIT;
-        self.accumulator
-            .allow(Section::Messages, tokens, 2 * tokens);
-    }
-
     #[inline]
     pub(super) fn call(&mut self, name: Text, arguments: Option<Value>) -> Result<()> {
-        self.aside();
+        self.part_with_own_header();
         self.turns.calls += 1;
         match self.turns.calls {
-            1 => self.accumulator.frame(Feature::Round),
+            1 => {
+                self.accumulator.frame(Feature::Round);
+                if self.message_is(|message| message.framed) {
+                    self.accumulator.frame(Feature::CallAfterText);
+                }
+            }
             2 => self.accumulator.frame(Feature::Parallel),
             _ => {}
         }
         self.accumulator.frame(Feature::Call);
-        self.name(Feature::CalleeText, name)?;
+        self.name(Feature::CallNameText, name)?;
         if let Some(arguments) = arguments {
             let data = self.spec.family.data.arguments(arguments, self.counter)?;
-            self.data(Section::Messages, data);
+            self.data(Section::Messages, Feature::Text, data);
         }
         Ok(())
     }
 
     #[inline]
     pub(super) fn result(&mut self, name: Text) -> Result<()> {
-        self.aside();
+        self.part_with_own_header();
         if let Some(message) = &mut self.turns.message {
             message.in_result = true;
         }
         self.turns.calls = 0;
         self.accumulator.frame(Feature::Result);
-        self.name(Feature::AnswererText, name)
+        self.name(Feature::ResultNameText, name)
     }
 
     #[inline]
@@ -237,43 +240,5 @@ impl FramingEstimator<'_> {
         self.accumulator
             .text(Section::Messages, feature, whole(self.counter.units(name)?));
         Ok(())
-    }
-
-    pub(super) fn thought(&mut self, text: Text) -> Result<()> {
-        if !text.is_empty() {
-            self.reasoning(self.counter.units(text)?, None);
-        }
-        Ok(())
-    }
-
-    pub(super) fn sealed(&mut self, sealed: EncryptedReasoning) {
-        let inside = sealed.chars.saturating_sub(self.spec.family.envelope);
-        let hidden = self.reasoning(0, Some(plaintext(inside)));
-        if sealed.streamed {
-            self.accumulator.reason(Feature::StreamedText, hidden);
-        }
-    }
-
-    pub(super) fn stored_reasoning(&mut self) {
-        self.reasoning(0, Some(STORED_REASONING * UNIT));
-    }
-
-    /// Ciphertext holds the whole reasoning, of which any text beside it is a copy or a summary.
-    /// Returns what the ciphertext holds beyond that text.
-    fn reasoning(&mut self, shown: u64, sealed: Option<u64>) -> u64 {
-        self.aside();
-        let mut unmatched = shown;
-        if let Some(message) = &mut self.turns.message {
-            self.accumulator.reason(
-                Feature::Thought,
-                if message.thought.is_none() { UNIT } else { 0 },
-            );
-            unmatched += message.thought.unwrap_or(0);
-            message.thought = Some(if sealed.is_some() { 0 } else { unmatched });
-        }
-        self.accumulator.reason(Feature::ThoughtText, shown);
-        let hidden = sealed.unwrap_or(0).saturating_sub(unmatched);
-        self.accumulator.reason(Feature::SealedText, hidden);
-        hidden
     }
 }

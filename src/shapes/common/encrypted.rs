@@ -8,14 +8,19 @@ use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 use crate::error::Result;
 use crate::input::{Text, Value};
 
-/// The tag of a protobuf message's first field, when that holds bytes.
-const FIRST_FIELD: u8 = 0x0a;
+/// The protobuf tags of the first and second fields when they hold bytes, and of the first when it
+/// holds a number.
+const FIRST_BYTES: u8 = 0x0a;
+const SECOND_BYTES: u8 = 0x12;
+const FIRST_NUMBER: u8 = 0x08;
 /// More than a field's tag, its length and base64's padding come to, and less than any piece.
 const SLACK: u64 = 16;
+/// Headers have had 70 to 150 bytes. A longer one is taken for ciphertext, so that it hides nothing.
+const LONGEST_HEADER: u64 = 256;
 
 #[derive(Clone, Copy)]
 pub struct EncryptedReasoning {
-    /// Its length in base64.
+    /// Its length in base64, less the header of a Claude signature.
     pub chars: u64,
     /// It is a Gemini signature in several pieces, as those of a streamed reply are.
     pub streamed: bool,
@@ -24,13 +29,13 @@ pub struct EncryptedReasoning {
 impl EncryptedReasoning {
     pub fn of(value: Value) -> Result<Self> {
         Ok(match value.as_bytes() {
-            Some(bytes) => Self::new(base64_len(value)?, bytes),
+            Some(bytes) => Self::new(base64_len(value)?, &bytes[..bytes.len().min(12)]),
             None => Self::of_text(value.text()?),
         })
     }
 
     pub fn of_text(base64: Text) -> Self {
-        let digits = base64.head(8);
+        let digits = base64.head(16);
         let head = STANDARD
             .decode(&digits)
             .or_else(|_| URL_SAFE.decode(&digits));
@@ -38,8 +43,12 @@ impl EncryptedReasoning {
     }
 
     fn new(chars: u64, head: &[u8]) -> Self {
-        let streamed = first_piece(head).is_some_and(|bytes| bytes + SLACK < chars * 3 / 4);
-        EncryptedReasoning { chars, streamed }
+        // Gemini's signature repeats its first field, once for each piece.
+        let first_piece = field(FIRST_BYTES, head);
+        EncryptedReasoning {
+            chars: chars.saturating_sub(claude_header_len(head).unwrap_or(0) * 4 / 3),
+            streamed: first_piece.is_some_and(|(len, _)| len + SLACK < chars * 3 / 4),
+        }
     }
 }
 
@@ -62,10 +71,22 @@ pub fn base64_len(value: Value) -> Result<u64> {
     }
 }
 
-/// A signature is a protobuf message that repeats its first field, once for each piece.
-fn first_piece(head: &[u8]) -> Option<u64> {
-    let varint = head.strip_prefix(&[FIRST_FIELD])?;
+/// Claude's signature is a protobuf message whose second field begins with a header. The header names
+/// the model among other things, so its length varies, and none of it is reasoning.
+fn claude_header_len(head: &[u8]) -> Option<u64> {
+    let after_version = field(FIRST_NUMBER, head).map_or(head, |(_, rest)| rest);
+    let (_, body) = field(SECOND_BYTES, after_version)?;
+    let (len, _) = field(FIRST_BYTES, body)?;
+    (len <= LONGEST_HEADER).then_some(len)
+}
+
+/// If `bytes` begin with `tag`: the number after it, which is a value or a length, and what follows.
+fn field(tag: u8, bytes: &[u8]) -> Option<(u64, &[u8])> {
+    let varint = bytes.strip_prefix(&[tag])?;
     let last = varint.iter().take(5).position(|&byte| byte < 0x80)?;
-    let digits = varint[..=last].iter().rev();
-    Some(digits.fold(0, |length, byte| length << 7 | u64::from(byte & 0x7f)))
+    let (digits, rest) = varint.split_at(last + 1);
+    let number = digits
+        .iter()
+        .rfold(0, |high, byte| high << 7 | u64::from(byte & 0x7f));
+    Some((number, rest))
 }

@@ -32,6 +32,8 @@ pub enum Style {
     TypeScript,
     /// With a space after each comma and colon.
     Json,
+    /// JSON with no spaces.
+    Compact,
     /// Compact JSON, less the keywords that only constrain decoding.
     Terse,
     /// Names, descriptions and listed values, a line each.
@@ -80,7 +82,7 @@ impl Page {
         match style {
             Style::TypeScript => self.tool_type(tool),
             Style::Words => self.tool_words(tool),
-            Style::Json | Style::Terse => self.tool_json(style, tool),
+            Style::Json | Style::Compact | Style::Terse => self.tool_json(style, tool),
         }
     }
 

@@ -12,7 +12,10 @@ from pathlib import Path
 from typing import Any
 
 import tokguard
-from corpus import Row, messages, target
+
+from tools.corpus import Row, messages, target
+
+Counter = Callable[[Row], int]
 
 #: Keys whose values a careful caller would not hand to a tokenizer.
 NOT_TEXT = {"type", "role", "id", "tool_call_id", "tool_use_id", "call_id", "cache_control"}
@@ -47,10 +50,10 @@ def strings(value: Any) -> Iterator[str]:
 
 def with_tiktoken(row: Row) -> int:
     """OpenAI's recipe in o200k: the text, 4 a message and 3 more, and the tools as JSON."""
-    said, tools = conversation(row), row["request"].get("tools")
-    texts = [*strings(said), json.dumps(tools, separators=(",", ":")) if tools else ""]
+    history, tools = conversation(row), row["request"].get("tools")
+    texts = [*strings(history), json.dumps(tools, separators=(",", ":")) if tools else ""]
     encode = library("tiktoken").get_encoding("o200k_base").encode_ordinary
-    return 3 + 4 * len(said) + sum(len(encode(text)) for text in texts)
+    return 3 + 4 * len(history) + sum(len(encode(text)) for text in texts)
 
 
 def with_litellm(row: Row) -> int:
@@ -71,12 +74,12 @@ def with_langchain(row: Row) -> int:
     return int(count(conversation(row), tools=row["request"].get("tools")))
 
 
-def with_method(method: str) -> Callable[[Row], int]:
+def with_method(method: str) -> Counter:
     return lambda row: tokguard.estimate(row["request"], **target(row), method=method).tokens
 
 
-COUNTERS: dict[str, Callable[[Row], int]] = {
-    "tokguard": with_method("fast"),
+OURS = {"tokguard": with_method("fast")}
+PEERS: dict[str, Counter] = {
     "bytes/4": with_method("wire"),
     "chars/4": with_method("chars"),
     "tiktoken": with_tiktoken,
