@@ -104,7 +104,7 @@ fn at(rows: &[Row], host: &str) -> Option<Row> {
 }
 
 /// With no host named, a window holds only if all who list the model give it, however they write
-/// its vendor. Hosts may differ as 131,072 does from 128,000, and then the least of `rows` is taken.
+/// its vendor. Hosts may differ as 1,048,576 does from 1,000,000, and then the least is taken.
 fn agreed(rows: &[Row], everywhere: &[Row]) -> Option<Row> {
     let key = rows.first()?.key;
     let same_model = |row: &&Row| row.key == key;
@@ -114,5 +114,5 @@ fn agreed(rows: &[Row], everywhere: &[Row]) -> Option<Row> {
         .iter()
         .filter(same_model)
         .min_by_key(|row| row.window());
-    row.copied().filter(|_| most * 128_000 <= least * 131_072)
+    row.copied().filter(|_| most * 1_000_000 <= least * 1_048_576)
 }

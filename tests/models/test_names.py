@@ -239,3 +239,7 @@ def test_any_name_gives_a_model_with_a_limit_or_the_typed_error(name):
         assert "register" in str(error)
     else:
         assert window or max_input
+
+
+def test_hosts_that_give_a_million_in_decimal_and_in_binary_agree_on_the_lesser():
+    assert models.get("deepseek-v4-pro-0813").context_window == 1_000_000
