@@ -34,7 +34,7 @@ def run(script, *arguments):
     return [int(number) for number in output.split()]
 
 
-@pytest.mark.parametrize("model", ["gpt-4o", "gpt-4"])
+@pytest.mark.parametrize("model", ["gpt-4o", "gpt-4", "claude-sonnet-4-5"])
 def test_first_use_loads_it_in_under_25_mb(model):
     [kilobytes] = run(PEAK_GROWTH, model)
     assert 1_000 < kilobytes < 25_000

@@ -1,5 +1,5 @@
 //! The counts of the short words and signs that a thread saw last. Most of a text is a few
-//! thousand of them, and a look here is about ten times quicker than matching one.
+//! thousand of them, and a look here is far quicker than matching one.
 
 use std::cell::Cell;
 

@@ -62,12 +62,12 @@ impl Counter<'_> {
         }
         let (mut after_sign, mut after_end_marker) = (false, false);
         while run.kind != Kind::End {
+            if run.kind == Kind::Letter {
+                run = self.words(run);
+            }
             let mut next = Run::at(text, run.end);
             match run.kind {
-                Kind::Letter => {
-                    self.word(run);
-                    after_end_marker = true;
-                }
+                Kind::Letter => after_end_marker = true,
                 Kind::Blank => {
                     let left_out = after_end_marker
                         && run.bytes(text) == b" "
@@ -103,6 +103,21 @@ impl Counter<'_> {
             run = next;
         }
         self.tokens
+    }
+
+    /// Counts the word `run`, and each that follows after one space and starts in ASCII, which is
+    /// most of prose. Returns the last.
+    #[inline]
+    fn words(&mut self, mut run: Run) -> Run {
+        loop {
+            self.word(run);
+            match self.text[run.end..] {
+                [b' ', first, ..] if first.is_ascii_alphabetic() => {
+                    run = Run::word_at(self.text, run.end + 1);
+                }
+                _ => return run,
+            }
+        }
     }
 
     #[inline]
@@ -149,6 +164,9 @@ impl Run {
     fn at(text: &[u8], start: usize) -> Run {
         let (first, mut end) = Class::read(text, start);
         let kind = first.kind();
+        if kind == Kind::Letter {
+            return Run::word_at(text, start);
+        }
         let takes_selectors = matches!(kind, Kind::Symbol | Kind::Numeral);
         let (mut last, mut mixed) = (first, false);
         while kind != Kind::End {
@@ -176,6 +194,24 @@ impl Run {
     }
 
     #[inline]
+    fn word_at(text: &[u8], start: usize) -> Run {
+        let mut end = start + ascii_letters(&text[start..]);
+        let mut sign_last = false;
+        while let (class, next) = Class::read(text, end)
+            && class.kind() == Kind::Letter
+        {
+            (sign_last, end) = (class.is_sign(), next);
+        }
+        Run {
+            kind: Kind::Letter,
+            start,
+            end,
+            sign_first: false,
+            sign_last,
+        }
+    }
+
+    #[inline]
     fn bytes(self, text: &[u8]) -> &[u8] {
         &text[self.start..self.end]
     }
@@ -199,6 +235,17 @@ impl Run {
             || self.is_apostrophe(text) && Class::read(text, self.end).0.kind() == Kind::Letter;
         self.kind == Kind::Letter || self.sign_first && !opens_word()
     }
+}
+
+/// How many of the first 16 bytes are ASCII letters in a row. A loop would mispredict each end.
+#[inline]
+fn ascii_letters(padded: &[u8]) -> usize {
+    let each = |byte: u8| u128::from_le_bytes([byte; PADDING]);
+    let bytes = u128::from_le_bytes(*padded.first_chunk().expect("the text is padded"));
+    let small = bytes & each(0x7F) | each(0x20);
+    // Each sum carries into a byte's top bit where the byte has reached the bound.
+    let letters = (small + each(0x80 - b'a')) & !(small + each(0x7F - b'z')) & !bytes;
+    (!letters & each(0x80)).trailing_zeros() as usize / 8
 }
 
 /// A word that is capitalised, or all in capitals, becomes a marker and small letters. Any other
