@@ -69,6 +69,21 @@ def test_a_long_common_word_is_one_token(word):
     assert tokguard.count(word, "gpt-4o", method="fast") == 1
 
 
+@pytest.mark.parametrize("model", ["claude-sonnet-4-5", "claude-opus-4-8"])
+@pytest.mark.parametrize(
+    "layout",
+    ["{line}", "{number:6}\t{line}", "{number:6}→{line}", "+{line}", "a.rs:{number}:{line}"],
+)
+def test_claude_on_source_as_agents_see_it(model, layout):
+    errors = []
+    for path in [*ROOT.glob("src/count/**/*.rs"), *ROOT.glob("python/tokguard/*.py")]:
+        lines = enumerate(path.read_text("utf-8").splitlines(keepends=True), 1)
+        text = "".join(layout.format(number=number, line=line) for number, line in lines)
+        fast, exact = (tokguard.count(text, model, method=method) for method in ("fast", "exact"))
+        errors.append(abs(fast - exact) / max(exact, 100))
+    assert statistics.median(errors) < 0.04
+
+
 def test_claudes_newer_tokenizer_costs_more_on_english():
     gpt, older, newer = (
         tokguard.count(STORY["en"] * 20, model, method="fast")

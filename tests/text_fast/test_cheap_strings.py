@@ -97,5 +97,6 @@ def test_no_run_is_free(model, char):
 
 @pytest.mark.parametrize("model", ["claude-opus-4-6", "claude-opus-4-7"])
 @pytest.mark.parametrize("letter", "aexA")
-def test_claude_bills_a_run_of_one_letter_in_threes(model, letter):
-    assert tokguard.count(letter * 90_000, model) >= 0.85 * 30_000
+def test_a_run_of_one_letter_costs_what_claude_bills(model, letter):
+    exact = tokguard.count(letter * 90_000, model, method="exact")
+    assert tokguard.count(letter * 90_000, model) >= 0.85 * exact

@@ -6,31 +6,27 @@ import argparse
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-import blends
 import numpy as np
-import sources
-import synthetic
-from bills import claude_bills
-from labels import Labelled
 from numpy.typing import NDArray
-from sources import Doc
+
+from tools import corpus
+from tools.text import blends, claude, sources, synthetic
+from tools.text.labels import Labelled, byte_offsets, tokens_in_rows
+from tools.text.sources import Doc
 
 HERE = Path(__file__).parent
 OUTPUT = HERE.parents[1] / "data" / "text"
 PUBLISHED = {
-    "o200k": "o200k_base",
     "cl100k": "cl100k_base",
     "qwen": "qwen",
     "deepseek": "deepseek",
     "mistral": "tekken",
     "llama": "llama3",
 }
-# Claude was billed a token for each three of 100,000 `a`s. The published vocabularies, which its
-# tables are blended from, have far longer runs.
-CLAUDE_RUN = np.float32(1 / 3)
 # By the first word of a domain: the weight of its n-grams in the contest for slots, and how many
 # times each pass of the fit sees it. What requests mostly hold comes first.
 EMPHASIS = {
@@ -50,6 +46,9 @@ EMPHASIS = {
     "spacing": (10.0, 4),
     "encoded": (0.3, 1),
     "random": (0.0, 2),
+    # Only the tables for agents see these.
+    "agents": (0.0, 3),
+    "declaration": (0.0, 2),
 }
 
 
@@ -73,19 +72,6 @@ def families(
         span *= total / span.sum()
     yield "gemini", gemma
 
-    known = [bill for bill in claude_bills(args.corpus) if bill.source not in args.leave_out]
-    for family, newer in ("claude_old", False), ("claude_new", True):
-        bills = [bill for bill in known if bill.newer == newer]
-        billed = Labelled([[bill.text for bill in bills]], args.cache)
-        counts = np.array([billed.counts(index) for index in range(len(bills))])
-        starts = labelled.blend(blends.fit_claude(bills, counts, newer))
-        yield family, np.maximum(starts, CLAUDE_RUN * in_letter_run(labelled.data))
-
-
-def in_letter_run(data: NDArray[np.uint8]) -> NDArray[np.bool_]:
-    letter = (data | 32) - np.uint8(97) < 26
-    return np.asarray(letter & (data == np.roll(data, 1)) & (data == np.roll(data, 2)))
-
 
 def row_starts(labelled: Labelled) -> NDArray[np.int64]:
     """Cuts text into the rows that are fitted: words, and a few characters of longer runs."""
@@ -102,33 +88,79 @@ def row_starts(labelled: Labelled) -> NDArray[np.int64]:
     return np.flatnonzero(cut)
 
 
-def fit(batches: list[list[Doc]], args: argparse.Namespace, folder: Path) -> None:
+def emphasis(doc: Doc, args: argparse.Namespace) -> tuple[float, int]:
+    return (0, 0) if doc.source in args.leave_out else EMPHASIS[re.split("[/ ]", doc.domain)[0]]
+
+
+def run_fit(
+    docs: Sequence[Doc],
+    emphases: Sequence[tuple[float, int]],
+    starts: NDArray[np.int64],
+    labels: Mapping[str, NDArray[Any]],
+    cache: Path,
+) -> None:
+    """Writes a table for each of `labels`, which hold the tokens of the rows at `starts`."""
+    offsets = byte_offsets([doc.text for doc in docs])
+    priorities, visits = zip(*emphases, strict=True)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "text").write_bytes("".join(doc.text for doc in docs).encode())
+        np.append(starts, offsets[-1]).astype("<u4").tofile(folder / "cuts")
+        np.searchsorted(starts, offsets).astype("<u4").tofile(folder / "first_rows")
+        np.stack(list(labels.values()), axis=1).astype("<f4").tofile(folder / "labels")
+        np.array(priorities, "<f4").tofile(folder / "priorities")
+        np.array(visits, "<u4").tofile(folder / "visits")
+        cargo = ["cargo", "run", "--release", "--target-dir", str(cache / "target")]
+        subprocess.run([*cargo, "--", folder, OUTPUT, *labels], cwd=HERE / "fit", check=True)
+
+
+def fit_others(batches: list[list[Doc]], args: argparse.Namespace) -> None:
+    """Chooses the keys, which all tables share, and fits the tables that are not for agents."""
     docs = [doc for batch in batches for doc in batch]
     labelled = Labelled([[doc.text for doc in batch] for batch in batches], args.cache)
     starts = row_starts(labelled)
     labels = {name: np.add.reduceat(at, starts) for name, at in families(docs, labelled, args)}
-    emphasis = [
-        (0, 0) if doc.source in args.leave_out else EMPHASIS[re.split("[/ ]", doc.domain)[0]]
-        for doc in docs
+    run_fit(docs, [emphasis(doc, args) for doc in docs], starts, labels, args.cache)
+
+
+def with_runs_cut(
+    texts: Sequence[str], starts: NDArray[np.int64], labels: Mapping[str, NDArray[Any]]
+) -> tuple[NDArray[np.int64], dict[str, NDArray[Any]]]:
+    """Cuts long runs of one wide character, in which a step of the fit would overshoot."""
+    data = np.frombuffer("".join(texts).encode(), np.uint8)
+    cuts = 5 * np.flatnonzero(data[:-12:5] >= 0xC0)
+    for offset in range(-6, 6):  # six bytes hold two or three whole characters
+        cuts = cuts[data[cuts + offset] == data[cuts + offset + 6]]
+    old = np.append(starts, len(data))
+    new = np.union1d(old, cuts)
+    totals = {name: np.append(0, np.cumsum(tokens)) for name, tokens in labels.items()}
+    return new[:-1], {name: np.diff(np.interp(new, old, total)) for name, total in totals.items()}
+
+
+def fit_for_agents(batches: list[list[Doc]], args: argparse.Namespace) -> None:
+    """Fits Claude's tables and o200k, on more text. None has a priority, so the keys are kept."""
+    batches = [
+        *batches,
+        list(sources.agent_traffic(args.corpus)),
+        list(sources.declarations(args.corpus)),
+        list(synthetic.every_script(seed=0)),
+        list(synthetic.mixtures(seed=0)),
     ]
-    priorities, visits = zip(*emphasis, strict=True)
-    labelled.data.tofile(folder / "text")
-    np.append(starts, len(labelled.data)).astype("<u4").tofile(folder / "cuts")
-    np.searchsorted(starts, labelled.offsets).astype("<u4").tofile(folder / "first_rows")
-    np.stack(list(labels.values()), axis=1, dtype="<f4").tofile(folder / "labels")
-    np.array(priorities, "<f4").tofile(folder / "priorities")
-    np.array(visits, "<u4").tofile(folder / "visits")
-    cargo = ["cargo", "run", "--release", "--target-dir", str(args.cache / "target")]
-    subprocess.run([*cargo, "--", folder, OUTPUT, *labels], cwd=HERE / "fit", check=True)
+    docs = [doc for batch in batches for doc in batch]
+    rows = [claude.label([doc.text for doc in batch], args.cache) for batch in batches]
+    lengths, *tokens = np.concatenate(rows).T
+    # A lone character only gives its weight a first value.
+    emphases = [(0.0, emphasis(doc, args)[1] * (len(doc.text) > 1)) for doc in docs]
+    texts, starts = [doc.text for doc in docs], np.cumsum(lengths) - lengths
+    labels: dict[str, NDArray[Any]] = {
+        family: claude.scaled_to_totals(family, costs, texts, starts)
+        for family, costs in zip(claude.MODELS, tokens, strict=True)
+    }
+    labels["o200k"] = tokens_in_rows("o200k_base", texts, starts)
+    run_fit(docs, emphases, *with_runs_cut(texts, starts, labels), args.cache)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", type=Path, help="holds text.jsonl.xz and requests.jsonl.xz")
-    parser.add_argument("cache", type=Path, help="keeps packages and labels between runs")
-    parser.add_argument("--leave-out", nargs="+", default=[], metavar="SOURCE")
-    args = parser.parse_args()
-    args.cache = args.cache.resolve()
+def training_text(args: argparse.Namespace) -> list[list[Doc]]:
     packaged, salad = list(sources.debian(args.cache)), list(sources.word_salad())
     batches = [
         [*sources.texts(args.corpus), *sources.prompts(args.corpus)],
@@ -137,8 +169,20 @@ def main() -> None:
         list(synthetic.generate(salad, seed=0)),
     ]
     batches.append(list(synthetic.tripled([doc for batch in batches for doc in batch])))
-    with tempfile.TemporaryDirectory() as folder:
-        fit([[doc for doc in batch if doc.text] for batch in batches], args, Path(folder))
+    return [[doc for doc in batch if doc.text] for batch in batches]
+
+
+def main() -> None:
+    parser = corpus.arguments(__doc__)
+    parser.add_argument("cache", type=Path, help="keeps packages and labels between runs")
+    parser.add_argument("--leave-out", nargs="+", default=[], metavar="SOURCE")
+    parser.add_argument("--only-agents", action="store_true", help="refit only Claude and o200k")
+    args = parser.parse_args()
+    args.cache = args.cache.resolve()
+    batches = training_text(args)
+    if not args.only_agents:
+        fit_others(batches, args)
+    fit_for_agents(batches, args)
 
 
 if __name__ == "__main__":

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import argparse
 from pathlib import Path
 
 import numpy as np
-import sources
 import tokguard
-from vocabularies import MODELS, vocabulary
+
+from tools import corpus
+from tools.text import claude, sources
+from tools.text.vocabularies import MODELS, vocabulary
 
 SHORTEST = 200
+EVERY_MODEL = {**MODELS, "gemma3": "gemini-2.5-flash", **claude.MODELS}
 
 
 def kind(doc: sources.Doc) -> str:
@@ -22,29 +24,35 @@ def kind(doc: sources.Doc) -> str:
     return {"lang": "languages", "json": "data", "html": "code"}.get(group, group)
 
 
+def true_count(doc: sources.Doc, tokenizer: str) -> int | None:
+    if tokenizer in claude.MODELS:
+        return tokguard.count(doc.text, claude.MODELS[tokenizer], method="exact")
+    return doc.gemma3 if tokenizer == "gemma3" else vocabulary(tokenizer).count(doc.text)
+
+
 def errors(docs: list[sources.Doc], tokenizer: str) -> list[float]:
     """In percent of the true count, or of 100 tokens if that is more."""
     found = []
     for doc in docs:
-        truth = doc.gemma3 if tokenizer == "gemma3" else vocabulary(tokenizer).count(doc.text)
-        if truth:
-            model = MODELS.get(tokenizer, "gemini-2.5-flash")
+        if truth := true_count(doc, tokenizer):
+            model = EVERY_MODEL[tokenizer]
             estimate = tokguard.count(doc.text, model, method="fast")
             found.append(100 * abs(estimate - truth) / max(truth, 100))
     return found
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", type=Path)
+    parser = corpus.arguments(__doc__)
     parser.add_argument("cache", type=Path)
     parser.add_argument("sources", nargs="+")
+    parser.add_argument("--tokenizers", nargs="+", choices=EVERY_MODEL, default=list(EVERY_MODEL))
     args = parser.parse_args()
     packaged = sources.debian(args.cache, args.sources)
     every = [*sources.texts(args.corpus), *sources.prompts(args.corpus), *packaged]
+    every += [*sources.agent_traffic(args.corpus), *sources.declarations(args.corpus)]
     docs = [d for d in every if d.source in args.sources and len(d.text.encode()) >= SHORTEST]
     groups = {name: [d for d in docs if kind(d) == name] for name in sorted(set(map(kind, docs)))}
-    tokenizers = [*MODELS, "gemma3"]
+    tokenizers = args.tokenizers
     print("| Text | Samples |", " | ".join(tokenizers), "|")
     print("| --- " * (2 + len(tokenizers)) + "|")
     for name, group in {**groups, "all": docs}.items():

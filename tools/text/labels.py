@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from vocabularies import VOCABULARIES, vocabulary
+
+from tools.text.vocabularies import VOCABULARIES, vocabulary
 
 # A constant 1 for each byte follows the tokenizers.
 INGREDIENTS = [*VOCABULARIES, "every byte"]
@@ -59,6 +60,13 @@ def token_starts(texts: Sequence[str], cache: Path) -> NDArray[np.uint16]:
         np.save(saved, bits)
     loaded: NDArray[np.uint16] = np.load(saved)
     return loaded
+
+
+def tokens_in_rows(name: str, texts: Sequence[str], rows: NDArray[np.int64]) -> NDArray[np.int64]:
+    """How many tokens of one vocabulary start in each row, given the byte offset of each."""
+    pairs = zip(texts, byte_offsets(texts), strict=False)
+    starts = np.concatenate([vocabulary(name).starts(text) + at for text, at in pairs])
+    return np.diff(np.searchsorted(starts, rows), append=len(starts))
 
 
 def byte_offsets(texts: Sequence[str]) -> NDArray[np.int64]:

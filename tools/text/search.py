@@ -6,13 +6,17 @@ import argparse
 import itertools
 import random
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import tokguard
-from synthetic import ALPHABETS, draw, noise, span
-from vocabularies import MODELS, vocabulary
+
+from tools.text import claude
+from tools.text.synthetic import ALPHABETS, draw, noise, span
+from tools.text.vocabularies import MODELS, vocabulary
 
 Ratio = Callable[[str], float]
 
+EVERY_MODEL = {**MODELS, **claude.MODELS}
 # Shorter strings gain a caller nothing, and their ratios are mostly rounding.
 CHARACTERS = 240
 CLIMBED = [
@@ -55,18 +59,30 @@ def climbed(rng: random.Random, ratio: Ratio, effort: int) -> Iterator[str]:
                 yield repeat(unit)
 
 
-def undercount(tokenizer: str) -> Ratio:
-    count, model = vocabulary(tokenizer).count, MODELS[tokenizer]
-    return lambda text: count(text) / tokguard.count(text, model, method="fast")
+def undercount(tokenizer: str, figure: str) -> Ratio:
+    """The true count of a message's text, over what the text adds to the estimate's `figure`."""
+    model = EVERY_MODEL[tokenizer]
+    if tokenizer in claude.MODELS:
+        count: Callable[[str], int] = partial(tokguard.count, model=model, method="exact")
+    else:
+        count = vocabulary(tokenizer).count
+
+    def estimate(text: str) -> int:
+        found = tokguard.estimate([{"role": "user", "content": text}], model=model, method="fast")
+        return int(getattr(found, figure))
+
+    framing = estimate("a") - 1
+    return lambda text: count(text) / (estimate(text) - framing)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tokenizers", nargs="*", default=list(MODELS))
+    parser.add_argument("tokenizers", nargs="*", default=list(EVERY_MODEL))
     parser.add_argument("--effort", type=int, default=2000, help="steps in each climb")
+    parser.add_argument("--figure", choices=["tokens", "upper"], default="upper")
     args = parser.parse_args()
     for tokenizer in args.tokenizers:
-        ratio = undercount(tokenizer)
+        ratio = undercount(tokenizer, args.figure)
         for search in random_text, one_character, short_units, climbed:
             texts = search(random.Random(1), ratio, args.effort)
             found = sorted(((ratio(text), text[:16]) for text in texts), reverse=True)

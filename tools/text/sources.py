@@ -6,7 +6,6 @@ import gettext
 import html
 import itertools
 import json
-import lzma
 import random
 import re
 import subprocess
@@ -14,9 +13,11 @@ import tarfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import wordfreq
+
+from tools import corpus
 
 Reader = Callable[[Path], str]
 
@@ -89,6 +90,7 @@ MAJOR = re.compile(
 )
 SALAD_TEXTS = {"en": 2000} | dict.fromkeys(["de", "es", "fr", "ja", "pt", "zh"], 250)
 MINOR_SHARE = 0.12
+TRAFFIC_CHARACTERS = 2_000_000
 LOCALE = r"/([^/]+)/LC_MESSAGES/.*\.mo$"
 FORTUNE_LANGUAGES = ("bg", "br", "cs", "de", "es", "it", "pl", "ru", "zh")
 SAMPLES = [
@@ -157,7 +159,7 @@ def excerpts(files: list[Path], read: Reader, size: float, rng: random.Random) -
     pool: list[str] = []
     wanted = int(size * 1000 / 800)
     for path in rng.sample(files, len(files)):
-        found = re.findall(r"(?s).{1,700}[^\n]{0,300}\n?", read(path))
+        found = pieces(read(path))
         pool += rng.sample(found, min(len(found), max(wanted // 8, 2 * wanted // len(files))))
         if len(pool) > 6 * wanted:
             break
@@ -211,13 +213,8 @@ def word_salad() -> Iterator[Doc]:
                 yield Doc("wordfreq", "english" if english else "words", text)
 
 
-def rows(corpus: Path, name: str) -> list[dict[str, Any]]:
-    with lzma.open(corpus / f"{name}.jsonl.xz") as lines:
-        return [json.loads(line) for line in lines]
-
-
-def texts(corpus: Path) -> Iterator[Doc]:
-    for row in rows(corpus, "text"):
+def texts(folder: Path) -> Iterator[Doc]:
+    for row in corpus.read(folder, "text"):
         yield Doc(row["source"], row["domain"], row["text"], row["tokens"]["gemma3"])
 
 
@@ -236,10 +233,10 @@ def strings(value: object) -> Iterator[str]:
             yield from strings(item)
 
 
-def prompts(corpus: Path) -> Iterator[Doc]:
+def prompts(folder: Path) -> Iterator[Doc]:
     """The distinct lines of each project's requests, less media and signatures."""
     seen = set()
-    for row in rows(corpus, "requests"):
+    for row in corpus.read(folder, "requests"):
         for text in strings(row["request"]):
             if re.search(r"[\w+/=-]{100}", text[:300]):
                 continue
@@ -248,3 +245,29 @@ def prompts(corpus: Path) -> Iterator[Doc]:
             if lines:
                 whole = "".join(lines).encode(errors="replace").decode()  # no lone surrogates
                 yield Doc(row["source"], "prompts", whole)
+
+
+def pieces(text: str) -> list[str]:
+    """Runs of whole lines, of about 800 characters."""
+    return re.findall(r"(?s).{1,700}[^\n]{0,300}\n?", text)
+
+
+def agent_traffic(folder: Path) -> Iterator[Doc]:
+    """A sample of what each project's agents wrote and read: commands, diffs, numbered source."""
+    found = defaultdict(set)
+    for row in corpus.read(folder, "runs"):
+        for text in strings(corpus.messages(row)):
+            if not re.search(r"[\w+/=-]{100}", text[:300]):
+                found[row["source"]].update(pieces(text.encode(errors="replace").decode()))
+    for source, distinct in found.items():
+        texts = sorted(distinct)
+        wanted = len(texts) * TRAFFIC_CHARACTERS // sum(map(len, texts))
+        for text in random.Random(source).sample(texts, min(wanted, len(texts))):
+            yield Doc(source, "agents", text)
+
+
+def declarations(folder: Path) -> Iterator[Doc]:
+    """One text in 396 languages. They form four sources, so that a fit can leave languages out."""
+    for index, row in enumerate(corpus.read(folder, "claude-text")):
+        for text in pieces(row["text"]):
+            yield Doc(f"udhr-{index % 4}", "declaration", text)

@@ -7,12 +7,13 @@ import json
 import random
 import re
 import string
+import unicodedata
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 from urllib.parse import quote
 
-from sources import Doc
+from tools.text.sources import Doc
 
 Maker = Callable[[random.Random], str]
 
@@ -198,3 +199,22 @@ def generate(natural: Sequence[Doc], seed: int) -> Iterator[Doc]:
         yield Doc("synthetic", "random character", char)
     for doc in rng.sample(natural, 3000):
         yield Doc("synthetic", "encoded", encoded(rng, doc.text))
+
+
+def every_script(seed: int) -> Iterator[Doc]:
+    """Random words from each stretch of the alphabets, which no natural text here covers."""
+    rng = random.Random(seed)
+    for first in [*range(0x80, 0x3400, 64), *range(0xA000, 0xAC00, 64), *range(0xFB00, 0xFFFF, 64)]:
+        alphabet = "".join(c for c in span(first, first + 63) if unicodedata.category(c) != "Cn")
+        for _ in range(6 if alphabet else 0):
+            words = (draw(rng, alphabet, 1, 9) for _ in range(60))
+            yield Doc("synthetic", "random script", " ".join(words))
+
+
+def mixtures(seed: int) -> Iterator[Doc]:
+    """Alphabets that meet with no space between, where Claude marks the edge of each word."""
+    rng = random.Random(seed)
+    for _ in range(2000):
+        alphabets, longest = rng.sample(list(ALPHABETS.values()), 2), rng.choice([1, 3, 8])
+        parts = (draw(rng, rng.choice(alphabets), 1, longest) for _ in range(300 // longest))
+        yield Doc("synthetic", "random mixture", "".join(parts))

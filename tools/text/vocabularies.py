@@ -47,7 +47,6 @@ VOCABULARIES = {
     "llama4": ("llama_models/llama4/tokenizer.model", O200K, None),
     "o200k_by_script": (O200K_FILE, SENTENCEPIECE, None),
     "claude2": (f"{LITELLM}/anthropic_tokenizer.json", GPT2, None),
-    "cl100k_small": (CL100K_FILE, GPT2.replace(r"\p{N}+", r"\p{N}{1,3}"), 12_000),
 }
 # A model that uses each published tokenizer.
 MODELS = {

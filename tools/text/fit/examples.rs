@@ -96,6 +96,10 @@ impl Input {
         &self.text[self.cuts[doc.rows.start]..self.cuts[doc.rows.end]]
     }
 
+    pub fn has_priorities(&self) -> bool {
+        self.docs.iter().any(|doc| doc.priority > 0.0)
+    }
+
     /// Gives each slot to the most frequent of the n-grams that hash to it.
     pub fn choose_keys(&self) -> Vec<u16> {
         let mut counts = HashMap::<u64, f32>::new();

@@ -1,6 +1,7 @@
 //! Fits the text tables to labelled rows. `build.py` writes the input and runs this program.
 //!
-//! Usage: `fit INPUT_FOLDER OUTPUT_FOLDER FAMILY...`
+//! Usage: `fit INPUT_FOLDER OUTPUT_FOLDER FAMILY...`. If no text has a priority, the keys in the
+//! output folder are kept.
 
 mod descent;
 mod examples;
@@ -23,7 +24,13 @@ fn main() -> io::Result<()> {
         fs::write(path, [vec![format::VERSION], bytes].concat())
     };
     let input = examples::Input::read(Path::new(input), families.len())?;
-    let checks = input.choose_keys();
+    let checks = if input.has_priorities() {
+        input.choose_keys()
+    } else {
+        let keys = fs::read(Path::new(output).join("keys.bin"))?;
+        let checks = keys[1..].as_chunks().0.iter();
+        checks.map(|&check| u16::from_le_bytes(check)).collect()
+    };
     let model = descent::fit(&input.examples(&checks));
     write(
         "keys",
