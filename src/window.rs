@@ -79,7 +79,7 @@ impl Limits {
     pub fn check(self, projected: u64, cap: Option<u64>, reserve: Option<u64>) -> Option<Fit> {
         Some(Fit {
             exceeded_output_limit: self.max_output_tokens.filter(|&most| cap > Some(most)),
-            ..self.guard(projected, reserve.or(cap))?
+            ..self.fit(projected, reserve.or(cap))?
         })
     }
 
@@ -102,7 +102,7 @@ impl Limits {
 
     /// The formula itself. `None` when no limit on the input is known.
     #[inline]
-    pub fn guard(self, projected: u64, reserve: Option<u64>) -> Option<Fit> {
+    pub fn fit(self, projected: u64, reserve: Option<u64>) -> Option<Fit> {
         let signed = |count: u64| count.min(MAX_COUNT) as i64;
         let window = self.window()?;
         let usual = DEFAULT_RESERVE.min(window / 4);
@@ -151,7 +151,7 @@ mod tests {
     #[test]
     fn the_output_comes_off_a_shared_window() {
         let fit = limits(Some(200_000), None, Some(64_000))
-            .guard(195_000, Some(8192))
+            .fit(195_000, Some(8192))
             .unwrap();
         assert_eq!((fit.headroom, fit.max_output), (-3192, Some(5000)));
     }
@@ -159,15 +159,13 @@ mod tests {
     #[test]
     fn an_input_cap_holds_apart_from_the_window() {
         let gpt_5 = limits(Some(400_000), Some(272_000), Some(128_000));
-        let fit = gpt_5.guard(300_000, Some(32_000)).unwrap();
+        let fit = gpt_5.fit(300_000, Some(32_000)).unwrap();
         assert_eq!((fit.headroom, fit.max_output), (-28_000, Some(0)));
     }
 
     #[test]
     fn without_a_shared_window_the_reserve_drops_out() {
-        let fit = limits(None, Some(1000), None)
-            .guard(1000, Some(900))
-            .unwrap();
+        let fit = limits(None, Some(1000), None).fit(1000, Some(900)).unwrap();
         assert_eq!((fit.headroom, fit.max_output), (0, None));
     }
 
@@ -175,7 +173,7 @@ mod tests {
     fn the_default_reserve_is_the_least_of_three() {
         let reserve = |window, output| {
             limits(Some(window), None, output)
-                .guard(0, None)
+                .fit(0, None)
                 .unwrap()
                 .reserve
         };
@@ -214,6 +212,6 @@ mod tests {
 
     #[test]
     fn no_window_is_invented() {
-        assert_eq!(limits(None, None, Some(4096)).guard(1, None), None);
+        assert_eq!(limits(None, None, Some(4096)).fit(1, None), None);
     }
 }

@@ -130,7 +130,7 @@ fn context_guard(
     let projected = wire::with_margin(estimate_request_tokens(messages, tools)?);
     Ok((
         limits
-            .guard(projected, Some(DEFAULT_RESERVE))
+            .fit(projected, Some(DEFAULT_RESERVE))
             .is_some_and(|fit| fit.fits()),
         projected,
     ))

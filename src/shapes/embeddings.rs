@@ -41,10 +41,11 @@ pub static SHAPE: Shape = Shape {
 
 fn member_sign(key: &[u8], value: Value) -> Sign {
     let has_parts = |content: Value| content.get(b"parts").is_set();
-    let first = value.children().next();
+    let first = || value.children().next();
     match key {
         b"input"
-            if value.kind() == Kind::Array && first.is_some_and(|it| it.kind() != Kind::Object) =>
+            if value.kind() == Kind::Array
+                && first().is_some_and(|it| it.kind() != Kind::Object) =>
         {
             Sign::StrongPrompt
         }
@@ -52,7 +53,7 @@ fn member_sign(key: &[u8], value: Value) -> Sign {
         b"prompt" | b"inputText" if value.kind() == Kind::Text => Sign::FallbackPrompt,
         b"texts" | b"inputImage" => Sign::FallbackPrompt,
         b"content" if has_parts(value) => Sign::FallbackPrompt,
-        b"requests" if first.is_some_and(|it| it.get(b"content").each().any(has_parts)) => {
+        b"requests" if first().is_some_and(|it| it.get(b"content").each().any(has_parts)) => {
             Sign::FallbackPrompt
         }
         b"encoding_format" | b"dimensions" | b"input_type" => Sign::Strong,

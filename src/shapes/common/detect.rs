@@ -3,8 +3,6 @@
 //! The key that holds the prompt leaves a few shapes. The body's other keys choose among those,
 //! then its messages, and last its model.
 
-use std::cmp::Reverse;
-
 use super::Api;
 use crate::error::Result;
 use crate::input::{Kind, Value};
@@ -111,52 +109,63 @@ impl Api {
 #[inline]
 fn by_body(body: Value, model: &ModelSpec) -> Result<Option<Api>> {
     let mut signs = [Found::default(); Api::ALL.len()];
-    let mut prompt: Option<Value> = None;
+    let prompt = find_signs(body, &mut signs)?;
+    let (mut candidates, mut count) = ([(Api::ALL[0], Found::default()); Api::ALL.len()], 0);
+    for (&api, &found) in Api::ALL.iter().zip(&signs) {
+        if found.prompt || (found.fallback_prompt && prompt.is_none()) {
+            candidates[count] = (api, found);
+            count += 1;
+        }
+    }
+    Ok(choose(&candidates[..count], prompt, model))
+}
+
+/// Notes the signs of each shape, in the order of [`Api::ALL`]. Returns the member with the prompt.
+#[inline]
+fn find_signs<'a>(
+    body: Value<'a>,
+    signs: &mut [Found; Api::ALL.len()],
+) -> Result<Option<Value<'a>>> {
+    let mut prompt = None;
     for member in body.members() {
         let key = member.keyword();
         if matches!(key, b"model" | b"max_tokens" | b"temperature" | b"stream") {
             continue; // Most bodies have these and they tell nothing, so no shape is asked.
         }
-        let mut is_prompt = false;
-        for (api, found) in Api::ALL.iter().zip(&mut signs) {
-            match (api.signs.member)(key, member) {
-                Sign::None | Sign::Only => {}
-                Sign::Weak => found.weak = true,
-                Sign::Strong => found.strong = true,
-                Sign::FallbackPrompt => found.fallback_prompt = true,
-                Sign::StoredPrompt => (found.fallback_prompt, found.strong) = (true, true),
-                sign @ (Sign::Prompt | Sign::StrongPrompt) => {
-                    if !found.prompt && prompt.is_some() {
-                        return Err(body.invalid(SEVERAL_PROMPTS));
-                    }
-                    (is_prompt, found.prompt) = (true, true);
-                    found.strong |= sign == Sign::StrongPrompt;
-                }
+        let had_prompt = prompt.is_some();
+        for (api, found) in Api::ALL.iter().zip(&mut *signs) {
+            let sign = (api.signs.member)(key, member);
+            if sign == Sign::None {
+                continue;
             }
+            if matches!(sign, Sign::Prompt | Sign::StrongPrompt) {
+                if had_prompt && !found.prompt {
+                    return Err(body.invalid(SEVERAL_PROMPTS));
+                }
+                (prompt, found.prompt) = (Some(member), true);
+            }
+            found.weak |= sign == Sign::Weak;
+            found.strong |= matches!(sign, Sign::Strong | Sign::StrongPrompt | Sign::StoredPrompt);
+            found.fallback_prompt |= matches!(sign, Sign::FallbackPrompt | Sign::StoredPrompt);
         }
-        prompt = is_prompt.then_some(member).or(prompt);
     }
-    let is_candidate = |found: &Found| match prompt {
-        Some(_) => found.prompt,
-        None => found.fallback_prompt,
-    };
-    let candidates = (Api::ALL.iter().copied().zip(signs)).filter(|(_, found)| is_candidate(found));
-    let (mut strong, mut any_weak) = (None, false);
-    for (api, found) in candidates.clone() {
-        any_weak |= found.weak;
-        strong = strong.or(found.strong.then_some((api, found)));
-    }
+    Ok(prompt)
+}
+
+/// Chooses among the shapes that could hold the body's prompt.
+#[inline]
+fn choose(candidates: &[(Api, Found)], prompt: Option<Value>, model: &ModelSpec) -> Option<Api> {
+    let any_weak = candidates.iter().any(|(_, found)| found.weak);
+    let strong = candidates.iter().find(|(_, found)| found.strong);
     // Another shape's weak sign leaves a doubt, which the messages settle.
-    if let Some((api, _)) = strong.filter(|(_, found)| found.weak || !any_weak) {
-        return Ok(Some(api));
+    if let Some(&(api, _)) = strong.filter(|(_, found)| found.weak || !any_weak) {
+        return Some(api);
     }
     let likely = candidates
-        .clone()
+        .iter()
         .filter(|(_, found)| found.weak == any_weak);
-    let Some((guess, model_sign)) = by_model(model, likely.map(|(api, _)| api)) else {
-        return Ok(None);
-    };
-    let guess = strong.map_or(guess, |(api, _)| api);
+    let (guess, model_sign) = by_model(model, likely.map(|&(api, _)| api))?;
+    let guess = strong.map_or(guess, |&(api, _)| api);
     let needs_a_look = |messages: &Value| match model_sign {
         Sign::Only => false,
         // Messages with no list in them have no blocks or calls to say otherwise.
@@ -164,10 +173,10 @@ fn by_body(body: Value, model: &ModelSpec) -> Result<Option<Api>> {
         _ => true,
     };
     let Some(messages) = prompt.filter(needs_a_look) else {
-        return Ok(Some(guess));
+        return Some(guess);
     };
-    let (strong, weak) = by_messages(messages, candidates.map(|(api, _)| api));
-    Ok(strong.or(weak).or(Some(guess)))
+    let (strong, weak) = by_messages(messages, candidates.iter().map(|&(api, _)| api));
+    strong.or(weak).or(Some(guess))
 }
 
 const SEVERAL_PROMPTS: &str =
@@ -208,8 +217,14 @@ fn by_model(model: &ModelSpec, apis: impl Iterator<Item = Api>) -> Option<(Api, 
         Sign::Weak => 1,
         _ => 0,
     };
-    let signs = apis.map(|api| (api, (api.signs.model)(model)));
-    signs.min_by_key(|&(_, sign)| Reverse(strength(sign)))
+    let mut best = None;
+    for api in apis {
+        let sign = (api.signs.model)(model);
+        if best.is_none_or(|(_, best)| strength(sign) > strength(best)) {
+            best = Some((api, sign));
+        }
+    }
+    best
 }
 
 /// Whether a message's `content` has a block whose `type` passes `test`.

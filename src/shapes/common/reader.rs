@@ -51,7 +51,7 @@ pub struct Reader<'a, 's> {
 }
 
 // The methods marked `inline(always)` run for every request or message. With plain `inline` the
-// compiler calls them, and checking a short chat takes about a tenth longer.
+// compiler leaves them as calls.
 impl<'a, 's> Reader<'a, 's> {
     #[inline(always)]
     pub fn new(
