@@ -132,6 +132,8 @@ def test_a_huge_limit_still_counts_single_tokens(rig):
     budget = rig.budget(10**20)
     rig.reserve(budget, 10**15 + 1)
     assert rig.remaining(budget) == 10**20 - 10**15 - 1
+    rig.reserve(budget, 10**19)
+    assert rig.refusal(budget, 10**20).retry_after is not None
 
 
 def test_any_string_is_its_own_holder(rig):

@@ -23,9 +23,9 @@ def used(rig, budgets, holder="ada"):
 def test_each_unit_holds_and_charges_its_own_part_of_a_call(rig):
     budgets = [rig.budget(5000, unit=unit) for unit in UNITS]
     hold = rig.admit(budgets, need(1000, 200, cached=300, price=4500))
-    assert used(rig, budgets) == [1200, 1000, 700, 200, 1, Decimal("0.0045")]
+    assert used(rig, budgets) == [1200, 1000, 700, 200, 1, Decimal("0.0000045")]
     rig.call(hold, "charge", Usage(900, 50, cached_tokens=800), 1201)
-    assert used(rig, budgets) == [950, 900, 100, 50, 1, Decimal("0.001201")]
+    assert used(rig, budgets) == [950, 900, 100, 50, 1, Decimal("0.000001201")]
 
 
 def test_a_call_that_was_not_billed_is_still_a_request_unless_it_was_never_sent(rig):

@@ -116,10 +116,10 @@ def test_each_pass_has_its_own_models_rates():
     assert cost(usage, priced()) == Decimal("0.009") + Decimal("0.063")
 
 
-def test_a_budget_is_charged_whole_millionths_and_never_nothing():
-    assert real_price(priced(), Usage(1000, 100)) == 4500
-    assert real_price(priced(input=0.02), Usage(3)) == 1
-    assert real_price(None, Usage(3, reported_cost=0.0000025)) == 3
+def test_a_budget_is_charged_whole_billionths_and_never_nothing():
+    assert real_price(priced(), Usage(1000, 100)) == 4_500_000
+    assert real_price(priced(input=0.0002), Usage(3)) == 1
+    assert real_price(None, Usage(3, reported_cost=0.0000000025)) == 3
 
 
 def test_own_prices_need_no_extra():

@@ -5,7 +5,7 @@ from .arguments import seconds, token_count
 from .budget import Budget, Status
 from .group import BudgetGroup
 from .hold import Hold, Standing
-from .units import Need
+from .units import Need, dollars
 
 __all__ = [
     "Budget",
@@ -15,6 +15,7 @@ __all__ = [
     "Need",
     "Standing",
     "Status",
+    "dollars",
     "seconds",
     "token_count",
 ]

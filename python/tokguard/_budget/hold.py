@@ -70,7 +70,7 @@ class Hold(ABC):
     def charge(
         self, usage: Usage | None, price: int = 0, remember: StoredSize | None = None
     ) -> None:
-        """Settle a guard's call in every unit. `price` is in millionths of a dollar."""
+        """Settle a guard's call in every unit. `price` is in billionths of a dollar."""
         self._settle_now(call_spend(usage, price), remember)
 
     async def acharge(

@@ -1,6 +1,7 @@
 """What budgets count, and what a call comes to in each unit.
 
-Every amount is an `int` inside the package. Dollars are kept as millionths.
+Every amount is an `int` inside the package. Dollars are kept as billionths, so that a balance of
+many small calls is still exact to a millionth.
 """
 
 from __future__ import annotations
@@ -62,10 +63,10 @@ def to_amount(value: Any, unit: str, what: str) -> int:
     if isinstance(value, bool) or not isinstance(value, (int, float, Decimal)):
         kind = type(value).__name__
         raise TypeError(f"{what} must be dollars as an int, a float or a Decimal, not {kind}")
-    dollars = Decimal(str(value))
-    if not (dollars.is_finite() and 0 <= dollars < 10**18):
+    figure = Decimal(str(value))
+    if not (figure.is_finite() and 0 <= figure < 10**18):
         raise ValueError(f"{what} must be a finite number of dollars, and not negative")
-    return round(dollars.scaleb(6, _EXACT))
+    return round(figure.scaleb(9, _EXACT))
 
 
 def to_limit(value: Any, unit: str, what: str) -> int:
@@ -79,4 +80,9 @@ def to_limit(value: Any, unit: str, what: str) -> int:
 
 def from_amount(amount: float, unit: str) -> int | Decimal:
     """An amount as users see it."""
-    return Decimal(f"{amount}E-6") if unit == "usd" else int(amount)
+    return dollars(int(amount)) if unit == "usd" else int(amount)
+
+
+def dollars(billionths: int) -> Decimal:
+    """With six decimal places, or nine if it needs them."""
+    return Decimal(f"{billionths}E-9" if billionths % 1000 else f"{billionths // 1000}E-6")

@@ -37,7 +37,7 @@ class Call:
 
     _hold: Hold | None = None
     _usage: Usage | None = None
-    _price: int | None = None  # what was charged, in millionths of a dollar
+    _price: int | None = None  # what was charged, in billionths of a dollar
     _refusal: TokguardError | None = None  # raised on entering
     _overflow: OverflowDetails | None = None  # the provider's too-long error
     _entered = _ended = False

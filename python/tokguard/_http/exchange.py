@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
-from decimal import Decimal
 from typing import TYPE_CHECKING, TypeVar
 
+from .._budget import dollars
 from .._core import Route, find_route
 from .._errors import BudgetExceeded, ContextExceeded, StoreUnavailableError, TokguardError
 from .._guard import Call, Guard
@@ -130,7 +130,7 @@ class Exchange:
             unchecked=isinstance(error, StoreUnavailableError) if hold is None else hold.unchecked,
             waited=self._waited + (0.0 if outcome is None else outcome.waited),
             edits=call.edits,
-            cost=None if call._price is None else Decimal(call._price).scaleb(-6),
+            cost=None if call._price is None else dollars(call._price),
         )
 
 

@@ -13,7 +13,7 @@ from ._rates import UNITS_PER_DOLLAR, Rates
 
 __all__ = ["cost", "real_price", "require_prices", "worst_price"]
 
-_UNITS_PER_MILLIONTH = UNITS_PER_DOLLAR // 10**6
+_UNITS_PER_BILLIONTH = UNITS_PER_DOLLAR // 10**9
 # Anthropic's pricing page: inference in the United States alone costs 1.1 times, on all tokens.
 _US_ONLY_PERCENT = 110
 
@@ -48,15 +48,15 @@ def cost(usage: object, model: str) -> Decimal:
 
 
 def real_price(model: str | None, usage: Usage) -> int:
-    """`cost` in millionths of a dollar, rounded up so that small calls are not free."""
+    """`cost` in billionths of a dollar, rounded up so that small calls are not free."""
     if usage.reported_cost is not None:
         numerator, denominator = usage.reported_cost.as_integer_ratio()
-        return -(-numerator * 10**6 // denominator)
-    return -(-_price(model, usage) // _UNITS_PER_MILLIONTH)
+        return -(-numerator * 10**9 // denominator)
+    return -(-_price(model, usage) // _UNITS_PER_BILLIONTH)
 
 
 def worst_price(model: str | None, request: object, input_tokens: int, output_tokens: int) -> int:
-    """The most that these tokens can cost for `request`, in millionths of a dollar."""
+    """The most that these tokens can cost for `request`, in billionths of a dollar."""
     choices = [price_list(model).at(input_tokens)]
     asked = Surcharges() if request is None else Surcharges(*surcharges(request))
     if asked.service_tier or asked.fast:
@@ -66,7 +66,7 @@ def worst_price(model: str | None, request: object, input_tokens: int, output_to
     price = max(_worst(rates, asked, input_tokens, output_tokens) for rates in choices)
     if asked.us_only:
         price = price * _US_ONLY_PERCENT // 100
-    return -(-price // _UNITS_PER_MILLIONTH)
+    return -(-price // _UNITS_PER_BILLIONTH)
 
 
 def _worst(rates: Rates, asked: Surcharges, input_tokens: int, output_tokens: int) -> int:

@@ -14,7 +14,8 @@ from ..store import BUCKETS, Balance, Claim
 from ..units import Demand
 
 _KEY_START = b"tokguard:v1:"
-_MOST = 2**53  # Lua counts in doubles
+# Lua counts in doubles, which are exact up to the first of these and hold sums of the second.
+_MOST, _HUGE = 2**53, 10**300
 _DAY = 86_400
 _RECEIPT_ENTRY = struct.Struct(">d16xd")  # what is held, and what the account has used
 # How long a settlement may go on being sent, at most. Its receipt lasts that long.
@@ -102,14 +103,14 @@ def reserve(
     step: Step, windows: Sequence[Window], claims: Iterable[Claim], demand: Demand, timeout: float
 ) -> Command:
     required, optional, expected = demand
-    if max(*required, *optional) > _MOST:
-        required, optional, expected = (tuple(min(n, _MOST) for n in each) for each in demand)
+    if max(required + optional) > _HUGE:
+        required, optional, expected = (tuple(min(n, _HUGE) for n in each) for each in demand)
     lifetime = longest_span(windows) * (1 + 1 / BUCKETS) + timeout
     keys, arguments = [_receipt_key(step, windows)], [step.number, lifetime * 1e6]
     for (_, key, span, calendar), (budget, _, limit) in zip(windows, claims, strict=True):
         unit = budget._unit_index
-        if limit >= _MOST and limit != math.inf:
-            limit = _MOST - 1
+        if limit > _HUGE:
+            limit = math.inf
         keys.append(key)
         enforced = budget._enforce
         arguments += span, calendar, limit, enforced, required[unit], optional[unit], expected[unit]
@@ -139,7 +140,7 @@ def remember(key: bytes, size: int) -> Command:
 def credit(step: Step, window: Window, amount: int | None, timeout: float) -> Command:
     _, key, span, calendar = window
     lifetime = resend_seconds([window]) + timeout
-    figure = math.inf if amount is None else min(amount, _MOST)
+    figure = math.inf if amount is None else min(amount, _HUGE)
     arguments = [step.number + 1, lifetime * 1e6, span, calendar, figure]
     return Command([_receipt_key(step, [window]), key], _CREDIT, arguments)
 
