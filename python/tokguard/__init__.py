@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from . import badge as badge
     from . import chars as chars
     from . import models as models
+    from . import otel as otel
     from . import redis as redis
     from . import transport as transport
     from . import wire as wire
@@ -94,6 +95,7 @@ _SUBMODULES = (
     "langchain",
     "litellm",
     "models",
+    "otel",
     "redis",
     "transport",
     "wire",
