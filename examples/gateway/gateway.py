@@ -1,10 +1,11 @@
-r"""A gateway for OpenAI's chat API that gives each key a budget of tokens.
+r"""A gateway for OpenAI's chat API that limits keys, teams and models by the rules in policy.py.
 
-    pip install tokguard fastapi uvicorn httpx2
+    pip install 'tokguard[prices]' fastapi uvicorn httpx2
     python examples/gateway/gateway.py
 
     curl -i localhost:8000/v1/chat/completions -H 'Authorization: Bearer sk-trial' \
       -d '{"model": "gpt-4o", "max_tokens": 50, "messages": [{"role": "user", "content": "Hi"}]}'
+    curl localhost:8000/budget -H 'Authorization: Bearer sk-trial'
 
 A stand-in answers unless --upstream names a provider, whose key is read from UPSTREAM_API_KEY.
 """
@@ -13,8 +14,10 @@ import argparse
 import logging
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import asdict
 
 import httpx2
+import policy
 import stand_in
 import tokguard
 import uvicorn
@@ -24,19 +27,19 @@ from tokguard.asgi import Decision, GuardMiddleware
 
 Handler = Callable[[Request], Awaitable[Response]]
 
-ACCOUNT_OF_KEY = {"sk-trial": "trial", "sk-team": "team"}
-TOKENS_A_MINUTE = {"trial": 200, "team": 100_000}
+# A holder names a key without being its secret, so it is safe to log.
+HOLDER_OF_KEY = {
+    "sk-trial": {"key": "trial-1", "team": "trial"},
+    "sk-team": {"key": "search-1", "team": "search"},
+}
 
 log = logging.getLogger("gateway")
 
 
-def tokens_a_minute(account: str) -> int:
-    return TOKENS_A_MINUTE[account]
-
-
 def log_decision(decision: Decision) -> None:
     outcome = decision.error or decision.usage or "not charged"
-    log.info("%s %s: %s, %s", decision.holder, decision.status_code, decision.estimate, outcome)
+    over = "".join(f"; over {name}" for name in decision.exceeded)
+    log.info("%s %s: %s%s", decision.holder, decision.status_code, outcome, over)
 
 
 def error(status: int, code: str, message: str) -> Response:
@@ -45,9 +48,9 @@ def error(status: int, code: str, message: str) -> Response:
 
 async def authenticate(request: Request, call_next: Handler) -> Response:
     key = request.headers.get("authorization", "").removeprefix("Bearer ")
-    if key not in ACCOUNT_OF_KEY:
+    if key not in HOLDER_OF_KEY:
         return error(401, "invalid_api_key", "unknown API key")
-    request.state.account = ACCOUNT_OF_KEY[key]
+    request.state.holder = HOLDER_OF_KEY[key]
     return await call_next(request)
 
 
@@ -74,19 +77,21 @@ def forward_to(upstream: str, key: str) -> Handler:
     return forward
 
 
-def create_app(provider: Handler, budget: tokguard.Budget) -> FastAPI:
+def create_app(provider: Handler, budgets: list[tokguard.Budget]) -> FastAPI:
     app = FastAPI()
     app.post("/v1/chat/completions")(provider)
 
     @app.get("/budget")
-    async def remaining(request: Request) -> dict[str, int]:
-        return {"remaining": await budget.aremaining(request.state.account)}
+    async def status(request: Request, model: str = "gpt-4o") -> object:
+        holder = {**request.state.holder, "model": model}
+        return {budget.name: asdict(await budget.astatus(holder)) for budget in budgets}
 
     app.add_middleware(
         GuardMiddleware,
-        guard=tokguard.Guard(budget=budget),
-        holder=lambda scope: scope["state"]["account"],
+        guard=policy.guard(budgets),
+        holder=lambda scope: scope["state"]["holder"],
         on_decision=log_decision,
+        include_usage=True,
     )
     app.middleware("http")(authenticate)  # added last, so it runs first
     return app
@@ -106,10 +111,9 @@ def main() -> None:
         key = os.environ.get("UPSTREAM_API_KEY") or parser.error("set UPSTREAM_API_KEY")
         provider = forward_to(options.upstream, key)
     store = tokguard.redis.RedisStore(options.redis) if options.redis else None
-    budget = tokguard.Budget(tokens_a_minute, per=60, store=store)
 
     logging.basicConfig(level=logging.INFO, format="%(message)s")
-    uvicorn.run(create_app(provider, budget), port=options.port, access_log=False)
+    uvicorn.run(create_app(provider, policy.budgets(store)), port=options.port, access_log=False)
 
 
 if __name__ == "__main__":
