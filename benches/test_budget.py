@@ -1,16 +1,22 @@
-"""One reservation and its settlement, beside a plain rate limiter and bare round trips."""
+"""Budgets beside a plain rate limiter and bare round trips, and seven rules beside one."""
 
 import asyncio
+import statistics
+import time
 
 import limits
 import pytest
 import redis.asyncio
+from provider_replies import Answer, dumps, request
 from redis_server import HOST, RedisServer
-from tokguard import Budget
+from seven_rules import rules
+from tokguard import Budget, Guard, Usage
 from tokguard.redis import RedisStore
 
 LIMIT = 10**12
 BATCH = 50  # async calls for each entry into the event loop
+HOLDER = {"key": "sk-ada", "team": "red"}
+REPLY = dumps(Answer().body())
 
 
 @pytest.fixture(scope="module")
@@ -65,3 +71,71 @@ def test_on_redis_async(race, server):
     loop.run_until_complete(client.aclose())
     loop.run_until_complete(loop.shutdown_asyncgens())
     loop.close()
+
+
+def guarded_call(budgets):
+    """A function that admits a short request and settles it from its reply."""
+    guard, body = Guard(budget=budgets), dumps(request())
+
+    def call():
+        with guard.admit(body, holder=HOLDER) as admitted:
+            admitted.feed(REPLY)
+
+    return call
+
+
+def test_seven_rules_in_process(race):
+    seven = rules(None, scale=10**9)
+    race(
+        "a guarded call in process (target: seven rules at most 3 times one)",
+        {"one rule": guarded_call(seven[:1]), "seven rules": guarded_call(seven)},
+    )
+
+
+def test_seven_rules_on_redis(race, server):
+    seven = rules(RedisStore(server.url), scale=10**9, per=1)  # so that every window fills
+    call, client = guarded_call(seven), server.client()
+    race(
+        "a guarded call on Redis (target: seven rules at most 1.5 times one)",
+        {"one rule": guarded_call(seven[:1]), "seven rules": call},
+    )
+    client.config_resetstat()
+    call()
+    assert client.info("commandstats")["cmdstat_evalsha"]["calls"] == 2
+
+
+def test_with_redis_hung(report, server):
+    call = guarded_call(rules(RedisStore(server.url, fail_open=True), scale=10**9))
+
+    def median_for(seconds):
+        times, end = [], time.perf_counter() + seconds
+        while (start := time.perf_counter()) < end:
+            call()
+            times.append(time.perf_counter() - start)
+        return statistics.median(times)
+
+    healthy = median_for(1)
+    with server.stalled():
+        hung = median_for(10)  # which covers the first three timeouts and a probe
+    report(
+        "the median call (target: hung within twice healthy)", {"healthy": healthy, "hung": hung}
+    )
+
+
+def test_a_burst_that_waits(report, server):
+    guard = Guard(budget=Budget(10_000, store=RedisStore(server.url)), wait=3)
+
+    async def call():
+        async with guard.admit(request(cap=2000)) as admitted:
+            await asyncio.sleep(0.1)
+            admitted.feed(Usage(12, 16))
+
+    async def burst():
+        await asyncio.gather(*(call() for _ in range(60)))
+
+    start = time.perf_counter()
+    asyncio.run(burst())
+    report(
+        "60 calls of 0.1 s, with room for 4 at once (target: 3 s)",
+        {"tokguard": time.perf_counter() - start, "15 rounds with no delay": 1.5},
+    )

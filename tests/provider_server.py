@@ -32,7 +32,7 @@ API_BY_PATH = {
 
 
 class Provider:
-    """Answers any API with `Answer(api)`, or with the output that an `x-output` header asks for.
+    """Answers any API with `Answer(api)`, or bills what headers such as `x-output` ask for.
 
     While `paused`, it keeps back a whole body or the last chunk of a stream.
     """
@@ -50,7 +50,8 @@ class Provider:
         self.seen.append(request := Request(scope, receive))
         body, path = json.loads(await request.body() or "{}"), scope["path"]
         api = next((api for word, api in API_BY_PATH.items() if word in path), CHAT)
-        answer = Answer(api, output=int(request.headers.get("x-output", 30)))
+        counts = (name for name in ("input", "cached", "output") if f"x-{name}" in request.headers)
+        answer = Answer(api, **{name: int(request.headers[f"x-{name}"]) for name in counts})
         if self.status != 200:
             response = Response(b'{"error": {"message": "no"}}', self.status)
         elif body.get("stream") or "stream" in path:
