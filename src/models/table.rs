@@ -114,5 +114,6 @@ fn agreed(rows: &[Row], everywhere: &[Row]) -> Option<Row> {
         .iter()
         .filter(same_model)
         .min_by_key(|row| row.window());
-    row.copied().filter(|_| most * 1_000_000 <= least * 1_048_576)
+    row.copied()
+        .filter(|_| most * 1_000_000 <= least * 1_048_576)
 }

@@ -266,8 +266,8 @@ fn item<'a>(reader: &mut Reader<'a, '_>, item: Value<'a>) -> Result<()> {
         b"compaction" => {
             reader.look_ahead();
             reader.emit(item, Part::Compaction)?;
-            reader.encrypted(encrypted)?;
-            reader.unseen(item, Unseen::ServerState)
+            reader.flag(item, "the summary is encrypted, so its size is a guess");
+            reader.encrypted(encrypted)
         }
         b"mcp_approval_request"
         | b"mcp_approval_response"

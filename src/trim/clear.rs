@@ -63,11 +63,18 @@ pub fn candidates<'a>(trimmer: &Trimmer<'a>, sizes: &[i64]) -> Result<Vec<Cleari
     Ok(found)
 }
 
-/// Whether some result in the history has been cleared before.
-pub fn has_run(outline: &Outline) -> bool {
+/// The last message with a result that has been cleared before.
+pub fn last_cleared(outline: &Outline) -> Option<usize> {
     let is_note = |value: Value| value.word() == RESULT_NOTE.as_bytes();
-    let mut contents = outline.contents.iter();
-    contents.any(|&content| is_note(content) || content.children().take(1).any(is_note))
+    let holds_note = |&content: &Value| is_note(content) || content.children().take(1).any(is_note);
+    outline.messages.iter().rposition(|message| {
+        let mut blocks = outline.blocks_of(message).iter();
+        blocks.any(|block| {
+            outline.contents[block.contents.clone()]
+                .iter()
+                .any(holds_note)
+        })
+    })
 }
 
 /// Whether this clears the arguments of a call that has been run, which the model wrote itself.

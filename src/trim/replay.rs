@@ -64,9 +64,10 @@ pub struct Replay<'r> {
     rounds: &'r Rounds,
     sums: Sums,
     moments: Vec<Moment>,
-    /// The history is what an earlier trim gave, with more added. It no longer shows whether turns
-    /// were dropped, and to wait until clearing fails would move the marks on nearly every turn.
-    was_cleared: bool,
+    /// The last message that an earlier trim cleared, if the history is what that gave with more
+    /// added. Such a history no longer shows whether turns were dropped, and to wait until clearing
+    /// fails would move the marks on nearly every turn.
+    last_cleared: Option<usize>,
 }
 
 /// The terms of one replay.
@@ -108,7 +109,7 @@ impl<'r> Replay<'r> {
             rounds,
             sums,
             moments,
-            was_cleared: clear::has_run(outline),
+            last_cleared: clear::last_cleared(outline),
         }
     }
 
@@ -121,7 +122,8 @@ impl<'r> Replay<'r> {
         };
         // Nothing is dropped while clearing is enough.
         terms.may_drop = self.trimmer.steps.drop
-            && (self.was_cleared || self.size(end, self.furthest(end, terms), terms) > room);
+            && (self.last_cleared.is_some()
+                || self.size(end, self.furthest(end, terms), terms) > room);
         let (mut marks, moved) = self.replay(Marks::default(), 0, terms);
         if summary > 0 && terms.may_drop {
             // An app trims once to learn what to summarise, and again with the summary. Going on
@@ -163,7 +165,7 @@ impl<'r> Replay<'r> {
         let is_nearer = |from: i64, to: i64| from > room || from + to > 2 * goal;
 
         let all_cleared = |dropped| size(furthest.cleared, dropped);
-        if marks.dropped > 0 || self.was_cleared || all_cleared(0) > room {
+        if marks.dropped > 0 || self.last_cleared.is_some() || all_cleared(0) > room {
             // The turn under way is cut into only if it must be.
             let asked_in = now
                 .question
@@ -172,7 +174,8 @@ impl<'r> Replay<'r> {
             while marks.dropped < furthest.dropped {
                 let next = self.valid_cut(now, marks.dropped + 1);
                 let (from, to) = (all_cleared(marks.dropped), all_cleared(next));
-                let reaches_turn = marks.dropped <= turn_begins && next >= turn_begins;
+                let reaches_turn =
+                    (marks.dropped..=next).contains(&turn_begins) && self.last_cleared.is_none();
                 if !is_nearer(from, to) || (reaches_turn && from <= room) {
                     break;
                 }
@@ -196,10 +199,18 @@ impl<'r> Replay<'r> {
             cleared: 0,
             turn: now.turn,
         };
-        let first = now.rounds.saturating_sub(ROUNDS_A_MOVE);
-        let recent = self
-            .sums
-            .droppable(self.moments[first].messages..now.messages, view);
+        // Rounds that an earlier trim cleared say nothing of how fast the history grows.
+        let whole_from = self
+            .last_cleared
+            .and_then(|message| self.rounds.holding(message))
+            .map_or(0, |round| round + 1);
+        let count = now
+            .rounds
+            .saturating_sub(whole_from)
+            .clamp(1, ROUNDS_A_MOVE);
+        let first = self.moments[now.rounds.saturating_sub(count)].messages;
+        let recent =
+            self.sums.droppable(first..now.messages, view) / count as i64 * ROUNDS_A_MOVE as i64;
         let most = if self.trimmer.steps.clear {
             MOST_FREED_BY_CLEARING
         } else {

@@ -132,7 +132,7 @@ def test_a_long_loop_keeps_its_prefix_and_stays_full(api, keeps_history):
     field, writer = FIELDS[api], Writer()
     body = request(api, ["Fix it."])
     sent, fullness = [], []
-    for _ in range(150):
+    for _ in range(160):
         reply = Reply(writer.text(20), None, ((f"call_{len(sent)}", writer.text(200)),))
         new = request(api, ["Fix it.", reply])[field][len(request(api, ["Fix it."])[field]) :]
         body = {**body, field: body[field] + new}
@@ -140,6 +140,7 @@ def test_a_long_loop_keeps_its_prefix_and_stays_full(api, keeps_history):
         body = body if keeps_history else trimmed.request
         sent.append(trimmed.request[field])
         fullness.append(trimmed.verdict.projected / 8000)
-    changes = sum(after[: len(before)] != before for before, after in pairwise(sent))
-    assert 0 < changes < 150 / 7
+    # By then the cleared rounds alone fill the window, and the oldest are being dropped.
+    changes = sum(after[: len(before)] != before for before, after in pairwise(sent[100:]))
+    assert 0 < changes <= 60 / 6
     assert min(fullness[50:]) > 0.45

@@ -97,7 +97,13 @@ impl Sink for FramingEstimator<'_> {
             Part::Loaded(tools) => return self.load(tools),
             Part::Format(format) => return self.format(format),
             Part::System(_) => self.begin(Role::System),
-            Part::Message { role, .. } => self.begin(role),
+            Part::Message { role, label, .. } => {
+                // Calls are parallel within one message. Items, which have no role, run together.
+                if !label.is_empty() {
+                    self.turns.end_run_of_calls();
+                }
+                self.begin(role);
+            }
             Part::Name(name) => {
                 self.accumulator.frame(Feature::Name);
                 self.text(Section::Messages, Feature::Text, name)?;

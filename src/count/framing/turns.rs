@@ -15,13 +15,18 @@ use crate::shapes::{Role, Setting};
 pub struct Turns {
     /// `None` before the first message.
     message: Option<Message>,
-    /// The calls since the last result or user turn.
+    /// The calls so far that are made together.
     calls: u32,
     has_media: bool,
     pub reasoning: MessageReasoning,
 }
 
 impl Turns {
+    #[inline]
+    pub fn end_run_of_calls(&mut self) {
+        self.calls = 0;
+    }
+
     pub fn has_begun(&self) -> bool {
         self.message.is_some()
     }
