@@ -92,11 +92,12 @@ def test_seven_rules_in_process(race):
     )
 
 
-def test_seven_rules_on_redis(race, server):
-    seven = rules(RedisStore(server.url), scale=10**9, per=1)  # so that every window fills
+@pytest.mark.parametrize("per", [60, 1])  # in a second, every window fills its 60 buckets
+def test_seven_rules_on_redis(race, server, per):
+    seven = rules(RedisStore(server.url), scale=10**9, per=per)
     call, client = guarded_call(seven), server.client()
     race(
-        "a guarded call on Redis (target: seven rules at most 1.5 times one)",
+        f"a guarded call on Redis, per {per} s (target: seven rules at most 1.5 times one)",
         {"one rule": guarded_call(seven[:1]), "seven rules": call},
     )
     client.config_resetstat()

@@ -76,12 +76,12 @@ class RedisStore(Store):
         return outcome
 
     async def _balances(self, claims: list[Claim], blocking: bool) -> list[Balance]:
-        windows = scripts.windows_of(claims, {})
+        windows = scripts.windows_of(claims)
         reply = await self._session().send(scripts.balances(windows), windows, blocking)
         return scripts.read_balances(claims, reply)
 
     async def _credit(self, claim: Claim, amount: int | None, blocking: bool) -> None:
-        session, windows = self._session(), scripts.windows_of([claim], {})
+        session, windows = self._session(), scripts.windows_of([claim])
         step = session.take_step()
         command = scripts.credit(step, windows[0], amount, self._timeout)
         await session.send(command, windows, blocking)

@@ -149,13 +149,13 @@ def test_a_killed_workers_hold_ages_out(store):
     budget, seen = Budget(1000, per=1, store=store), FORK.SimpleQueue()
 
     def worker():
-        seen.put(budget.reserve("ada", 1000).standings()[0].remaining)
+        seen.put(budget.reserve("ada", 1000).tokens)
         os.kill(os.getpid(), signal.SIGKILL)
 
     process = FORK.Process(target=worker)
     process.start()
     process.join()
-    assert (process.exitcode, seen.get()) == (-signal.SIGKILL, 0)
+    assert (process.exitcode, seen.get()) == (-signal.SIGKILL, 1000)
     wait_until(lambda: budget.remaining("ada") == 1000, "the hold ages out")
 
 

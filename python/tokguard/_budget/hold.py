@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .blocking import run_blocking
 from .units import NOTHING, UNITS, Amounts, call_spend, from_amount, to_amount
@@ -22,15 +21,9 @@ StoredSize: TypeAlias = tuple[str, int]
 # A hold on one account: the claim, what is held, what the account had used just after (`None` if
 # the store did not say), and whatever the store needs to settle it.
 Share: TypeAlias = "tuple[Claim, int, int | None, Any]"
-
-
-class Standing(NamedTuple):
-    """One budget just after a reservation, for rate-limit headers."""
-
-    unit: str
-    limit: int
-    remaining: int
-    resets_in: float
+# A budget as rate-limit headers give it: its unit, its limit, what remains, and the seconds until
+# it resets.
+Standing: TypeAlias = tuple[str, int, int, float | None]
 
 
 class Hold(ABC):
@@ -90,11 +83,12 @@ class Hold(ABC):
 
     def standings(self) -> list[Standing]:
         """Each budget that limits this holder, as it stood just after the reservation."""
-        return [
-            Standing(budget.unit, int(limit), max(int(limit) - used, 0), budget._span())
-            for (budget, _, limit), _, used, _ in self._shares
-            if budget._enforce and used is not None and limit != math.inf
-        ]
+        standings: list[Standing] = []
+        for (budget, _, limit), _, used, _ in self._shares:
+            if budget._enforce and used is not None and type(limit) is int:  # and so not infinite
+                left = limit - used if used < limit else 0
+                standings.append((budget.unit, limit, left, budget._per or budget._span()))
+        return standings
 
     def __repr__(self) -> str:
         return f"<Hold of {self.tokens:,} {self._first_budget().unit}>"

@@ -6,9 +6,9 @@ import math
 import time
 from collections.abc import Iterable
 
+from .._budget import Standing as Standing
+
 Headers = list[tuple[bytes, bytes]]
-# A budget's unit, its limit, what remains of it, and the seconds until it resets.
-Standing = tuple[str, int, int, float | None]
 
 # A provider's headers that start with these describe the operator's account. LiteLLM repeats them
 # under a prefix of its own.

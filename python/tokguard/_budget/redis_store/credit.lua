@@ -6,9 +6,9 @@ if read_receipt(KEYS[1]) >= step then return 0 end -- a retry
 
 load(KEYS[2], its_span, is_calendar)
 if amount == math.huge then
-  buckets = ''
+  clear()
 else
-  take_back(amount, #buckets - BUCKET_SIZE + 1)
+  take_back(amount)
   add_up()
 end
 set(KEYS[2], encoded())

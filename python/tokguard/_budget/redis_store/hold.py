@@ -25,7 +25,6 @@ class RedisHold(Hold):
         self._session = current_session()
         self._claims = claims
         self._step = self._session.take_step()
-        self._tags: dict[str, bytes] = {}
         self._reserved = True
         self._settlements = itertools.count()
 
@@ -34,7 +33,7 @@ class RedisHold(Hold):
     ) -> Hold | list[Balance]:
         """This hold or, if a budget refuses it, each account's balance."""
         session, claims = self._session, self._claims
-        windows = scripts.windows_of(claims, self._tags)
+        windows = scripts.windows_of(claims)
         command = scripts.reserve(self._step, windows, claims, demand, timeout)
         try:
             reply = await session.send(command, windows, blocking)
@@ -69,7 +68,7 @@ class RedisHold(Hold):
             return
         amounts = [spent[budget._unit_index] for budget, _, _ in self._claims]
         # Found afresh, since a call that ends in a new calendar period is charged to that one.
-        windows = scripts.windows_of(self._claims, self._tags)
+        windows = scripts.windows_of(self._claims)
         settlement = Settlement(self._step, windows, amounts, self._reserved)
         size = (scripts.size_key(remember[0]), remember[1]) if remember else None
         if await self._current_session().settle(settlement, size, blocking):

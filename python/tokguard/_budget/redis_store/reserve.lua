@@ -30,7 +30,7 @@ for i = 1, #KEYS - 1 do
   elseif enforced == 1 then
     return refusal()
   end
-  local opened = charge(amount)
+  charge(amount)
   held, likely, last_hold = held + amount, likely + amount - expected, now
   values[i], lifetimes[i] = encoded()
   receipt = receipt .. pack('>dddd', amount, amount - expected, opened, used)

@@ -6,6 +6,7 @@ import hashlib
 import math
 import struct
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from importlib.resources import files
 from typing import NamedTuple, TypeAlias
 
@@ -65,24 +66,25 @@ class Step(NamedTuple):
 Window: TypeAlias = tuple[bytes, bytes, float, int]
 
 
+@lru_cache(maxsize=1024)
 def tag_of(account: str) -> bytes:
     """How all of an account's keys begin. The braces put them in one slot of a cluster."""
     digest = hashlib.sha256(account.encode("utf-8", "surrogatepass")).hexdigest()
     return b"%b{%b}" % (_KEY_START, digest[:32].encode())
 
 
-def windows_of(claims: Iterable[Claim], tags: dict[str, bytes]) -> list[Window]:
-    """Each claim's window at this moment. `tags` keeps the accounts' tags for a later call."""
+def windows_of(claims: Iterable[Claim]) -> list[Window]:
+    """Each claim's window at this moment."""
     windows: list[Window] = []
     for budget, account, _ in claims:
-        tag = tags.get(account) or tags.setdefault(account, tag_of(account))
+        tag = tag_of(account)
         before, after = budget._stored_as
         if budget._calendar:
             first_day, starts, ends = budget._calendar.current()
             # The key outlasts its period, so that it does by every process's clock.
             windows.append((tag, tag + before + first_day + after, (ends - starts + _DAY) * 1e6, 1))
         else:
-            windows.append((tag, tag + before + after, round(budget._per * 1e6), 0))
+            windows.append((tag, tag + before + after, budget._per * 1e6, 0))
     return windows
 
 

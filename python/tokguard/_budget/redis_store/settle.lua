@@ -6,9 +6,10 @@ local step, lifetime, count, size, size_lifetime = unpack_from('>ddddd', argumen
 local last_step, receipt = read_receipt(KEYS[1])
 if last_step >= step then return 0 end -- a retry
 
-local function find(opened)
-  for at = #buckets - BUCKET_SIZE + 1, 1, -BUCKET_SIZE do
-    if unpack_from('>d', buckets, at) == opened then return at end
+-- Where in `older` the bucket that was opened at `time` is.
+local function find(time)
+  for at = #older - BUCKET_SIZE + 1, 1, -BUCKET_SIZE do
+    if unpack_from('>d', older, at) == time then return at end
   end
 end
 
@@ -24,19 +25,20 @@ for i = 1, count do
   -- A hold that has aged out, was lost in a restart or never arrived covers nothing.
   local covered, at = 0, nil
   if taken then
-    local amount, its_likely, opened = unpack_from('>ddd', receipt, 32 * i - 15)
+    local amount, its_likely, its_bucket = unpack_from('>ddd', receipt, 32 * i - 15)
     if taken >= interval_began then
       held, likely = less(held, amount), less(likely, its_likely)
     elseif taken >= interval_began - interval then
       older_held, older_likely = less(older_held, amount), less(older_likely, its_likely)
     end
-    at = find(opened)
-    covered = at and amount or 0
+    at = its_bucket ~= opened and find(its_bucket) or nil
+    covered = (at or its_bucket == opened) and amount or 0
   end
   if spent > covered then
     charge(spent - covered)
   elseif spent < covered then
-    take_back(covered - spent, at)
+    local rest = take_from(covered - spent, at)
+    if rest > 0 then take_back(rest) end -- a credit has come out of the hold's bucket
   end
   values[i], lifetimes[i] = encoded()
 end

@@ -1,7 +1,8 @@
 -- Goes before each of the other scripts. docs/budgets.md gives the stored format.
 -- A window is its total, then its open holds if it has any, then its buckets, oldest first.
 -- Times are microseconds.
-local pack, unpack_from, sub, call = struct.pack, struct.unpack, string.sub, redis.call
+local pack, unpack_from, call = struct.pack, struct.unpack, redis.call
+local sub, format = string.sub, string.format
 local BUCKET = '>ddd' -- opened, last charged, amount
 local TOTAL_SIZE, BUCKET_SIZE, BUCKETS = 8, 24, 60
 -- Open holds are summed by the interval in which they were taken, and only this interval and the
@@ -15,20 +16,27 @@ local arguments = ARGV[1] -- one string of doubles costs a client less to send t
 -- The window that was loaded last, on which the functions below work. Making a table for each
 -- window would cost more than all the arithmetic.
 local span, calendar -- nothing ages out of a calendar period, whose span is its key's lifetime
-local used, buckets
+local used
+local older -- all the buckets but the newest, packed
+local opened, charged, newest -- the newest bucket; `opened` is nil if there is none
 local interval, interval_began, last_hold
 local held, likely, older_held, older_likely -- in open holds, and the part likely to be refunded
 
 local function set(key, value, lifetime)
-  call('SET', key, value, 'PX', string.format('%d', lifetime / 1000 + 1))
+  call('SET', key, value, 'PX', format('%d', lifetime / 1000 + 1))
 end
 
 -- Adding up afresh lets no rounding outlive a huge charge.
 local function add_up()
-  used = 0
-  for at = 17, #buckets, BUCKET_SIZE do
-    used = used + unpack_from('>d', buckets, at)
+  used = newest
+  for at = 17, #older, BUCKET_SIZE do
+    used = used + unpack_from('>d', older, at)
   end
+end
+
+local function clear()
+  used, older, opened, charged, newest = 0, '', nil, 0, 0
+  last_hold, held, likely, older_held, older_likely = 0, 0, 0, 0, 0
 end
 
 -- Loads the window at `key`, less what has aged out.
@@ -36,73 +44,81 @@ local function load(key, its_span, is_calendar)
   span, calendar = its_span, is_calendar == 1
   interval = span < LONGEST_INTERVAL and span or LONGEST_INTERVAL
   interval_began = now - now % interval
-  used, buckets, last_hold, held, likely, older_held, older_likely = 0, '', 0, 0, 0, 0, 0
   local stored = call('GET', key)
-  if not stored or #stored <= TOTAL_SIZE then return end
+  if not stored or #stored <= TOTAL_SIZE then return clear() end
+  local first, last = TOTAL_SIZE + 1, #stored - BUCKET_SIZE + 1
+  opened, charged, newest = unpack_from(BUCKET, stored, last)
+  if not calendar and charged + span <= now then return clear() end
 
-  local first, charged, _ = TOTAL_SIZE + 1, nil, nil
-  used, _, charged = unpack_from('>ddd', stored)
-  if charged < 0 then -- a negative time marks the open holds
+  used, held, last_hold, likely = unpack_from('>dddd', stored)
+  if last_hold < 0 then -- a negative time marks the open holds
     local saved
-    held, last_hold, likely, older_held, saved, older_likely, _, charged =
-      unpack_from('>dddddddd', stored, first)
-    first, last_hold, saved = first + 2 * BUCKET_SIZE, -last_hold, -saved
+    older_held, saved, older_likely, first = unpack_from('>ddd', stored, first + BUCKET_SIZE)
+    last_hold, saved = -last_hold, -saved
     if saved < interval_began - interval then
       held, likely, older_held, older_likely = 0, 0, 0, 0
     elseif saved < interval_began then
       held, likely, older_held, older_likely = 0, 0, held, likely
     end
-  end
-  if calendar or now < charged + span then
-    buckets = sub(stored, first)
   else
-    repeat
-      first = first + BUCKET_SIZE
-    until first > #stored or now < unpack_from('>d', stored, first + 8) + span
-    buckets = sub(stored, first)
-    add_up()
+    last_hold, held, likely, older_held, older_likely = 0, 0, 0, 0, 0
   end
+
+  local live = first
+  while live < last and not calendar and unpack_from('>d', stored, live + 8) + span <= now do
+    live = live + BUCKET_SIZE
+  end
+  older = live < last and sub(stored, live, last - 1) or ''
+  if live > first then add_up() end
 end
 
 -- The value to store, and its lifetime.
 local function encoded()
-  if #buckets == 0 then return pack('>d', 0), 0 end
-  local lifetime = calendar and span or unpack_from('>d', buckets, #buckets - 15) + span - now
-  if held <= 0 and older_held <= 0 then return pack('>d', used) .. buckets, lifetime end
-  local head = pack('>ddddddd', used, held, -last_hold, likely, older_held, -now, older_likely)
-  return head .. buckets, lifetime
-end
-
--- Returns when the bucket that took the charge was opened, which identifies it.
-local function charge(amount)
-  used = used + amount
-  if #buckets > 0 then
-    local opened, charged, before = unpack_from(BUCKET, buckets, #buckets - BUCKET_SIZE + 1)
-    if calendar or now < opened + span / BUCKETS then
-      charged = charged < now and now or charged
-      buckets = sub(buckets, 1, -BUCKET_SIZE - 1) .. pack(BUCKET, opened, charged, before + amount)
-      return opened
-    end
+  if not opened then return pack('>d', 0), 0 end
+  local lifetime = calendar and span or charged + span - now
+  if held <= 0 and older_held <= 0 then
+    return pack('>dc0ddd', used, older, opened, charged, newest), lifetime
   end
-  buckets = buckets .. pack(BUCKET, now, now, amount)
-  return now
+  return pack('>dddddddc0ddd', used, held, -last_hold, likely, older_held, -now, older_likely,
+    older, opened, charged, newest), lifetime
 end
 
--- Takes `amount` out of the bucket at `at`, and what that one lacks out of the others, newest first.
-local function take_back(amount, at)
-  local following = #buckets - BUCKET_SIZE + 1
-  while amount > 0 and at > 0 do
-    local before = unpack_from('>d', buckets, at + 16)
-    local taken = amount < before and amount or before
-    buckets = sub(buckets, 1, at + 15) .. pack('>d', before - taken) .. sub(buckets, at + 24)
-    used, amount = used - taken, amount - taken
-    at, following = following, following - BUCKET_SIZE
+-- The charge goes to the newest bucket, which `opened` then identifies.
+local function charge(amount)
+  if not (opened and (calendar or now < opened + span / BUCKETS)) then
+    if opened then older = older .. pack(BUCKET, opened, charged, newest) end
+    opened, newest = now, 0
+  end
+  used, newest, charged = used + amount, newest + amount, charged < now and now or charged
+end
+
+-- Takes up to `amount` out of the bucket at `at` in `older`, or with no `at` out of the newest.
+-- Returns what is still to be taken.
+local function take_from(amount, at)
+  local before = at and unpack_from('>d', older, at + 16) or newest
+  local taken = amount < before and amount or before
+  if at then
+    older = sub(older, 1, at + 15) .. pack('>d', before - taken) .. sub(older, at + BUCKET_SIZE)
+  else
+    newest = before - taken
+  end
+  used = used - taken
+  return amount - taken
+end
+
+-- Takes up to `amount` out of the buckets, newest first.
+local function take_back(amount)
+  amount = take_from(amount)
+  for at = #older - BUCKET_SIZE + 1, 1, -BUCKET_SIZE do
+    if amount <= 0 then return end
+    amount = take_from(amount, at)
   end
 end
 
 -- The window as the client reads it.
 local function balance()
-  return pack('>ddddd', now, used, held + older_held, likely + older_likely, last_hold) .. buckets
+  local head = pack('>ddddd', now, used, held + older_held, likely + older_likely, last_hold)
+  return opened and head .. older .. pack(BUCKET, opened, charged, newest) or head
 end
 
 -- A receipt begins with the last step that was taken on its lane.
