@@ -45,6 +45,7 @@ class Provider:
         self.paused = False
         self.gzip = False
         self.status = 200
+        self.headers = {}
 
     async def __call__(self, scope, receive, send):
         self.seen.append(request := Request(scope, receive))
@@ -62,6 +63,7 @@ class Provider:
             response = StreamingResponse(
                 self._stream([dumps(answer.body())]), media_type="application/json"
             )
+        response.headers.update(self.headers)
         if self.gzip:
             response.headers["content-encoding"] = "gzip"
         await response(scope, receive, send)

@@ -109,72 +109,37 @@ class GuardMiddleware:
         self, exchange: Exchange, body: bytes, scope: Message, receive: Receive, send: Send
     ) -> None:
         """Pass the request on, and again in a shorter form for as long as it is too long."""
-        large = len(exchange.request) >= LARGE_BODY
         standings = scope.setdefault(_STANDINGS, [])
-        relay, refusal, status = None, None, None
+        relay = refusal = status = None
         try:
-            try:
-                call: Call | None = await off_loop(exchange.admit) if large else exchange.admit()
-            except TokguardError as error:
-                call, refusal = None, error
-            while call is not None:
+            while True:
                 try:
+                    if relay is None:
+                        large = len(exchange.request) >= LARGE_BODY
+                        call = await off_loop(exchange.admit) if large else exchange.admit()
                     await call.__aenter__()
                 except TokguardError as error:
                     refusal = error
                     break
-                unrouted = dict(scope) if exchange.may_resend else None  # routers change the scope
-                crash = None
-                relay = Relay(
-                    exchange,
-                    call,
-                    self._body(exchange, call, body, scope),
-                    receive,
-                    send,
-                    standings,
-                )
-                try:
-                    await self.app(scope, relay.receive, relay.send)
-                except Exception as error:
-                    crash = error
-                    call._read_error(error)
-                except BaseException:
-                    relay.hung_up = True
-                    raise
-                finally:
-                    if not call._ended:
-                        await call._afinish(relay.failed(crashed=crash is not None))
+                unrouted = dict(scope) if exchange.may_resend else scope  # routers change it
+                sent = _edited_body(exchange, call, scope) or body
+                relay = Relay(exchange, call, sent, receive, send, standings)
+                await relay.run(self.app, scope)
+                shorter = await off_loop(exchange.admit_again) if relay.overflowed else None
+                if shorter is None:
+                    return await relay.conclude()
+                call = shorter
+                scope.clear()
+                scope.update(unrouted)
 
-                resends = call._overflow is not None and not (relay.sent or relay.hung_up)
-                call = await off_loop(exchange.admit_again) if resends else None
-                if call is not None and unrouted is not None:
-                    scope.clear()
-                    scope.update(unrouted)
-                    continue
-                if not relay.sent:
-                    await relay.release()
-                if crash is not None:
-                    raise crash
-            if refusal is not None:
-                standings += standings_of(refusal)
-                status, headers, text = refuse(refusal, exchange.route.dialect)
-                await send({"type": "http.response.start", "status": status, "headers": headers})
-                await send({"type": "http.response.body", "body": text})
+            standings += standings_of(refusal)
+            status, headers, text = refuse(refusal, exchange.route.dialect)
+            await send({"type": "http.response.start", "status": status, "headers": headers})
+            await send({"type": "http.response.body", "body": text})
         finally:  # a cancelled task may be cancelled again while it waits for the store
             if self._on_decision is not None and (relay or refusal):
                 status = status or (relay.status if relay else None)
                 await areport(self._on_decision, exchange.decision(status, refusal))
-
-    def _body(self, exchange: Exchange, call: Call, body: bytes, scope: Message) -> bytes:
-        """The body that the application gets. The scope's headers are made to agree with it."""
-        if (edited := exchange.edited_body(call)) is None:
-            return body
-        changed = dict.fromkeys([b"content-encoding", b"transfer-encoding"], b"")
-        changed[b"content-length"] = b"%d" % len(edited)
-        if exchange.hides_usage:
-            changed[b"accept-encoding"] = b"identity"
-        _replace_headers(scope, changed)
-        return edited
 
     async def _holder_of(self, scope: Message) -> Holder:
         holder = self._holder(scope) if callable(self._holder) else self._holder
@@ -229,6 +194,17 @@ def _body_headers(headers: Iterable[tuple[bytes, bytes]]) -> tuple[float, str, s
         else:
             accepted += ("," if accepted else "") + value.decode("latin-1")
     return length, coding, accepted
+
+
+def _edited_body(exchange: Exchange, call: Call, scope: Message) -> bytes | None:
+    """The body to send if it is not the client's own. The scope's headers are made to match it."""
+    if (edited := exchange.edited_body(call)) is not None:
+        changed = dict.fromkeys([b"content-encoding", b"transfer-encoding"], b"")
+        changed[b"content-length"] = b"%d" % len(edited)
+        if exchange.hides_usage:
+            changed[b"accept-encoding"] = b"identity"
+        _replace_headers(scope, changed)
+    return edited
 
 
 def _replace_headers(scope: Message, changed: dict[bytes, bytes]) -> None:

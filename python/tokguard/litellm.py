@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 import secrets
 import weakref
 from collections.abc import AsyncGenerator, Callable, Mapping
@@ -38,6 +39,11 @@ _API_OF = {
 }
 _LITELLMS_OWN = frozenset([*all_litellm_params, "secret_fields"])
 _CLIENT_HUNG_UP = 499
+# LiteLLM's own limits for a key, such as `x-ratelimit-api_key-limit-tokens`, are the tenant's.
+_OPERATORS_LIMIT = re.compile(
+    "(llm_provider-)?(x-ratelimit-(limit|remaining|reset)|anthropic-(ratelimit|priority|fast)-)",
+    re.IGNORECASE,
+)
 _STANDINGS, _DIALECT = "tokguard_standings", "tokguard_dialect"
 
 
@@ -107,6 +113,7 @@ class GuardHook(CustomLogger):
         record = data.get("proxy_server_request")
         if response is None or not isinstance(record, dict) or _STANDINGS not in record:
             return None
+        _hide_operators_limits(response)  # a stream's headers go out before any other hook
         headers = rate_limit_headers(record[_STANDINGS], record[_DIALECT])
         return {name.decode(): value.decode() for name, value in headers}
 
@@ -121,6 +128,8 @@ class GuardHook(CustomLogger):
         self, data: dict[str, Any], user_api_key_dict: UserAPIKeyAuth, response: object
     ) -> None:
         if flight := self._flights.pop(self._ticket(data), None):
+            if flight.call._hold is not None:
+                _hide_operators_limits(response)
             flight.call.feed(response)
             await flight.end()
 
@@ -211,6 +220,16 @@ def _apply(data: dict[str, Any], given: dict[str, Any], edited: dict[str, Any]) 
                 data["extra_body"] = extra | {name: value}
             else:
                 data[name] = value
+
+
+def _hide_operators_limits(response: object) -> None:
+    """Remove the provider's rate limits from the headers that LiteLLM will pass on."""
+    fields = response if isinstance(response, dict) else {}
+    hidden = fields.get("_hidden_params") or getattr(response, "_hidden_params", None)
+    headers = hidden.get("additional_headers") if isinstance(hidden, dict) else None
+    if isinstance(headers, dict):
+        for name in [name for name in headers if _OPERATORS_LIMIT.match(name)]:
+            del headers[name]
 
 
 def _dialect(api: str) -> str:

@@ -291,7 +291,11 @@ def test_the_trimmed_request_is_what_reaches_the_provider(caller, api):
 
 
 @pytest.mark.parametrize("stream", [False, True])
-def test_a_tenant_sees_its_own_limits(caller, stream):
-    headers = caller.send(MESSAGES, stream=stream).headers
+@pytest.mark.parametrize("api", [CHAT, MESSAGES])
+def test_a_tenant_sees_its_own_limits_and_never_the_operators(caller, api, stream):
+    names = ["x-ratelimit-limit-requests", "anthropic-ratelimit-tokens-limit"]
+    caller.provider.headers = dict.fromkeys(names, "9999999")
+    headers = caller.send(api, stream=stream).headers
     assert headers["x-ratelimit-limit-tokens"] == str(LIMIT)
-    assert headers["anthropic-ratelimit-tokens-limit"] == str(LIMIT)
+    assert headers.get(names[1]) == (str(LIMIT) if api == MESSAGES else None)
+    assert "9999999" not in headers.values()

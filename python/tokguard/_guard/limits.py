@@ -73,6 +73,7 @@ def learn_limit(
     size = size if size and size > 0 else None
     total = (size or estimate.upper) + output
 
+    certain: int | None
     if stated and total > stated:
         certain, likely = stated, stated
     else:

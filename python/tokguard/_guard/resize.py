@@ -32,7 +32,7 @@ def trim(
     summary: str | None = None,
 ) -> Trimmed:
     """Trim to the tightest of the holder's learnt limits that what must stay can fit."""
-    options = {"model": checker.model, "api": checker.api, "method": checker.method}
+    options: dict[str, Any] = {"model": checker.model, "api": checker.api, "method": checker.method}
     steps = steps if isinstance(steps, str) else tuple(steps)  # it may be read more than once
 
     def within(ceilings: Ceilings) -> Trimmed:

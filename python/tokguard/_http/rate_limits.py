@@ -31,7 +31,7 @@ def _names(pattern: str) -> _Names:
 
 _TOKENS, _ANTHROPIC_TOKENS = _names("x-ratelimit-{}-tokens"), "anthropic-ratelimit-tokens-{}"
 # By a budget's unit. No provider has a header for dollars.
-_OPENAI = {
+_OPENAI: dict[str, tuple[_Names, ...]] = {
     **dict.fromkeys(("tokens", "input", "uncached_input", "output"), (_TOKENS,)),
     "requests": (_names("x-ratelimit-{}-requests"),),
 }

@@ -97,6 +97,9 @@ def refuse(error: TokguardError, dialect: str) -> Refusal:
         wait = error.retry_after
     elif isinstance(error, ContextExceeded) and code == error.code:
         message = f"{_too_long(error.verdict, dialect)} ({message})"
+    elif isinstance(error, ContextExceeded):
+        most = error.verdict.max_output
+        message = f"max_tokens is too large: this model can write at most {most:,} tokens here"
     elif isinstance(error, StoreUnavailableError):
         message, wait = "the token budget cannot be checked just now", 1.0  # names no server
     seconds = None if wait is None else max(math.ceil(wait), 1)

@@ -42,11 +42,14 @@ class Relay(Replay):
 
     Attributes:
         status: The response's status, once there is one.
-        sent: Whether any of the response has gone to the client.
+        overflowed: Whether the provider said that the request is too long, and the client has yet
+            to hear of it.
     """
 
     status: int | None = None
-    sent = False
+    overflowed = False
+    _sent = False
+    _crash: Exception | None = None
     _reply: Reply | None = None
     _kept: list[Message] | None = None
     _unsent = math.inf
@@ -67,6 +70,29 @@ class Relay(Replay):
         self._send = send
         self._standings = standings
 
+    async def run(self, app: Callable[..., Awaitable[None]], scope: Message) -> None:
+        """Call the application, and settle the call however that ends."""
+        call = self._call
+        try:
+            await app(scope, self.receive, self.send)
+        except Exception as error:
+            self._crash = error
+            call._read_error(error)  # an application may let its SDK's error through
+        except BaseException:
+            self.hung_up = True
+            raise
+        finally:
+            if not call._ended:
+                await call._afinish(self._failed())
+        self.overflowed = call._overflow is not None and not (self._sent or self.hung_up)
+
+    async def conclude(self) -> None:
+        """Let this be the outcome: send what was kept back, and raise what the application did."""
+        if self._kept is not None:
+            await self._release()
+        if self._crash is not None:
+            raise self._crash
+
     async def receive(self) -> Message:
         if self._kept is not None and self._call._ended:
             # The server says this once a response is over, but it has not seen this one.
@@ -84,7 +110,7 @@ class Relay(Replay):
                 if rest := reply.end():
                     passed += rest
                 # Settled first, so that a client who has its whole reply also has its refund.
-                await call._afinish(self.failed(crashed=False), reply.ok and not self.hung_up)
+                await call._afinish(self._failed(), reply.ok and not self.hung_up)
             if reply.rewrites:
                 message = {**message, "body": passed}
 
@@ -92,32 +118,31 @@ class Relay(Replay):
             self._kept.append(message)
             assert self._reply is not None
             if not self._reply.in_doubt and call._overflow is None:
-                await self.release()
+                await self._release()
             return
-        self.sent = True
+        self._sent = True
         try:
             await self._send(message)
         except OSError:
             self.hung_up = True
             raise
 
-    async def release(self) -> None:
-        """Send what was kept back."""
+    async def _release(self) -> None:
         kept, self._kept = self._kept, None
         try:
             for message in kept or ():
-                self.sent = True
+                self._sent = True
                 await self._send(message)
         except OSError:
             self.hung_up = True
             raise
 
-    def failed(self, crashed: bool) -> bool:
+    def _failed(self) -> bool:
         """Whether the call went wrong on the gateway's side, and not on the client's."""
         status = self.status or 500
         # An application that gives up on a lost client may say anything, but not that it refused.
         refused = 300 <= status < _CLIENT_CLOSED_REQUEST
-        return refused or ((crashed or status >= 300) and not self.hung_up)
+        return refused or ((self._crash is not None or status >= 300) and not self.hung_up)
 
     def _start(self, message: Message) -> Message:
         exchange, hold = self._exchange, self._call._hold
