@@ -190,7 +190,7 @@ def test_a_request_that_can_never_fit_does_not_reach_the_provider(caller, api):
 
 @pytest.mark.parametrize("api", ALIASES)
 def test_the_output_cap_is_held(caller, api):
-    reply = caller.send(api, cap=LIMIT)
+    reply = caller.send(api, "word " * 5000, cap=16_000)
     assert (reply.status_code, caller.provider.seen) == (429, [])
 
 

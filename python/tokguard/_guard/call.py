@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from .._errors import ContextExceeded, TokguardError, UnknownModelError
 from .._usage import Usage, reported_usage, scan, stored_usage
-from .charge import estimated_charge
+from .charge import estimated_charge, is_final
 from .checker import Checker
 
 if TYPE_CHECKING:
     from .._budget import Hold, Holder, Need
-    from .._core import Assessment, Estimate, Verdict
+    from .._core import Estimate, Verdict
     from .._overflow import OverflowDetails
     from .._trim import Edit
     from .guard import Guard
@@ -30,19 +30,36 @@ class Call:
         verdict: How `request` fits the window; `None` when that was not checked.
     """
 
+    __slots__ = (
+        "__weakref__",
+        "_assessment",
+        "_checker",
+        "_ended",
+        "_entered",
+        "_given",
+        "_guard",
+        "_hold",
+        "_holder",
+        "_learns_limit",
+        "_need",
+        "_on_overflow",
+        "_overflow",
+        "_price",
+        "_refusal",
+        "_scanner",
+        "_unreadable",
+        "_usage",
+        "edits",
+        "estimate",
+        "request",
+        "verdict",
+    )
+
     request: Any
-    edits: tuple[Edit, ...] = ()
+    edits: tuple[Edit, ...]
     estimate: Estimate
     verdict: Verdict | None
-
-    _hold: Hold | None = None
-    _usage: Usage | None = None
-    _price: int | None = None  # what was charged, in billionths of a dollar
-    _refusal: TokguardError | None = None  # raised on entering
-    _overflow: OverflowDetails | None = None  # the provider's too-long error
-    _entered = _ended = False
-    _unreadable = False  # whether part of the response could not be fed
-    _learns_limit = True
+    _refusal: TokguardError | None  # raised on entering
 
     def __init__(
         self,
@@ -59,6 +76,13 @@ class Call:
         self._given = request
         self._holder = holder
         self._on_overflow = on_overflow
+        self._hold: Hold | None = None
+        self._usage: Usage | None = None
+        self._price: int | None = None  # what was charged, in billionths of a dollar
+        self._overflow: OverflowDetails | None = None  # the provider's too-long error
+        self._entered = self._ended = False
+        self._unreadable = False  # whether part of the response could not be fed
+        self._learns_limit = True
         self._assess()
         self._scanner = self._assessment.scanner()
 
@@ -121,14 +145,14 @@ class Call:
         """Decide what to send and what to hold, or why to refuse."""
         guard, checker, request = self._guard, self._checker, self._given
         memory = checker.memory
-        self.request, self._refusal = request, None
+        self.request, self.edits, self._refusal = request, (), None
         if guard._check_window:
             found = checker.admit(request, memory.certain_limits() if memory.limits else {})
-            if found.verdict is None:
-                guard._log_unchecked(found.estimate.model)
         else:
             found = memory.bills.estimate(request, checker.model, checker.api, checker.method)
-        self._adopt(found)
+        self._assessment, self.estimate, self.verdict = found, found.estimate, found.verdict
+        if self.verdict is None and guard._check_window:
+            guard._log_unchecked(self.estimate.model)
         try:
             too_long = self.verdict is not None and not self.verdict
             if too_long or memory.limits:
@@ -137,10 +161,6 @@ class Call:
                 self._need = self._needed(guard._budgets.priced)
         except (ContextExceeded, UnknownModelError) as error:
             self._refusal = error
-
-    def _adopt(self, assessment: Assessment) -> None:
-        self._assessment = assessment
-        self.estimate, self.verdict = assessment.estimate, assessment.verdict
 
     def _resize(self, too_long: bool) -> None:
         """Apply `on_overflow` to a request that is too long, or likely to be."""
@@ -153,7 +173,8 @@ class Call:
         elif policy == "clamp" and too_long:
             self.request, self.edits = clamp(checker, self._given, found)
         if self.edits:
-            self._adopt(checker.admit(self.request, checker.memory.certain_limits()))
+            found = checker.admit(self.request, checker.memory.certain_limits())
+            self._assessment, self.estimate, self.verdict = found, found.estimate, found.verdict
         if policy != "pass" and self.verdict is not None and not self.verdict:
             raise ContextExceeded(self.verdict)
 
@@ -212,7 +233,9 @@ class Call:
         self._ended = True
         scanner, usage = self._scanner, self._usage
         reported = usage or reported_usage(scanner)
-        if usage is None:
+        if usage is None and is_final(reported, scanner) and not self._unreadable:
+            usage = self._usage = reported
+        elif usage is None:
             usage = self._usage = estimated_charge(
                 reported,
                 scanner,

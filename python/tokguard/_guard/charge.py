@@ -11,6 +11,17 @@ if TYPE_CHECKING:
     from .._core import UsageScanner
 
 
+def is_final(reported: Usage | None, scanner: UsageScanner) -> bool:
+    """Whether the provider's figures cover the whole call."""
+    return bool(
+        reported is not None
+        and reported.input_tokens
+        and scanner.unbilled_output is None
+        and not scanner.unreadable
+        and (reported.output_tokens or not scanner.background)
+    )
+
+
 def estimated_charge(
     reported: Usage | None,
     scanner: UsageScanner,
@@ -21,7 +32,7 @@ def estimated_charge(
     unreadable: bool,
     complete: bool,
 ) -> Usage | None:
-    """The usage to charge, or `None` when the provider did no work.
+    """The usage to charge when the figures are not final, or `None` when the provider did no work.
 
     Args:
         reported: What the provider reported, if anything.
@@ -38,12 +49,7 @@ def estimated_charge(
     awaited = scanner.background and not (reported and reported.output_tokens)
     hidden = complete and reported is None and not (output or scanner.error)
     # Output that cannot be seen must not be free, so it is taken to fill its cap.
-    if unreadable or awaited or hidden:
-        charged_output = max(output or 0, output_allowance)
-    elif reported is not None and reported.input_tokens and output is None:
-        return reported
-    else:
-        charged_output = output or 0
+    charged_output = max(output or 0, output_allowance if unreadable or awaited or hidden else 0)
 
     reported = reported or Usage(0)
     idle = not (unreadable or output or reported.total_tokens)

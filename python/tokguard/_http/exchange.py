@@ -49,16 +49,23 @@ class Exchange:
 
     Attributes:
         call: The latest call, once `admit` has made one.
-        reply: That call's response, once it has begun.
+        hides_usage: Whether a stream's usage was asked for on the client's behalf.
         may_resend: Whether a too-long error from the provider is to be answered by trimming.
     """
 
-    call: Call | None = None
-    reply: Reply | None = None
-    may_resend = False
-    hides_usage = False
-    _calls = 0
-    _waited = 0.0
+    __slots__ = (
+        "_calls",
+        "_guard",
+        "_holder",
+        "_include_usage",
+        "_on_overflow",
+        "_waited",
+        "call",
+        "hides_usage",
+        "may_resend",
+        "request",
+        "route",
+    )
 
     def __init__(
         self,
@@ -71,6 +78,9 @@ class Exchange:
     ) -> None:
         self.route = route
         self.request = request
+        self.call: Call | None = None
+        self.may_resend = self.hides_usage = False
+        self._calls, self._waited = 0, 0.0
         self._guard = guard
         self._holder = holder
         self._include_usage = include_usage
@@ -97,7 +107,6 @@ class Exchange:
         if isinstance(call._refusal, ContextExceeded) or call.request == failed.request:
             self.call = failed
             return None
-        self.reply = None
         self._waited += 0.0 if failed._hold is None else failed._hold.waited
         return call
 
@@ -110,8 +119,7 @@ class Exchange:
 
     def begin_reply(self, call: Call, status: int, coding: str) -> Reply:
         peeks = call._assessment.streams and self.route.api == "openai-responses"
-        self.reply = Reply(call, status, coding, self.hides_usage, peeks)
-        return self.reply
+        return Reply(call, status, coding, self.hides_usage, peeks)
 
     def decision(self, status: int | None, error: TokguardError | None = None) -> Decision:
         if (call := self.call) is None:

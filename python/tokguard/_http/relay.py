@@ -22,9 +22,10 @@ _BODY_HEADERS = (b"content-length", b"content-encoding")
 class Replay:
     """A server's `receive`, as it was before the body was read from it."""
 
-    hung_up = False
+    __slots__ = ("_body", "_receive", "hung_up")
 
     def __init__(self, body: bytes, receive: Receive) -> None:
+        self.hung_up = False
         self._body: bytes | None = body
         self._receive = receive
 
@@ -46,13 +47,19 @@ class Relay(Replay):
             to hear of it.
     """
 
-    status: int | None = None
-    overflowed = False
-    _sent = False
-    _crash: Exception | None = None
-    _reply: Reply | None = None
-    _kept: list[Message] | None = None
-    _unsent = math.inf
+    __slots__ = (
+        "_call",
+        "_crash",
+        "_exchange",
+        "_kept",
+        "_reply",
+        "_send",
+        "_sent",
+        "_standings",
+        "_unsent",
+        "overflowed",
+        "status",
+    )
 
     def __init__(
         self,
@@ -63,6 +70,12 @@ class Relay(Replay):
         send: Send,
         standings: list[Standing],
     ) -> None:
+        self.status: int | None = None
+        self.hung_up = self.overflowed = self._sent = False
+        self._crash: Exception | None = None
+        self._reply: Reply | None = None
+        self._kept: list[Message] | None = None
+        self._unsent = math.inf
         self._body = body
         self._receive = receive
         self._exchange = exchange

@@ -8,7 +8,6 @@ from contextlib import suppress
 
 from .._errors import InvalidRequestError
 from .._guard import Call
-from .._usage import scan
 from .coding import Inflater, UnreadableCoding, is_identity
 from .stream_usage import UsageFilter
 
@@ -31,9 +30,17 @@ class Reply:
         rewrites: Whether `feed` returns other bytes than it takes, and never compressed ones.
     """
 
-    rewrites = False
-    _inflater: Inflater | None = None
-    _filter: UsageFilter | None = None
+    __slots__ = (
+        "_call",
+        "_filter",
+        "_inflater",
+        "_readable",
+        "_start",
+        "in_doubt",
+        "ok",
+        "rewrites",
+        "status",
+    )
 
     def __init__(
         self, call: Call, status: int, coding: str, hides_usage: bool, peeks: bool
@@ -41,7 +48,10 @@ class Reply:
         self.status = status
         self.ok = 200 <= status < 300
         self.in_doubt = peeks if self.ok else status >= 400 and status != 429
+        self.rewrites = False
         self._call = call
+        self._inflater: Inflater | None = None
+        self._filter: UsageFilter | None = None
         self._start = bytearray()
         self._readable = not coding or is_identity(coding)
         if not self._readable:
@@ -82,7 +92,7 @@ class Reply:
 
     def _read(self, piece: bytes) -> bytes:
         if self.ok and not self._call._ended:
-            scan(self._call._scanner, piece)
+            self._call._scanner.feed(piece)
         if self.in_doubt:
             self._keep(piece)
         return piece if self._filter is None else self._filter.feed(piece)
