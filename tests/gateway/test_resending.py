@@ -163,7 +163,9 @@ def test_a_thousand_steps_with_one_result_larger_than_the_window(api, figures):
     with guarded(provider, "sync") as (url, http):
         ask = asker(api, url, http)
         for step in range(1000):
-            history += tool_round(api, step, " word" * (2 * WINDOW if step == 500 else 40))
+            history += tool_round(api, step, " word" * (2 * WINDOW if step == 500 else 200))
+            # Fifty rounds are more than the window. A longer history would only slow the SDKs.
+            del history[1:-100]
             assert tokguard.read_usage(ask(history)).input_tokens == provider.served[-1]
     assert len(provider.served) == 1000
     assert 1 <= len(provider.refused) <= 3
