@@ -232,17 +232,14 @@ impl<'a> Read<'a> {
             Method::Auto | Method::Fast => request.spec.fast(),
             // The plain formulas keep no state.
             plain => {
-                return request.estimator(plain, |estimator| {
-                    Ok(Self::with(request, estimator, false)?.0)
-                });
+                return request.estimator(plain, |estimator| Self::with(request, estimator, false));
             }
         };
         let mut estimator = FramingEstimator::new(&request.spec, request.api, counter);
         let is_resumed = resumed.map(|state| estimator.resume(state)).is_some();
-        let (read, defers_tools) = Self::with(request, &mut estimator, is_resumed)?;
+        let read = Self::with(request, &mut estimator, is_resumed)?;
         Ok(Read {
-            // A later message may load a deferred tool, which only the whole request defines.
-            state: (!defers_tools).then(|| estimator.state()),
+            state: Some(estimator.state()),
             ..read
         })
     }
@@ -251,14 +248,13 @@ impl<'a> Read<'a> {
         request: &Request<'a>,
         estimator: &mut dyn Estimator,
         is_resumed: bool,
-    ) -> Result<(Self, bool)> {
+    ) -> Result<Self> {
         let mut sink = Resuming {
             builder: Builder::new(request.body, request.api.history(), estimator),
             is_resumed,
-            defers_tools: false,
         };
         let looks_ahead = request.read(&mut sink)?.looks_ahead;
-        let (defers_tools, outline) = (sink.defers_tools, sink.builder.finish());
+        let outline = sink.builder.finish();
         let (totals, current_turn) = (
             estimator.totals(),
             estimator.current_turn_reasoning().tokens as i64,
@@ -277,26 +273,21 @@ impl<'a> Read<'a> {
             looks_ahead,
             state: None,
         };
-        Ok((read, defers_tools))
+        Ok(read)
     }
 }
 
 struct Resuming<'a, 'e> {
     builder: Builder<'a, 'e>,
     is_resumed: bool,
-    defers_tools: bool,
 }
 
 impl Sink for Resuming<'_, '_> {
     fn take(&mut self, at: Value, part: &Part) -> Result<Option<&'static str>> {
-        match part {
-            // The saved state has paid for the request's own framing.
-            Part::Start if self.is_resumed => {
-                self.builder.ignored(at, part);
-                return Ok(None);
-            }
-            Part::Tools(tools) => self.defers_tools |= tools.iter().any(|tool| tool.deferred),
-            _ => {}
+        // The saved state has paid for the request's own framing.
+        if self.is_resumed && matches!(part, Part::Start) {
+            self.builder.ignored(at, part);
+            return Ok(None);
         }
         self.builder.take(at, part)
     }

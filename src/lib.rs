@@ -71,5 +71,6 @@ pub mod internal {
     pub use crate::input::{Json, Number, Text, Value, compact};
     pub use crate::models::ModelSpec;
     pub use crate::shapes::{Api, find_route};
+    pub use crate::trim::Trimmer;
     pub use crate::usage::{Scanner, Usage, read_overflow};
 }

@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 
 use tokguard::internal::{
-    Api, Bills, Json, Method, Number, Request, Result, Text, Totals, Value, compact, find_route,
+    Api, Bills, Json, Method, Number, Request, Result, Text, Totals, Trimmer, Value, compact, find_route,
 };
 
 /// `None` leaves the model to the body.
@@ -26,8 +26,15 @@ fn estimate(json: &Json, model: Option<&str>, api: Option<Api>, method: Method) 
     let request = Request::new(tree.root(), model.map(Text::from), api, Some(&BILLS))?;
     let totals = request.survey(method)?.estimate.totals;
     assert!(totals.tokens() <= totals.upper);
-    let (outline, _) = request.outline(method)?;
+    let (outline, estimate) = request.outline(method)?;
     assert_eq!(outline.shares().iter().sum::<u64>(), totals.tokens());
+    for room in [0, totals.upper as i64 * 2 / 3] {
+        if let Some(mut trimmer) = Trimmer::new(&request, &outline, estimate.method, room) {
+            trimmer.summary = Some("Earlier.".into());
+            let plan = trimmer.plan()?;
+            assert!(plan.dropped.len() < outline.messages.len().max(1));
+        }
+    }
     request.check(method, Some(1000), None)?;
     let limits = request.limits(Some(1000));
     let (survey, _) = request.admit(method, limits)?;

@@ -72,7 +72,6 @@ def check(
     reserve: int | None = None,
 ) -> Verdict: ...
 
-_Bill = tuple[int, int, int, bool]
 _Size = tuple[int, int, int, bool]
 
 @final
@@ -82,7 +81,7 @@ class Checkpoint:
         self,
         request: object,
         last: int | None,
-        bill: _Bill | None,
+        bill: object,
         model: str | None,
         api: str | None,
         method: str,

@@ -286,12 +286,11 @@ impl<'a, 'e> Builder<'a, 'e> {
                     }
                 }
             }
+            // Other text is made from a block: a decoded file, or one of an unknown kind.
+            Part::Text(_) if at.kind() != Kind::Text => {}
             Part::Text(_) | Part::Json(_) if block.kind == BlockKind::Result => {
-                // Other text is made from a block: a decoded file, or one of an unknown kind.
-                if matches!(part, Part::Json(_)) || at.kind() == Kind::Text {
-                    self.outline.contents.push(at);
-                    block.contents.end = self.outline.contents.len();
-                }
+                self.outline.contents.push(at);
+                block.contents.end = self.outline.contents.len();
             }
             Part::Loaded(_) => block.loads_tools = true,
             Part::Compaction => {

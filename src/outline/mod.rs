@@ -107,6 +107,11 @@ impl<'a> Outline<'a> {
         &self.blocks[message.blocks.clone()]
     }
 
+    pub fn cost_of(&self, message: &Message) -> Cost {
+        let blocks = self.blocks_of(message).iter();
+        blocks.fold(Cost::default(), |sum, block| sum + block.now())
+    }
+
     pub fn holds(&self, message: &Message, kind: BlockKind) -> bool {
         self.blocks_of(message)
             .iter()

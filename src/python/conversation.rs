@@ -41,6 +41,26 @@ fn figures(size: Size, turn_is_over: bool) -> Figures {
     )
 }
 
+/// From a `Usage`.
+impl FromPyObject<'_, '_> for Bill {
+    type Error = PyErr;
+
+    fn extract(usage: Borrowed<PyAny>) -> PyResult<Self> {
+        // Bounded, so that no sum of them overflows.
+        let tokens = |name| {
+            Ok::<_, PyErr>(
+                arguments::count(name, &usage.getattr(name)?, 0)?.min(MAX_COUNT >> 2) as i64,
+            )
+        };
+        Ok(Bill {
+            input: tokens("input_tokens")?,
+            output: tokens("output_tokens")?,
+            reasoning: tokens("reasoning_tokens")?,
+            is_estimated: usage.getattr("estimated")?.is_truthy()?,
+        })
+    }
+}
+
 #[pymethods]
 impl Checkpoint {
     #[new]
@@ -50,27 +70,15 @@ impl Checkpoint {
 
     /// With `last`, that many messages at the end of a whole request are new. Without it,
     /// `request` is a list of new messages, and the result is `None` if that is not enough.
-    /// `bill` is input, output and reasoning tokens, and whether they were estimated.
     fn after(
         &self,
         request: &Bound<PyAny>,
         last: Option<usize>,
-        bill: Option<(Bound<PyAny>, Bound<PyAny>, Bound<PyAny>, bool)>,
+        bill: Option<Bill>,
         model: Name,
         api: Option<Api>,
         method: Method,
     ) -> PyResult<Option<Checkpoint>> {
-        let tokens =
-            |count| Ok::<_, PyErr>(arguments::count("usage", count, 0)?.min(MAX_COUNT >> 2) as i64);
-        let bill = match &bill {
-            Some((input, output, reasoning, is_estimated)) => Some(Bill {
-                input: tokens(input)?,
-                output: tokens(output)?,
-                reasoning: tokens(reasoning)?,
-                is_estimated: *is_estimated,
-            }),
-            None => None,
-        };
         let addition = last.map_or(Addition::Alone, Addition::Last);
         let next = Options::new(model, api, method).open(request, |request| {
             self.0.after(request, method, addition, bill)

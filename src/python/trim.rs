@@ -70,20 +70,11 @@ fn plan_trim(
     Options::new(model, api, method).open(request, |request| {
         let (outline, estimate) = request.outline(method)?;
         let mut locator = Locator::new(outline.root);
-        let Some((history, list)) = request
-            .api
-            .history()
-            .zip(message_list(&outline, &mut locator))
-        else {
+        let trimmer = Trimmer::new(request, &outline, estimate.method, room);
+        let Some((trimmer, list)) = trimmer.zip(message_list(&outline, &mut locator)) else {
             return Ok(Plan::default());
         };
         let trimmer = Trimmer {
-            outline: &outline,
-            history,
-            must_alternate: history.roles_alternate || request.spec.strict_alternation,
-            spec: &request.spec,
-            method: estimate.method,
-            room,
             steps: Steps {
                 shorten,
                 clear,
@@ -91,6 +82,7 @@ fn plan_trim(
             },
             keep: keep.iter().copied().collect(),
             summary,
+            ..trimmer
         };
         Ok(Plan::of(trimmer.plan()?, list, &mut locator))
     })

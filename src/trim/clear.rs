@@ -1,5 +1,6 @@
 //! The step that puts a short note in place of old results, bulky arguments and old media.
 
+use super::shorten::strings_in;
 use super::{Action, Edit, Trimmer};
 use crate::error::Result;
 use crate::input::{Json, Kind, NewValue, Text, Value, compact};
@@ -12,7 +13,7 @@ const ARGUMENT_NOTE: &str = "[cleared to save space]";
 /// What stays of a cleared result or file at the most: the note, and the framing around it.
 const NOTE_TOKENS: i64 = 16;
 /// An argument of more tokens is content, such as a file to write. A shorter one says what was done.
-const BULKY_TOKENS: i64 = 64;
+const BULKY_TOKENS: i64 = 48;
 
 /// An edit that clearing would make.
 pub struct Clearing<'a> {
@@ -136,7 +137,14 @@ fn arguments<'a>(trimmer: &Trimmer<'a>, block: &Block<'a>) -> Result<Option<Edit
             changes.push((arguments, NewValue::Text(shorter)));
         }
     } else if arguments.kind() == Kind::Object {
-        for member in arguments.children() {
+        // The provider checks the form of a call to a tool that it defines, so only strings go.
+        let is_built_in = block.place.get(b"type").tag().ends_with(b"_call")
+            && !block.place.get(b"name").is_set();
+        let members = match is_built_in {
+            true => strings_in(arguments),
+            false => arguments.children().collect(),
+        };
+        for member in members {
             let tokens = value_tokens(trimmer, member)?;
             if tokens > BULKY_TOKENS {
                 saved += tokens - note_tokens;

@@ -4,7 +4,7 @@ use super::replay::Outcome;
 use super::rounds::Rounds;
 use super::seams::{Piece, Seams};
 use super::{Action, Edit, Plan, Trimmer};
-use crate::outline::{Block, BlockKind, Cost, MessageKind};
+use crate::outline::{Block, BlockKind, MessageKind};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Fate {
@@ -56,11 +56,9 @@ pub fn edit<'a>(trimmer: &Trimmer<'a>, fates: &[Fate], plan: &mut Plan<'a>) {
     let mut summary = trimmer.summary;
     for (index, (message, &fate)) in outline.messages.iter().zip(fates).enumerate() {
         let blocks = outline.blocks_of(message);
-        let cost = blocks
-            .iter()
-            .fold(Cost::default(), |sum, block| sum + block.now());
         if fate == Fate::Goes {
-            plan.edits.push(dropped(message.place, cost));
+            plan.edits
+                .push(dropped(message.place, outline.cost_of(message)));
             plan.dropped.push(index);
             kept.extend(summary.take().map(Piece::Summary));
             continue;

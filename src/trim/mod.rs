@@ -18,7 +18,7 @@ use std::collections::HashSet;
 
 use crate::count::Method;
 use crate::error::Result;
-use crate::estimate;
+use crate::estimate::{self, Request};
 use crate::input::{NewValue, Text, Value};
 use crate::models::ModelSpec;
 use crate::outline::{BlockKind, Cost, MessageKind, Outline};
@@ -97,28 +97,55 @@ impl Action {
 }
 
 impl<'a> Trimmer<'a> {
+    /// One that takes every step and keeps nothing. `None` if the request is no conversation.
+    pub fn new(
+        request: &'a Request,
+        outline: &'a Outline<'a>,
+        method: Method,
+        room: i64,
+    ) -> Option<Self> {
+        let history = request.api.history()?;
+        Some(Trimmer {
+            outline,
+            history,
+            must_alternate: history.roles_alternate || request.spec.strict_alternation,
+            spec: &request.spec,
+            method,
+            room,
+            steps: Steps {
+                shorten: true,
+                clear: true,
+                drop: true,
+            },
+            keep: HashSet::new(),
+            summary: None,
+        })
+    }
+
     pub fn plan(&self) -> Result<Plan<'a>> {
         let rounds = Rounds::new(self);
         let mut sizes = shorten::oversized_results(self);
         let mut clearings = clear::candidates(self, &sizes)?;
         let replay = Replay::new(self, &rounds, Sums::new(self, &rounds, &sizes, &clearings));
-        let outcome = replay.run(self.summary_size()?);
-        let fates = drop::fates(self, &rounds, &outcome);
+        let summary = self.summary_size()?;
+        let has_results = rounds.all.last().is_some_and(|round| round.has_calls);
+        let mut outcome = replay.run(summary, has_results);
 
-        let mut cleared = outcome.marks.cleared;
-        let mut excess = outcome.size - self.room;
-        if excess > 0 {
-            let newest = outcome.newest_round;
-            let spare = shorten::most_saved(self, newest, &sizes);
-            if excess > spare {
-                clearings
-                    .retain(|each| each.message < newest || clear::is_answered_call(self, each));
-                let late = clearings.iter().filter(|each| each.message >= newest);
-                excess -= late.map(|each| each.edit.saved.upper).sum::<i64>();
-                cleared = usize::MAX;
-            }
-            shorten::newest_results(self, newest, excess, &mut sizes);
+        // The last resorts, which cut into the newest round.
+        let newest = outcome.newest_round;
+        clearings.retain(|each| each.message < newest || clear::is_answered_call(self, each));
+        let in_results = shorten::most_saved(self, newest, &sizes);
+        let late = clearings.iter().filter(|each| each.message >= newest);
+        let in_arguments: i64 = late.map(|each| each.edit.saved.upper).sum();
+        if has_results && outcome.size - self.room > in_results + in_arguments {
+            outcome = replay.run(summary, false);
         }
+        let (mut cleared, mut excess) = (outcome.marks.cleared, outcome.size - self.room);
+        if excess > in_results {
+            (cleared, excess) = (usize::MAX, excess - in_arguments);
+        }
+        shorten::newest_results(self, newest, excess.max(0), &mut sizes);
+        let fates = drop::fates(self, &rounds, &outcome);
 
         let mut plan = Plan::default();
         let mut clearings = clearings

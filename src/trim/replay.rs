@@ -36,6 +36,8 @@ struct Moment {
     messages: usize,
     /// The latest message that is only the user's.
     question: Option<usize>,
+    /// The first of the user's messages in a row that end with that one.
+    opening: Option<usize>,
     /// The latest message with words from the user, which may stand beside results.
     latest_words: Option<usize>,
     /// The latest message at which the provider dropped earlier reasoning.
@@ -47,7 +49,7 @@ struct Moment {
 pub struct Carried {
     pub rounds: [Option<usize>; 3],
     /// Messages that stay without the rest of their round, and so without their results.
-    pub messages: [Option<usize>; 2],
+    pub messages: [Option<usize>; 3],
 }
 
 pub struct Outcome {
@@ -78,6 +80,7 @@ struct Terms {
     summary: i64,
     /// Only what must stay is carried.
     carries_least: bool,
+    keeps_results: bool,
 }
 
 impl<'r> Replay<'r> {
@@ -90,6 +93,9 @@ impl<'r> Replay<'r> {
             for index in now.messages..end {
                 let message = &outline.messages[index];
                 if message.kind == MessageKind::User {
+                    if now.question.is_none_or(|question| question + 1 < index) {
+                        now.opening = Some(index);
+                    }
                     (now.question, now.latest_words) = (Some(index), Some(index));
                 } else if !message.is_from_model
                     && message.kind == MessageKind::Result
@@ -113,12 +119,15 @@ impl<'r> Replay<'r> {
         }
     }
 
-    pub fn run(&self, summary: i64) -> Outcome {
+    /// `summary` is its size. `keeps_results` spares the newest round, though the user has spoken
+    /// after it, because it holds results that the model has not read.
+    pub fn run(&self, summary: i64, keeps_results: bool) -> Outcome {
         let (end, room) = (self.moments[self.rounds.all.len()], self.trimmer.room);
         let mut terms = Terms {
             may_drop: false,
             summary: 0,
             carries_least: false,
+            keeps_results,
         };
         // Nothing is dropped while clearing is enough.
         terms.may_drop = self.trimmer.steps.drop
@@ -167,9 +176,7 @@ impl<'r> Replay<'r> {
         let all_cleared = |dropped| size(furthest.cleared, dropped);
         if marks.dropped > 0 || self.last_cleared.is_some() || all_cleared(0) > room {
             // The turn under way is cut into only if it must be.
-            let asked_in = now
-                .question
-                .and_then(|question| self.rounds.holding(question));
+            let asked_in = now.opening.and_then(|opening| self.rounds.holding(opening));
             let turn_begins = asked_in.map_or(0, |round| round + 1);
             while marks.dropped < furthest.dropped {
                 let next = self.valid_cut(now, marks.dropped + 1);
@@ -241,8 +248,9 @@ impl<'r> Replay<'r> {
     fn furthest(&self, now: Moment, terms: Terms) -> Marks {
         let newest = self.newest_round(now);
         // The newest round may go only when the user has spoken after it.
-        let is_answered = now.question.is_some_and(|question| question >= newest);
-        let rounds = now.rounds.saturating_sub(usize::from(!is_answered));
+        let is_spared = terms.keeps_results && now.rounds == self.rounds.all.len();
+        let may_go = !is_spared && now.question.is_some_and(|question| question >= newest);
+        let rounds = now.rounds.saturating_sub(usize::from(!may_go));
         Marks {
             cleared: if self.trimmer.steps.clear { newest } else { 0 },
             dropped: if terms.may_drop { rounds } else { 0 },
@@ -305,6 +313,18 @@ impl<'r> Replay<'r> {
                 carried.messages[slot] = Some(message);
             }
         }
+        // A question may be followed by a reminder. The reply before it goes sooner than it does.
+        let opening = now
+            .opening
+            .filter(|&opening| Some(opening) != now.question && !self.rounds.pinned[opening]);
+        carried.messages[2] = opening.filter(|&opening| {
+            self.rounds.holding(opening).is_some_and(|round| {
+                let went_last = round + 1 == marks.dropped && !terms.carries_least;
+                round < marks.dropped
+                    && !carried.rounds.contains(&Some(round))
+                    && (went_last || is_cheap(opening..opening + 1))
+            })
+        });
         carried
     }
 

@@ -9,6 +9,9 @@ use super::Trimmer;
 use crate::outline::{BlockKind, Message, MessageKind, Outline};
 use crate::shapes::ReplyForm;
 
+/// A message is short if it takes one part in this many of the room.
+const SHORT_SHARE: i64 = 16;
+
 pub struct Rounds {
     /// In order. Messages before the first belong to none.
     pub all: Vec<Round>,
@@ -54,7 +57,11 @@ impl Rounds {
                 .clone()
                 .any(|index| rounds.pinned[index] && is_paired(index))
             {
-                rounds.pinned[round.messages.clone()].fill(true);
+                // The user's next message stays too if it is short, so that roles still alternate.
+                for index in round.messages.clone() {
+                    let size = trimmer.outline.cost_of(&messages[index]).upper;
+                    rounds.pinned[index] |= is_paired(index) || size <= trimmer.room / SHORT_SHARE;
+                }
                 if let Some(earlier) = round.reasoned_in {
                     rounds.pinned[rounds.all[earlier].messages.start] = true;
                 }

@@ -4,9 +4,9 @@ use super::drop::Fate;
 use super::{Entry, Trimmer};
 use crate::input::{Kind, NewValue, Text, Value};
 use crate::outline::MessageKind;
-use crate::shapes::Role;
+use crate::shapes::{ReplyForm, Role};
 
-/// The model's side of the conversation, between two user messages that may not be joined.
+/// Stands between two messages of one role that may not be joined.
 const GAP_NOTE: &str = "[earlier turns removed to save space]";
 
 /// One entry of the history that is left.
@@ -54,15 +54,20 @@ impl<'a> Seams<'_, 'a> {
         ordered
     }
 
-    /// Whether dropping has put a user's message straight after another, or after a result, where
-    /// the model's template wants a reply between them.
-    fn clashes(&self, before: Piece, after: Piece) -> bool {
-        let were_neighbours =
-            matches!((before, after), (Piece::Message(a), Piece::Message(b)) if a + 1 == b);
-        self.trimmer.must_alternate
-            && !were_neighbours
-            && self.kind(after) == MessageKind::User
-            && matches!(self.kind(before), MessageKind::User | MessageKind::Result)
+    /// The role that the API or the model's template wants between two entries, if dropping has
+    /// brought them together.
+    fn missing_role(&self, before: Piece, after: Piece) -> Option<Role> {
+        use MessageKind::{Reply, Result, User};
+        if matches!((before, after), (Piece::Message(a), Piece::Message(b)) if a + 1 == b) {
+            return None;
+        }
+        let (must_alternate, form) = (self.trimmer.must_alternate, self.trimmer.history.reply_form);
+        match (self.kind(before), self.kind(after)) {
+            (User | Result, User) if must_alternate => Some(Role::Assistant),
+            // Two replies would be taken for the chunks of one.
+            (Reply, Reply) if must_alternate || form == ReplyForm::Chunks => Some(Role::User),
+            _ => None,
+        }
     }
 
     fn can_join(&self, piece: Piece) -> bool {
@@ -85,13 +90,12 @@ impl<'a> Seams<'_, 'a> {
     ) -> Vec<Entry<'a>> {
         let mut entries = Vec::with_capacity(pieces.len());
         let mut before = None;
-        let joins =
-            |&a: &Piece, &b: &Piece| self.clashes(a, b) && self.can_join(a) && self.can_join(b);
+        let joins = |&a: &Piece, &b: &Piece| {
+            self.missing_role(a, b).is_some() && self.can_join(a) && self.can_join(b)
+        };
         for group in pieces.chunk_by(joins) {
-            if before.is_some_and(|before| self.clashes(before, group[0])) {
-                entries.push(Entry::New(
-                    self.new_message(Role::Assistant, GAP_NOTE.into()),
-                ));
+            if let Some(role) = before.and_then(|before| self.missing_role(before, group[0])) {
+                entries.push(Entry::New(self.new_message(role, GAP_NOTE.into())));
             }
             before = group.last().copied();
             let first_message = group.iter().find_map(|piece| match *piece {

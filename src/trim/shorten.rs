@@ -4,7 +4,7 @@
 
 use super::{Action, Edit, Trimmer, middle};
 use crate::error::Result;
-use crate::input::{NewValue, Text, Value, compact};
+use crate::input::{Kind, NewValue, Value, compact};
 use crate::outline::{Block, BlockKind};
 
 /// A result may take one part in this many of the room.
@@ -109,10 +109,12 @@ fn cut_strings<'a>(
     block: &Block<'a>,
     limit: i64,
 ) -> Result<Option<Cut<'a>>> {
-    let mut strings = Vec::new();
-    for &content in &trimmer.outline.contents[block.contents.clone()] {
-        long_strings(content, &mut strings);
-    }
+    let contents = trimmer.outline.contents[block.contents.clone()].iter();
+    let strings: Vec<_> = contents
+        .flat_map(|&content| strings_in(content))
+        .filter_map(|place| Some((place, place.as_text()?)))
+        .filter(|(_, text)| text.decoded_len() > LEAST_SIZE as u64)
+        .collect();
     let sizes = strings
         .iter()
         .map(|&(_, text)| trimmer.tokens(text))
@@ -145,13 +147,10 @@ fn cut_strings<'a>(
     Ok(Some((changes, tokens)))
 }
 
-fn long_strings<'a>(value: Value<'a>, found: &mut Vec<(Value<'a>, Text<'a>)>) {
-    match value.as_text() {
-        Some(text) if text.decoded_len() > LEAST_SIZE as u64 => found.push((value, text)),
-        _ => value
-            .children()
-            .for_each(|child| long_strings(child, found)),
-    }
+/// Every string in a value, at any depth.
+pub fn strings_in(value: Value<'_>) -> Vec<Value<'_>> {
+    let all = value.span().map(|position| value.at(position));
+    all.filter(|each| each.kind() == Kind::Text).collect()
 }
 
 /// Writes a result out as one text, and cuts that. It is for long lists and many small blocks.

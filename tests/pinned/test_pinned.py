@@ -6,11 +6,10 @@ After a change that is meant to move them, run with `TOKGUARD_REPIN=1` and read 
 import os
 from pathlib import Path
 
-import pytest
-
 import chat_shapes
 import core_shapes
 import fit_histories
+import pytest
 import tokguard
 
 MODELS = (

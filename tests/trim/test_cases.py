@@ -239,3 +239,57 @@ def test_shorten_leaves_short_text_alone():
     assert tokguard.shorten(PAGE, tokguard.count(PAGE)) is PAGE
     with pytest.raises(ValueError, match="tokens"):
         tokguard.shorten(PAGE, -1)
+
+
+def test_a_shell_calls_commands_stay_a_list():
+    call = {"type": "shell_call", "call_id": "s", "action": {"commands": ["ls", LOG[:100_000]]}}
+    ran = {"stdout": "", "stderr": "", "outcome": {"type": "exit", "exit_code": 0}}
+    items = [
+        say("user", "Go."),
+        call,
+        {"type": "shell_call_output", "call_id": "s", "output": [ran]},
+    ]
+    commands = trim(items, "gpt-5.4").request[1]["action"]["commands"]
+    assert commands == ["ls", "[cleared to save space]"]
+
+
+def test_results_that_the_model_has_not_read_are_cut_before_they_are_dropped():
+    calls, results = zip(*(chat_round(f"c{number}", LOG) for number in range(6)), strict=True)
+    reply = {**calls[0], "tool_calls": [each["tool_calls"][0] for each in calls]}
+    messages = [say("user", "Go."), reply, *results, say("user", "Go on.")]
+    assert len(trim(messages).request) == len(messages)
+    assert trim(messages, steps=["drop"]).request == [messages[0], messages[-1]]
+
+
+def test_a_question_stays_with_the_reminder_after_it():
+    messages = [
+        say("user", "Go."),
+        say("assistant", LOG),
+        say("user", PAGE),
+        say("user", "Be brief."),
+    ]
+    assert trim(messages, window=2000).request == [messages[0], *messages[2:]]
+
+
+@pytest.mark.parametrize(("model", "length"), [("gpt-4o", 4), ("mistral-small-latest", 5)])
+def test_keeping_a_reply_does_not_keep_a_long_message_after_it(model, length):
+    plan = say("assistant", "The plan.")
+    messages = [
+        say("user", "Go."),
+        plan,
+        say("user", LOG),
+        say("assistant", "Read."),
+        say("user", "On."),
+    ]
+    kept = trim(messages, model, keep=lambda message: message is plan).request
+    assert (kept[:2], kept[-2:], len(kept)) == (messages[:2], messages[-2:], length)
+
+
+def test_the_result_of_a_hosted_mcp_server_is_shortened():
+    use = {"type": "mcp_tool_use", "id": "m", "name": "logs", "server_name": "s", "input": {}}
+    result = {"type": "mcp_tool_result", "tool_use_id": "m", "content": [text(LOG)]}
+    call, answer = claude_round("c", "ok")
+    trimmed = trim(
+        [say("user", "Go."), say("assistant", [use, result, *call["content"]]), answer], CLAUDE
+    )
+    assert [edit[:2] for edit in trimmed.edits] == [("[1].content[1]", "shortened")]

@@ -9,7 +9,7 @@ from .. import _core
 from .._core import Checkpoint
 from .._edit import filled
 from .._errors import InvalidRequestError
-from .._usage import last_pass
+from .._usage import Usage, last_pass
 from ._tree import Node, Setup
 
 
@@ -48,13 +48,7 @@ class History:
         return self._after([filled(self._user_message, text)], parent, None, self._api)
 
     def after(self, node: Node) -> Checkpoint:
-        last = node.usage and last_pass(node.usage)
-        bill = last and (
-            last.input_tokens,
-            last.output_tokens,
-            last.reasoning_tokens,
-            last.estimated,
-        )
+        bill = None if node.usage is None else last_pass(node.usage)
         if api := self._setup.api or node.own_api:
             return self._after(node.items, node.parent, bill, api)
         try:
@@ -64,7 +58,7 @@ class History:
             return self._after(node.items, node.parent, bill, None)
 
     def _after(
-        self, items: list[Any], parent: Hashable | None, bill: _core._Bill | None, api: str | None
+        self, items: list[Any], parent: Hashable | None, bill: Usage | None, api: str | None
     ) -> Checkpoint:
         before = self.at(parent)
         if after := before.after(items, None, bill, self._model, api, self._method):
@@ -77,7 +71,7 @@ class History:
         return self._after_all(before, messages, len(items), bill)
 
     def _after_all(
-        self, before: Checkpoint, messages: list[Any], new: int, bill: _core._Bill | None
+        self, before: Checkpoint, messages: list[Any], new: int, bill: Usage | None
     ) -> Checkpoint:
         """Reads the whole request, whose last `new` messages come after `before`."""
         key = self._messages_key

@@ -67,7 +67,9 @@ impl History {
         model_role: "assistant",
         text_block: |_, text| typed_text("text", text),
         replace_result: |result, text| match result.get(b"type").tag() {
-            b"" | b"tool_result" => replace_member(result, b"content", NewValue::Text(text)),
+            b"" | b"tool_result" | b"mcp_tool_result" => {
+                replace_member(result, b"content", NewValue::Text(text))
+            }
             _ => Vec::new(),
         },
         body: |system, tools| members([("system", system), ("tools", tools)]),

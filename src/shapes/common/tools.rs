@@ -108,6 +108,10 @@ pub fn reference(reader: &mut Reader, at: Value, name: Text) -> Result<()> {
         .as_mut()
         .filter(|_| is_read)
         .and_then(|deferred| deferred.remove(&*name.to_utf8()));
+    if tools.is_none() {
+        // A message that is read by itself has no tools to load, so the whole request must be read.
+        reader.look_ahead();
+    }
     reader.emit(at, tools.as_deref().map_or(Part::Text(name), Part::Loaded))
 }
 

@@ -169,7 +169,7 @@ impl Run {
         }
         let takes_selectors = matches!(kind, Kind::Symbol | Kind::Numeral);
         let (mut last, mut mixed) = (first, false);
-        while kind != Kind::End {
+        while last.kind() != Kind::End {
             let (class, next) = Class::read(text, end);
             if class.kind() != kind {
                 if !(takes_selectors && class.is_selector()) {
