@@ -112,7 +112,7 @@ class _Recorder:
             self._ratios.record(prompt.input_tokens / decision.estimate.tokens, labels)
 
     def _labels(self, decision: Decision) -> dict[str, str]:
-        operation, provider = _CONVENTIONS.get(decision.api, (_OTHER, _OTHER))
+        operation, provider = _CONVENTIONS.get(decision.api or "", (_OTHER, _OTHER))
         labels = {"gen_ai.operation.name": operation, "gen_ai.provider.name": provider}
         if model := decision.model:
             most = _MOST_MODELS if decision.status_code == 200 else _MOST_UNSERVED_MODELS

@@ -11,8 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
+from budget_rig import need
 from redis_server import wait_until
 from tokguard import Budget, BudgetExceeded
+from tokguard._budget import BudgetGroup
 from tokguard.redis import RedisStore
 
 FORK = multiprocessing.get_context("fork")
@@ -179,3 +181,15 @@ def test_a_fork_amid_busy_threads_leaves_the_child_a_working_budget(store):
             stop.set()
     assert [future.result() for future in churning] == [None, None]
     assert budget.remaining("ada") == 1000
+
+
+def test_a_first_burst_on_several_accounts_all_finds_out_about_the_cluster(cluster):
+    store, holder = RedisStore(cluster.url, timeout=60), {"key": "sk-ada", "team": "red"}
+    budgets = [Budget(1000, per=3600, store=store, by=by) for by in holder]
+
+    async def burst():
+        group = BudgetGroup(budgets)
+        await asyncio.gather(*(group.areserve(holder, None, need(10)) for _ in range(20)))
+
+    asyncio.run(burst())
+    assert [budget.remaining(holder) for budget in budgets] == [800, 800]

@@ -111,9 +111,9 @@ class Sender:
         deadline = time.monotonic() + self._timeout
         with_source = reconnected = False
         while True:
-            if self.sharded and len({key.partition(b"}")[0] for key in command.keys}) > 1:
+            sharded, to_cluster = self.sharded, self._is_cluster  # other calls may change them
+            if sharded and len({key.partition(b"}")[0] for key in command.keys}) > 1:
                 raise NotAtomicError
-            to_cluster = self._is_cluster
             try:
                 client = clients.cluster if to_cluster else clients.server
                 client = client or self._make_client(clients, to_cluster, blocking)
@@ -127,7 +127,7 @@ class Sender:
                     raise
                 with_source = True
             except exceptions.ClusterCrossSlotError:
-                if self.sharded:
+                if sharded:
                     raise
                 self.sharded = True
             except (*_REDIRECTS, *_DISCONNECTS) as error:
