@@ -5,6 +5,8 @@ import pytest
 
 # An example in the docs imports LiteLLM, which would otherwise fetch its table of models.
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+# The agent frameworks would otherwise send traces, if the environment had keys for that.
+os.environ.update({"OPENAI_AGENTS_DISABLE_TRACING": "true", "LANGSMITH_TRACING_V2": "false"})
 
 BROWSER_TESTS = Path(__file__).parent / "tests" / "browser"
 

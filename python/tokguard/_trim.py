@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 from . import _core
 from ._edit import filled, value_at, with_value, with_values
 from ._errors import ContextExceeded, InvalidRequestError
+from ._frameworks.history import History, history_of
 from ._objects import plain
+from ._objects.request import translated_history
 
 if TYPE_CHECKING:
     from ._core import Verdict, _Plan
@@ -142,14 +144,21 @@ def trim_with(
         raise TypeError(f"summary must be a str, not {type(summary).__name__}")
 
     verdict = check(request)
-    request = _copied(request)
+    history = history_of(request)
+    request = _copied(request if history is None else history.holding(history.messages))
     if verdict:
         return Trimmed(request, verdict)
     if verdict.headroom >= 0:
         raise ContextExceeded(verdict, "no trimming can help with that")
 
     api, room = api or verdict.estimate.api, verdict.projected + verdict.headroom
-    kept = [] if keep is None else _kept(request, keep, model, api)
+    if history is None:
+        kept = [] if keep is None else _kept(request, keep, model, api)
+        applied = partial(_applied, request=request, check=check)
+    else:
+        kept = history.kept(keep)
+        request, api = translated_history(history), history.framework.API
+        applied = partial(_restored, request=request, check=check, history=history)
     plan_for = partial(
         _core.plan_trim,
         request,
@@ -160,13 +169,13 @@ def trim_with(
         keep=kept,
         summary=summary if summary and not summary.isspace() else None,
     )
-    first = _applied(plan_for(room=max(room, 0)), request, check)
+    first = applied(plan_for(room=max(room, 0)))
     if first.verdict:
         return first
-    least = _applied(plan := plan_for(room=0), request, check)
+    least = applied(plan := plan_for(room=0))
     if not least.verdict:
-        raise ContextExceeded(least.verdict, _largest_part(least.verdict, plan))
-    tries = (_applied(plan_for(room=int(room * share)), request, check) for share in _SMALLER_ROOMS)
+        raise ContextExceeded(least.verdict, _largest_part(least.verdict, plan, history))
+    tries = (applied(plan_for(room=int(room * share))) for share in _SMALLER_ROOMS)
     return next((trimmed for trimmed in tries if trimmed.verdict), least)
 
 
@@ -199,10 +208,15 @@ def _kept(request: object, keep: Callable[[Any], object], model: str | None, api
     return [index for index, message in enumerate(messages) if keep(message)]
 
 
-def _applied(plan: _Plan, request: object, check: Callable[[object], Verdict]) -> Trimmed:
-    edited = request
+def _edited(plan: _Plan, request: object) -> Any:
+    """The request with the changes inside its messages, all of which are still there."""
     for changes in (plan["changes"], plan["repairs"]):
-        edited = with_values(edited, [(path, filled(value, edited)) for path, value in changes])
+        request = with_values(request, [(path, filled(value, request)) for path, value in changes])
+    return request
+
+
+def _applied(plan: _Plan, request: object, check: Callable[[object], Verdict]) -> Trimmed:
+    edited = _edited(plan, request)
     dropped: tuple[Any, ...] = ()
     if (path := plan["list_path"]) is not None and plan["messages"] is not None:
         own, messages = list(value_at(request, path)), list(value_at(edited, path))
@@ -212,7 +226,18 @@ def _applied(plan: _Plan, request: object, check: Callable[[object], Verdict]) -
     return Trimmed(edited, check(edited), tuple(map(Edit._make, plan["edits"])), dropped)
 
 
-def _largest_part(verdict: Verdict, plan: _Plan) -> str:
+def _restored(
+    plan: _Plan, request: object, check: Callable[[object], Verdict], history: History
+) -> Trimmed:
+    """`_applied` for a framework's messages, of which `request` is the translation."""
+    pieces = value_at(_edited(plan, request), plan["list_path"] or ()) if history.pieces else []
+    messages, gone = history.restored(pieces, plan["messages"] or range(len(pieces)))
+    edited = _copied(history.holding(messages))
+    edits = tuple(map(Edit._make, history.own_edits(plan["edits"], gone)))
+    return Trimmed(edited, check(edited), edits, history.dropped(plan["dropped"], gone))
+
+
+def _largest_part(verdict: Verdict, plan: _Plan, history: History | None) -> str:
     takes_from_input = verdict.projected + verdict.headroom + verdict.reserve == verdict.window
     if takes_from_input and verdict.reserve > verdict.projected:
         return "nothing more can be dropped, and the largest part is the reserve for the reply"
@@ -220,7 +245,8 @@ def _largest_part(verdict: Verdict, plan: _Plan) -> str:
     if plan["largest"] is None:
         sizes = {"the messages": breakdown["messages"] + breakdown["media"]}
     else:
-        sizes = {f"the message at {plan['largest'][0]}": plan["largest"][1]}
+        path, tokens = plan["largest"]
+        sizes = {f"the message at {path if history is None else history.own_path(path)}": tokens}
     sizes |= {"the system prompt": breakdown["system"], "the tools": breakdown["tools"]}
     name = max(sizes, key=sizes.__getitem__)
     return f"nothing more can be dropped, and the largest part is {name}, ~{sizes[name]:,} tok"

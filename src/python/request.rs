@@ -1,15 +1,17 @@
 //! A request in any of its forms, opened for the core.
 
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyByteArray, PyBytes, PyDict, PyList, PyMemoryView, PyString};
 
 use super::arguments::{self, Name};
 use super::error::wrong_type;
+use super::walk::{Converter, REQUESTS};
 use super::{objects, storage};
 use crate::bills::Bills;
 use crate::count::Method;
 use crate::count::text;
-use crate::error::{Error, MAX_BYTES, Result};
+use crate::error::{Error, ErrorKind, MAX_BYTES, Result};
 use crate::estimate::Request;
 use crate::input::compact;
 use crate::input::{Json, Kind, Text, Tree};
@@ -39,6 +41,18 @@ pub fn detached_if_long<R: Send>(
     }
 }
 
+/// Gives no JSON form to an object that only the whole request explains, such as a framework's
+/// message. The request is then [`translated`], so that one without such objects pays nothing.
+static CONTEXT_FREE: Converter = Converter::new("tokguard._objects.context_free");
+
+/// The request as its SDK or framework would send it, and its API if the framework decides that.
+#[cold]
+fn translated<'py>(request: &Bound<'py, PyAny>) -> PyResult<(Bound<'py, PyAny>, Option<Api>)> {
+    static TRANSLATED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let translated = TRANSLATED.import(request.py(), "tokguard._objects.request", "translated")?;
+    translated.call1((request,))?.extract()
+}
+
 /// How to read a request.
 #[derive(Clone, Copy)]
 pub struct Options<'a> {
@@ -66,14 +80,14 @@ impl<'a> Options<'a> {
         work: impl Fn(&Request) -> Result<R> + Sync,
     ) -> PyResult<R> {
         let py = request.py();
-        let read = |tree: Tree, bytes| {
-            let request = Request::new(tree.root(), self.model, self.api, self.bills)?;
+        let read = |tree: Tree, bytes, api| {
+            let request = Request::new(tree.root(), self.model, api, self.bills)?;
             if matches!(self.method, Method::Auto | Method::Fast) {
                 text::prepare(request.spec.family.table, bytes);
             }
             work(&request)
         };
-        let raw = |bytes: &[u8]| read(Json::parse(bytes)?.tree(), bytes.len());
+        let raw = |bytes: &[u8]| read(Json::parse(bytes)?.tree(), bytes.len(), self.api);
         if !request.is_instance_of::<PyDict>() && !request.is_instance_of::<PyList>() {
             if let Ok(bytes) = request.cast::<PyBytes>() {
                 let bytes = bytes.as_bytes();
@@ -104,12 +118,22 @@ impl<'a> Options<'a> {
                 })?);
             }
         }
-        let read = objects::with(request.as_borrowed(), |objects, bytes| {
-            if !matches!(objects.tree().root().kind(), Kind::Object | Kind::Array) {
-                return Ok(None);
+        let read_objects = |root: &Bound<PyAny>, converter, api| {
+            objects::with_converter(root.as_borrowed(), converter, |objects, bytes| {
+                if !matches!(objects.tree().root().kind(), Kind::Object | Kind::Array) {
+                    return Ok(None);
+                }
+                let read = || read(objects.tree(), bytes, api);
+                detached_if_long(py, bytes, self.method, read).map(Some)
+            })
+        };
+        let read = match read_objects(request, &CONTEXT_FREE, self.api) {
+            Err(error) if matches!(error.kind(), ErrorKind::NotJson { .. }) => {
+                let (body, api) = translated(request)?;
+                read_objects(&body, &REQUESTS, api.or(self.api))
             }
-            detached_if_long(py, bytes, self.method, || read(objects.tree(), bytes)).map(Some)
-        });
+            read => read,
+        };
         read?.ok_or_else(|| {
             wrong_type(
                 "request",

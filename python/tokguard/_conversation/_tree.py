@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 from .. import _core
 from .._errors import InvalidRequestError
+from .._frameworks.history import history_of
 from .._objects import plain, snapshot
+from .._objects.request import with_plain_setup
 from .._usage import Usage
 
 
@@ -42,6 +44,7 @@ class Node(NamedTuple):
 
 
 def setup_of(system: object, tools: object, api: str | None, model: str) -> tuple[Setup, Shape]:
+    system, tools = with_plain_setup({"system": system, "tools": tools}).values()
     tools = plain(tools)
     listed = tools if isinstance(tools, (list, tuple)) else [] if tools is None else [tools]
     if not all(isinstance(plain(tool), dict) for tool in listed):
@@ -57,6 +60,10 @@ def setup_of(system: object, tools: object, api: str | None, model: str) -> tupl
 def node_of(
     message: object, parent: Hashable | None, usage: Usage | None, before: Shape, model: str
 ) -> Node:
+    if (history := history_of(message)) is not None:
+        # Instructions are sent once, however many messages repeat them.
+        pieces = history.pieces if parent is None else history.pieces[history.first_piece :]
+        message = [piece.message for piece in pieces]
     message = plain(message)
     items = list(message) if isinstance(message, (list, tuple)) else [message]
     if not all(isinstance(plain(item), dict) for item in items):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import _core
+from .._frameworks.history import history_of
 from ._parts import Part
 from ._table import table
 
@@ -43,4 +44,6 @@ def explain(
     server's reply to `tools/list`.
     """
     estimate, parts = _core.explain(request, model, api, method)
+    if (history := history_of(request)) is not None:
+        parts = [(history.own_path(path), kind, name, size) for path, kind, name, size in parts]
     return Explanation(estimate, tuple(map(Part._make, parts)))

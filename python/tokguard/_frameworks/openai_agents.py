@@ -1,0 +1,61 @@
+"""The OpenAI Agents SDK's items and tools, as those of the Responses API."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from typing import Any, get_args
+
+from agents import Agent, Handoff, Tool, ToolCallOutputItem, function_tool, handoff
+from agents.items import RunItemBase
+from agents.models.openai_responses import Converter
+
+from .._errors import InvalidRequestError
+from .._objects import plain, with_members
+from . import Items, Json, Outcomes, Piece
+
+NAME, API, MESSAGES_KEY = "the Agents SDK", "openai-responses", "input"
+
+_TOOL_CLASSES = tuple(getattr(each, "__origin__", each) for each in get_args(Tool))
+
+
+def pieces(item: Any) -> list[Piece]:
+    sent = plain(item.to_input_item() if isinstance(item, RunItemBase) else item)
+    if not isinstance(sent, dict) or not sent.keys() & {"type", "role"}:
+        raise InvalidRequestError(f"a {type(item).__name__} is not an item")
+    return [Piece(sent)]
+
+
+def instructions(item: object) -> None:
+    return None
+
+
+def rebuilt(item: Any, outcomes: Outcomes, items: Items) -> object | None:
+    [(piece, new)] = outcomes
+    if new is None:
+        return None
+    changes = {key: value for key, value in new.items() if value is not piece.message.get(key)}
+    if not isinstance(item, RunItemBase):  # one of the OpenAI SDK's own objects
+        return with_members(item, changes)
+    edited = copy.copy(item)
+    edited.raw_item = with_members(item.raw_item, changes)
+    if isinstance(edited, ToolCallOutputItem) and "output" in changes:
+        edited.output = changes["output"]
+    return edited
+
+
+def text_message(role: str, text: str) -> Json:
+    return {"role": role, "content": text}  # the SDK has no class for input
+
+
+def tool(tool: Any) -> Json:
+    if isinstance(tool, Agent):
+        tool = handoff(tool)
+    elif inspect.isroutine(tool):
+        tool = function_tool(tool)
+    if isinstance(tool, Handoff):
+        return dict(Converter.convert_tools([], [tool]).tools[0])
+    if not isinstance(tool, _TOOL_CLASSES):
+        raise InvalidRequestError(f"a {type(tool).__name__} is not a tool", "tools")
+    # `convert_tools` judges the list as a whole, and refuses some tools on their own.
+    return dict(Converter._convert_tool(tool)[0])

@@ -1,0 +1,64 @@
+"""Reads and replaces the members of the caller's objects, by the names that the core sees."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections.abc import Mapping
+from contextlib import suppress
+from types import SimpleNamespace
+from typing import Any
+
+from .values import key, plain
+
+
+def member(holder: Any, step: str | int) -> Any:
+    """The caller's own object under a key or an index of what `plain` makes of `holder`."""
+    if isinstance(step, int):
+        return (holder if isinstance(holder, (list, tuple)) else plain(holder))[step]
+    if isinstance(holder, Mapping):
+        return holder[_own_key(holder, step)]
+    name = _attribute(holder, step)
+    return plain(holder)[step] if name is None else getattr(holder, name)
+
+
+def with_members(holder: Any, new: Mapping[Any, object]) -> Any:
+    """A copy of `holder`, of its own type where that can be made, with these members or items."""
+    if isinstance(holder, Mapping):
+        return {**holder, **{_own_key(holder, step): value for step, value in new.items()}}
+    if isinstance(next(iter(new)), int):
+        return [new.get(index, item) for index, item in enumerate(holder)]
+    named = {_attribute(holder, step) or step: value for step, value in new.items()}
+    if hasattr(type(holder), "model_fields"):
+        edited = holder.model_copy(update=named)
+        for name, value in named.items():
+            # This turns a dict into the field's own class. SDKs also build objects that their
+            # classes would refuse, and those stay as they are.
+            with suppress(ValueError):
+                edited.__pydantic_validator__.validate_assignment(edited, name, value)
+        return edited
+    if dataclasses.is_dataclass(holder) or isinstance(holder, SimpleNamespace):
+        edited = copy.copy(holder)
+        for name, value in named.items():
+            object.__setattr__(edited, name, value)
+        return edited
+    return {**plain(holder), **new}
+
+
+def _own_key(holder: Mapping[Any, Any], name: str) -> object:
+    """The key that the core reads as `name`: it may be a number, or hold a lone surrogate."""
+
+    def as_read(own: object) -> str | None:
+        if not isinstance(own, str):
+            return key(own)
+        return own.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+    return name if name in holder else next((own for own in holder if as_read(own) == name), name)
+
+
+def _attribute(holder: Any, name: str) -> str | None:
+    """The attribute of an SDK object that is sent as `name`."""
+    for attribute, field in getattr(type(holder), "model_fields", {}).items():
+        if field.serialization_alias == name:
+            return str(attribute)
+    return name if hasattr(holder, name) else None
