@@ -1,97 +1,107 @@
-"""A `token_counter` for LangChain's `trim_messages`."""
+"""Trimming and counting for LangChain and LangGraph."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from langchain_core.messages import (
-    AIMessage,
     BaseMessage,
-    FunctionMessage,
     MessageLikeRepresentation,
     SystemMessage,
-    ToolMessage,
     convert_to_messages,
 )
 
 from . import estimate
+from ._frameworks.hook import Hook
+from ._frameworks.langchain import model_settings, tool
 
-__all__ = ["token_counter"]
+if TYPE_CHECKING:
+    from langchain.agents.middleware import AgentMiddleware
+    from langchain_core.language_models import LanguageModelLike
 
-_MEDIA = {"image": "image", "audio": "input_audio", "video": "input_video", "file": "file"}
+    from ._budget import Holder
+    from ._guard import Guard
+
+__all__ = ["token_counter", "trim_hook", "trim_middleware"]
+
+
+def trim_middleware(
+    *,
+    model: str | None = None,
+    guard: Guard | None = None,
+    holder: Holder = "default",
+    **options: Any,
+) -> AgentMiddleware[Any, Any]:
+    """A middleware for `create_agent` that trims what each model call sends.
+
+    The agent's state keeps the whole history. List it last, so that it sees what others add.
+
+    Args:
+        model: The model's name, in place of the chat model's own.
+        guard: Learns from each bill and too-long error. After such an error the call is trimmed
+            further and sent again.
+        holder: Whose bills and limits the guard uses.
+        **options: `window`, `reserve`, `method`, `steps`, `keep` and `summary`, as for `trim`.
+    """
+    from ._frameworks.langchain_middleware import TrimMiddleware
+
+    return TrimMiddleware(Hook(model, guard, holder, options))
+
+
+def trim_hook(
+    model: str | LanguageModelLike,
+    *,
+    tools: Iterable[object] = (),
+    prompt: str | SystemMessage | None = None,
+    guard: Guard | None = None,
+    holder: Holder = "default",
+    **options: Any,
+) -> Callable[[Any], dict[str, Any]]:
+    """A `pre_model_hook` for LangGraph's `create_react_agent`, which leaves the state whole.
+
+    The hook is shown only the state, so it is told the rest of what the agent sends.
+
+    Args:
+        model: The agent's chat model, or its name.
+        tools: The agent's tools.
+        prompt: The agent's system prompt.
+        guard: Trims by the bills and limits that it has learnt elsewhere, as in a transport.
+        holder: Whose bills and limits the guard uses.
+        **options: `window`, `reserve`, `method`, `steps`, `keep` and `summary`, as for `trim`.
+    """
+    hook = Hook(None, guard, holder, options)
+    body = {"model": model} if isinstance(model, str) else model_settings(model, {})
+    body["tools"] = [tool(each) for each in tools] or body.get("tools")
+    system = [SystemMessage(prompt) if isinstance(prompt, str) else prompt] if prompt else []
+
+    def trim_state(state: Any) -> dict[str, Any]:
+        messages = state["messages"] if isinstance(state, Mapping) else state.messages
+        sent = hook.trimmed({**body, "messages": [*system, *messages]})
+        return {"llm_input_messages": sent["messages"][len(system) :]}
+
+    return trim_state
 
 
 def token_counter(
-    model: str | None = None, *, method: str = "auto"
+    model: str | None = None, *, method: str = "auto", tools: Iterable[object] | None = None
 ) -> Callable[[Iterable[MessageLikeRepresentation]], int]:
-    """A function from messages to their estimate's `upper`, the figure that `check` goes by."""
+    """A function from messages to their estimate's `upper`, the figure that `check` goes by.
+
+    Args:
+        model: The model's name.
+        method: How text is counted, as in `estimate`.
+        tools: Whatever `bind_tools` takes. They are counted with any list that is not empty.
+    """
+    definitions = [tool(each) for each in tools or ()]
+    setup = {"tools": definitions} if definitions else {}
 
     def count(messages: Iterable[MessageLikeRepresentation]) -> int:
         if isinstance(messages, (str, BaseMessage)):  # either would be iterated in pieces
             messages = [messages]
-        chat = [_message(message) for message in convert_to_messages(messages)]
-        return estimate(chat, model=model, api="openai-chat", method=method).upper if chat else 0
+        if not (messages := convert_to_messages(messages)):
+            return 0
+        return estimate({**setup, "messages": messages}, model=model, method=method).upper
 
     count(["?"])  # so that a bad argument is reported here, and not from deep inside a chain
     return count
-
-
-# LangChain's `convert_to_openai_messages` refuses what OpenAI would, such as a video or a linked
-# file, and repeats some tool calls.
-def _message(message: BaseMessage) -> dict[str, Any]:
-    blocks = [_block(block) for block in message.content_blocks]
-    fields: dict[str, Any] = {"role": "user", "name": message.name, "content": blocks}
-    if isinstance(message, SystemMessage):
-        fields["role"] = "system"
-    elif isinstance(message, (ToolMessage, FunctionMessage)):
-        fields |= {
-            "role": "tool",
-            "name": None,
-            "tool_call_id": getattr(message, "tool_call_id", ""),
-        }
-    elif isinstance(message, AIMessage):
-        calls = [_call(call) for call in (*message.tool_calls, *message.invalid_tool_calls)]
-        ids = {call["id"] for call in calls} - {None}
-        rest = [block for block in blocks if block.get("call_id", block.get("id")) not in ids]
-        fields |= {"role": "assistant", "content": rest, "tool_calls": calls}
-        if not calls:  # some integrations repeat a tool call in the older field
-            fields["function_call"] = message.additional_kwargs.get("function_call")
-    return fields
-
-
-def _call(call: Mapping[str, Any]) -> dict[str, Any]:
-    arguments = call["args"]
-    if isinstance(arguments, dict):
-        arguments = json.dumps(arguments, ensure_ascii=False, default=str)
-    return {"id": call["id"], "function": {"name": call["name"], "arguments": arguments}}
-
-
-def _block(block: Mapping[str, Any]) -> Mapping[str, Any]:
-    """One of LangChain's standard blocks, as a provider spells it."""
-    kind, extras = block["type"], block.get("extras") or {}
-    if kind == "non_standard":
-        original: Mapping[str, Any] = block["value"]
-        if original.get("type") == "media":  # Gemini's
-            return {
-                "type": "file",
-                "media_type": original.get("mime_type"),
-                "data": original.get("data"),
-            }
-        return original
-    if kind == "reasoning" and extras.get("encrypted_content"):
-        return {"type": "redacted_thinking", "data": extras["encrypted_content"]}
-    if kind == "reasoning":
-        return {"type": "thinking", "thinking": block.get("reasoning")}
-    if kind == "text-plain" and "text" in block:
-        return {"type": "text", "text": block["text"]}
-    if kind in _MEDIA or kind == "text-plain":
-        return {
-            "type": _MEDIA.get(kind, "file"),
-            "media_type": block.get("mime_type"),
-            "data": block.get("base64"),
-            "url": block.get("url"),
-            "detail": extras.get("detail"),
-        }
-    return block

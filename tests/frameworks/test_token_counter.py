@@ -12,6 +12,8 @@ from langchain_core.messages import (
     convert_to_openai_messages,
     trim_messages,
 )
+from langchain_core.tools import tool
+from langchain_core.utils.function_calling import convert_to_openai_tool
 from PIL import Image
 from tokguard.langchain import token_counter
 
@@ -143,3 +145,56 @@ def test_encrypted_reasoning_is_not_counted_as_prose():
 def test_a_bad_argument_is_reported_at_once():
     with pytest.raises(ValueError, match="method"):
         token_counter(MODEL, method="quick")
+
+
+WORDS = "word " * 200
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        HumanMessage([{"type": "text-plain", "text": "x", "context": WORDS}]),
+        HumanMessage([{"type": "text-plain", "text": "x", "title": WORDS}]),
+        HumanMessage([{"type": "text-plain", "text": "x", "extras": {"context": WORDS}}]),
+        HumanMessage([{"type": "file", "source_type": "text", "text": WORDS}]),
+        HumanMessage([{"type": "non_standard", "value": {"type": "text", "text": WORDS}}]),
+        HumanMessage([{"text": WORDS}]),
+        HumanMessage([WORDS]),
+        AIMessage("", additional_kwargs={"refusal": WORDS}),
+        AIMessage("", additional_kwargs={"tool_outputs": [{"type": "mcp_call", "output": WORDS}]}),
+        AIMessage([{"type": "refusal", "refusal": WORDS}]),
+        AIMessage("", invalid_tool_calls=[{"id": "1", "name": "f", "args": WORDS, "error": None}]),
+    ],
+    ids=range(11),
+)
+def test_text_counts_wherever_a_message_holds_it(message):
+    assert 200 < count([message]) < 480
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        AIMessage("", additional_kwargs={"reasoning_content": WORDS}),
+        AIMessage([{"type": "reasoning", "reasoning": WORDS}]),
+        AIMessage([{"type": "thinking", "thinking": WORDS}]),
+        AIMessage([{"type": "reasoning_content", "reasoning_content": {"text": WORDS}}]),
+    ],
+    ids=range(4),
+)
+def test_reasoning_counts_in_any_spelling(reply):
+    reply = reply.model_copy(update={"tool_calls": [CALL]})
+    turn = [HumanMessage("Go"), reply, ToolMessage("ok", tool_call_id="call_1")]
+    without = [turn[0], AIMessage("", tool_calls=[CALL]), turn[2]]
+    count = token_counter("claude-sonnet-4-5")
+    assert 190 < count(turn) - count(without) < 300
+
+
+def test_tools_are_counted_as_they_are_bound():
+    def timetable(station: str, day: int = 0) -> str:
+        """List the trains that leave a station."""
+
+    body = {"messages": convert_to_openai_messages(history(1))}
+    body["tools"] = [convert_to_openai_tool(timetable)]
+    with_tools = token_counter(MODEL, tools=iter([tool(timetable)]))
+    assert with_tools(history(1)) == tokguard.estimate(body, model=MODEL).upper > count(history(1))
+    assert token_counter(MODEL, tools=[timetable])(history(1)) == with_tools(history(1))
