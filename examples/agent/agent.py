@@ -1,4 +1,4 @@
-"""An agent loop that checks, trims and records on every turn.
+"""An agent loop that keeps its whole history, and sends what fits.
 
 Run `python examples/agent/agent.py`. The model and its tools are stand-ins, so it needs no key.
 """
@@ -10,12 +10,6 @@ from stand_in import CATALOGUE, LOAD_TOOL, complete, run_tool
 
 MODEL = "gpt-4o"
 WINDOW = 6_000  # small, to see trimming soon; leave it out to use the model's own
-
-
-def trim(request: dict[str, Any], verdict: tokguard.Verdict) -> dict[str, Any]:
-    """`fit` knows no bills, so it is given less room where they run above its own estimate."""
-    room = min(verdict.projected, tokguard.estimate(request).tokens) + verdict.headroom
-    return tokguard.fit(request, method="fast", window=max(room, 1), reserve=0)
 
 
 def main() -> None:
@@ -31,19 +25,15 @@ def main() -> None:
         ],
     }
     saved = 0
-    print(f"{'estimate':>12} {'billed':>7} {'messages':>9}")
+    print(f"{'estimate':>12} {'billed':>7} {'history':>8} {'edits':>6}")
     while True:
-        verdict = guard.check(request, window=WINDOW)
-        if not verdict:
-            print(f"trimming: {verdict}")
-            request = trim(request, verdict)
-            verdict = guard.check(request, window=WINDOW)
+        trimmed = guard.trim(request, window=WINDOW)
+        response = complete(trimmed.request)
+        guard.record(trimmed.request, response)  # the next estimate starts from this bill
 
-        response = complete(request)
-        guard.record(request, response)  # the next estimate starts from this bill
-
-        billed = response["usage"]["prompt_tokens"]
-        print(f"{verdict.estimate!s:>12} {billed:>7,} {len(request['messages']):>9}")
+        estimate, billed = trimmed.verdict.estimate, response["usage"]["prompt_tokens"]
+        history, edits = len(request["messages"]), len(trimmed.edits)
+        print(f"{estimate!s:>12} {billed:>7,} {history:>8} {edits:>6}")
         undeferred = request | {"tools": list(CATALOGUE.values())}
         saved += tokguard.estimate(undeferred).tokens - tokguard.estimate(request).tokens
 

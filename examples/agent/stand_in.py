@@ -62,4 +62,5 @@ def run_tool(call: Json, offered: list[Json]) -> str:
     if name == "search_deploys":
         return "11:58 checkout 4.2.0: pool_size 50 -> 5"
     line = "{}:{:02} WARN checkout waited {} ms for a database connection"
-    return "\n".join(line.format(arguments["since"], s, 900 + 37 * s) for s in range(30))
+    lines = 3_000 if arguments["since"] == "12:20" else 30  # one result is larger than the window
+    return "\n".join(line.format(arguments["since"], n % 60, 900 + 37 * n) for n in range(lines))
