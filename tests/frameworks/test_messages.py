@@ -312,7 +312,7 @@ def test_a_conversation_takes_messages_and_tools(build):
     for message in build(3):
         conversation.add(message)
     whole = tokguard.estimate({KEYS[build]: build(3), "tools": tools}, model=MODEL)
-    assert pickle.loads(pickle.dumps(conversation)).estimate().tokens == whole.tokens
+    assert pickle.loads(pickle.dumps(conversation)).estimate().history_tokens == whole.tokens
 
 
 def test_an_applications_own_agents_package_is_not_the_sdk(tmp_path):
