@@ -10,7 +10,7 @@ use super::common::{
 };
 use crate::count::media::Detail;
 use crate::error::Result;
-use crate::input::{NewValue, Text, Value, pick};
+use crate::input::{Kind, NewValue, Text, Value, pick};
 
 pub static SHAPE: Shape = Shape {
     name: "gemini",
@@ -90,10 +90,15 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         setup(reader, holder, detail)?;
     }
     for list in lists {
+        let mut follows_part = false;
         one_or_many(list).try_for_each(|each| {
             let role = each.get(b"role");
+            let is_part = !role.is_set() && is_users_part(each);
+            let joins_previous = std::mem::replace(&mut follows_part, is_part) && is_part;
             if role.is_set() {
                 reader.begin_as(each, role).map(drop)
+            } else if joins_previous {
+                reader.join(each)
             } else {
                 reader.begin(each, Role::User, Text::EMPTY)
             }?;
@@ -101,6 +106,12 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         })?;
     }
     Ok(())
+}
+
+/// The SDK puts a run of such entries of `contents` into one message from the user.
+fn is_users_part(entry: Value) -> bool {
+    let [other] = pick!(entry, b"parts" | b"functionCall" | b"function_call");
+    entry.kind() != Kind::Array && !other.is_set()
 }
 
 /// Reads a generation config, and returns the media resolution that it sets.

@@ -97,6 +97,10 @@ impl Sink for FramingEstimator<'_> {
             Part::Loaded(tools) => return self.load(tools),
             Part::Format(format) => return self.format(format),
             Part::System(_) => self.begin(Role::System),
+            Part::Message {
+                joins_previous: true,
+                ..
+            } => {}
             Part::Message { role, label, .. } => {
                 // Calls are parallel within one message. Items, which have no role, run together.
                 if !label.is_empty() {

@@ -121,6 +121,8 @@ pub enum Part<'a> {
         whole: Value<'a>,
         role: Role,
         label: Text<'a>,
+        /// The SDK sends it as more of the message before it.
+        joins_previous: bool,
     },
     /// The message's author.
     Name(Text<'a>),

@@ -184,7 +184,24 @@ impl<'a, 's> Reader<'a, 's> {
 
     #[inline(always)]
     pub fn begin(&mut self, whole: Value, role: Role, label: Text) -> Result<()> {
-        self.emit(whole, Part::Message { whole, role, label })
+        let message = Part::Message {
+            whole,
+            role,
+            label,
+            joins_previous: false,
+        };
+        self.emit(whole, message)
+    }
+
+    /// Begins an entry with no role, which the SDK sends as more of the user's message before it.
+    pub fn join(&mut self, whole: Value) -> Result<()> {
+        let message = Part::Message {
+            whole,
+            role: Role::User,
+            label: Text::EMPTY,
+            joins_previous: true,
+        };
+        self.emit(whole, message)
     }
 
     /// Begins one of several separate inputs.
