@@ -4,6 +4,7 @@ import json
 import logging
 import time
 
+import httpx2
 import pytest
 import tokguard
 from provider_replies import APIS, CHAT, MESSAGES, MODELS, RESPONSES, dumps, request
@@ -185,6 +186,38 @@ def test_an_error_gives_an_unknown_model_a_window():
         guard.trim(body)
     guard.record(body, too_long(10_500, 8192))
     assert guard.trim(body).verdict.window == 8192
+
+
+def test_a_guess_at_an_unknown_models_window_refuses_nothing():
+    guard = Guard(on_overflow="trim")
+    body = request(RESPONSES, words(5000)) | {"model": "ours", "previous_response_id": "resp_9"}
+    guard.record(body, NO_FIGURES)
+    assert admitted(guard, body).request is body
+
+
+@pytest.mark.parametrize("policy", ["refuse", "clamp", "trim"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"model": "text-embedding-3-small", "input": ["Hi", words(9000)]},
+        {"model": "gpt-3.5-turbo-instruct", "prompt": words(9000), "max_tokens": 5},
+    ],
+    ids=["embeddings", "completions"],
+)
+def test_what_is_no_conversation_is_refused_when_too_long(body, policy):
+    with pytest.raises(ContextExceeded):
+        admitted(Guard(on_overflow=policy), body)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [dumps, json.dumps, tokguard.read_overflow, lambda body: httpx2.Response(400, json=body)],
+    ids=["bytes", "text", "an Overflow", "a response"],
+)
+def test_record_takes_an_error_in_any_form(form):
+    guard = Guard()
+    guard.record(history(100_000), form(too_long(101_000, 85_000)))
+    assert guard.check(request()).window == 85_000
 
 
 def test_a_limit_lasts_a_while(monkeypatch):

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from .._core import cap_paths
 from .._edit import with_values
-from .._errors import ContextExceeded
+from .._errors import ContextExceeded, UnknownModelError
+from .._json_text import in_form_of, parsed
 from .._trim import STEPS, Edit, Trimmed, trim_with
-from .json_text import in_form_of, parsed
 
 if TYPE_CHECKING:
     from .._core import Assessment, Verdict
@@ -77,8 +77,8 @@ def trim_to_send(checker: Checker, request: object, assessment: Assessment) -> R
         return request, ()
     try:
         trimmed = trim(checker, request)
-    except ContextExceeded:
-        # The provider may serve it with less room for the reply than `trim` keeps.
+    except (ContextExceeded, UnknownModelError):
+        # The provider may serve it past a guessed limit, or with less room for the reply.
         if verdict is None or admissible:
             return request, ()
         trimmed = trim(checker, request, reserve=verdict.reserve)

@@ -6,7 +6,7 @@ import json
 import re
 
 from .._errors import InvalidRequestError
-from .._guard.json_text import as_json_text, parsed
+from .._json_text import as_json_text, parsed
 
 _EVENT_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
 _USAGE = re.compile(rb'"usage"\s*:\s*\{')

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from .._errors import InvalidRequestError
+from ._errors import InvalidRequestError
 
 _JSON_TEXT = (str, bytes, bytearray, memoryview)
 
