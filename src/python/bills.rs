@@ -119,14 +119,17 @@ impl Assessment {
     }
 }
 
+/// The most that the shared window and the input may be.
+type Ceiling = (Option<u64>, Option<u64>);
+
 /// Where a request's limits come from, besides the table.
 #[derive(Default)]
 struct Bounds {
     window: Option<u64>,
     /// A deployment's limit on the input, which replaces the model's window.
     max_input: Option<u64>,
-    /// By model key, the most that the shared window and the input may be.
-    ceilings: Option<HashMap<String, (Option<u64>, Option<u64>)>>,
+    /// By model key.
+    ceilings: Option<HashMap<String, Ceiling>>,
 }
 
 impl Bounds {
