@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from ._objects import member, with_members
+from ._objects import each_member, member, with_members
 
 Path = tuple[str | int, ...]
 
@@ -34,8 +34,8 @@ def with_values(request: object, changes: Iterable[tuple[Path, object]]) -> Any:
             new[path[0]] = value
         else:
             inside[path[0]].append((path[1:], value))
-    for step, deeper in inside.items():
-        new[step] = with_values(member(request, step), deeper)
+    for (step, deeper), own in zip(inside.items(), each_member(request, inside), strict=True):
+        new[step] = with_values(own, deeper)
     return with_members(request, new) if new else request
 
 

@@ -207,3 +207,9 @@ def test_trimming_hands_such_arguments_back():
     assert len(fitted["contents"]) < 19
     assert fitted["config"] is config
     assert fitted["contents"][0][1] is image
+
+
+def test_a_file_has_no_compact_json(tmp_path):
+    for file in (io.BytesIO(PICTURE), tmp_path / "missing.png"):
+        with pytest.raises(TypeError):
+            tokguard.wire.compact_json(file)

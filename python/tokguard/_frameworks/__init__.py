@@ -6,7 +6,7 @@ Each framework has a module here, which is imported only once one of its objects
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib import import_module
@@ -63,9 +63,13 @@ class Framework(Protocol):
         """The definition of one of its tools, or of a function."""
 
 
+def framework_of(value: object) -> Framework | None:
+    """The framework that defines the class of `value`, or one of its bases."""
+    return _framework_of_class(cast("Hashable", type(value)))
+
+
 @lru_cache(maxsize=1024)
-def framework_of(cls: type) -> Framework | None:
-    """The framework that defines `cls` or one of its bases."""
+def _framework_of_class(cls: type) -> Framework | None:
     for base in cls.__mro__:
         package = base.__module__.partition(".")[0]
         # Many applications have a package of their own that is called `agents`.

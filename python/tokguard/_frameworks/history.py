@@ -122,7 +122,7 @@ def history_of(request: Any) -> History | None:
     """The request's messages, if any of them is a framework's."""
     if not any(package in sys.modules for package in MODULES):
         return None
-    if (framework := framework_of(type(request))) is not None:
+    if (framework := framework_of(request)) is not None:
         if hasattr(request, "to_messages"):  # what a LangChain prompt template gives
             return History(framework, None, request.to_messages())
         if not hasattr(request, framework.MESSAGES_KEY):
@@ -132,8 +132,8 @@ def history_of(request: Any) -> History | None:
         framework = _framework_in(request)
         return None if framework is None else History(framework, None, request)
     for key in _MESSAGES_KEYS:
-        messages = request.get(key)
-        if framework_of(type(messages)) is not None:
+        messages: Any = request.get(key)
+        if framework_of(messages) is not None:
             messages = messages.to_messages() if hasattr(messages, "to_messages") else [messages]
         if (framework := _framework_in(messages)) is not None:
             if key != framework.MESSAGES_KEY:
@@ -146,7 +146,8 @@ def history_of(request: Any) -> History | None:
 def _framework_in(messages: object) -> Framework | None:
     if isinstance(messages, bytearray) or not isinstance(messages, (MutableSequence, tuple)):
         return None
-    found = {framework_of(cls) for cls in set(map(type, messages))} - {None}
+    one_of_each_class = dict(zip(map(type, messages), messages, strict=True)).values()
+    found = {framework_of(each) for each in one_of_each_class} - {None}
     if len(found) > 1:
         raise InvalidRequestError("the messages are of more than one framework")
     return found.pop() if found else None

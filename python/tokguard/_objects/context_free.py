@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from typing import Any
 
 from .._frameworks import framework_of
@@ -14,10 +13,8 @@ _REWRITTEN = {("google", "GenerateContentConfig"), ("mcp", "Tool"), ("mcp_types"
 
 def plain(value: Any) -> Any:
     """As `values.plain`. The core has the whole request translated if `value` comes back."""
-    return value if _needs_context(type(value)) else values.plain(value)
-
-
-@lru_cache(maxsize=1024)
-def _needs_context(cls: type) -> bool:
-    name = cls.__module__.partition(".")[0], cls.__name__
-    return issubclass(cls, type) or name in _REWRITTEN or framework_of(cls) is not None
+    cls = type(value)
+    is_rewritten = (cls.__module__.partition(".")[0], cls.__name__) in _REWRITTEN
+    if is_rewritten or isinstance(value, type) or framework_of(value) is not None:
+        return value
+    return values.plain(value)

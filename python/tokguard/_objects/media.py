@@ -7,7 +7,7 @@ import os
 import sys
 from typing import IO, Any
 
-from .._errors import InvalidRequestError, RequestTooLargeError, TokguardError
+from .._errors import NotJsonError, RequestTooLargeError, TokguardError
 
 # The core's limit on a whole request.
 _MAX_BYTES = 256 << 20
@@ -26,19 +26,19 @@ def file_bytes(file: Any) -> bytes:
         if not isinstance(file, os.PathLike):
             return _rest(file)
         if not os.path.isfile(file):  # opening a pipe would wait for its writer
-            raise InvalidRequestError("a path in the request is not that of a file")
+            raise NotJsonError("a path in the request is not that of a file")
         with open(file, "rb") as opened:
             return _rest(opened)
     except TokguardError:
         raise
     except (OSError, ValueError) as error:
         name = type(error).__name__
-        raise InvalidRequestError(f"a file in the request cannot be read ({name})") from error
+        raise NotJsonError(f"a file in the request cannot be read ({name})") from error
 
 
 def _rest(file: IO[Any]) -> bytes:
     if not file.seekable():
-        raise InvalidRequestError("counting a stream that cannot seek would use it up; pass bytes")
+        raise NotJsonError("counting a stream that cannot seek would use it up; pass bytes")
     start = file.tell()
     try:
         size = file.seek(0, os.SEEK_END) - start

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
@@ -17,15 +17,24 @@ def member(holder: Any, step: str | int) -> Any:
     if isinstance(step, int):
         return (holder if isinstance(holder, (list, tuple)) else plain(holder))[step]
     if isinstance(holder, Mapping):
-        return holder[_own_key(holder, step)]
+        return each_member(holder, [step])[0]
     name = _attribute(holder, step)
     return plain(holder)[step] if name is None else getattr(holder, name)
+
+
+def each_member(holder: Any, steps: Collection[str | int]) -> list[Any]:
+    """`member` for each of `steps`, in time linear in their number."""
+    if not isinstance(holder, Mapping):
+        return [member(holder, step) for step in steps]
+    own = {} if all(step in holder for step in steps) else _own_keys(holder)
+    return [holder[own.get(step, step)] for step in steps]
 
 
 def with_members(holder: Any, new: Mapping[Any, object]) -> Any:
     """A copy of `holder`, of its own type where that can be made, with these members or items."""
     if isinstance(holder, Mapping):
-        return {**holder, **{_own_key(holder, step): value for step, value in new.items()}}
+        own = {} if all(step in holder for step in new) else _own_keys(holder)
+        return {**holder, **{own.get(step, step): value for step, value in new.items()}}
     if isinstance(next(iter(new)), int):
         return [new.get(index, item) for index, item in enumerate(holder)]
     named = {_attribute(holder, step) or step: value for step, value in new.items()}
@@ -45,15 +54,15 @@ def with_members(holder: Any, new: Mapping[Any, object]) -> Any:
     return {**plain(holder), **new}
 
 
-def _own_key(holder: Mapping[Any, Any], name: str) -> object:
-    """The key that the core reads as `name`: it may be a number, or hold a lone surrogate."""
+def _own_keys(holder: Mapping[Any, Any]) -> dict[Any, Any]:
+    """The keys that the core reads by another name: numbers, and those with a lone surrogate."""
 
     def as_read(own: object) -> str | None:
         if not isinstance(own, str):
             return key(own)
         return own.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
-    return name if name in holder else next((own for own in holder if as_read(own) == name), name)
+    return {name: own for own in holder if (name := as_read(own)) not in holder}
 
 
 def _attribute(holder: Any, name: str) -> str | None:

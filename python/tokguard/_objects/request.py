@@ -39,7 +39,7 @@ def with_plain_setup(body: dict[str, Any], framework: Framework | None = None) -
             value = tools.definitions(value, framework, is_gemini)
         elif name in ("config", "generationConfig", "generation_config"):
             value = _gemini_config(value)
-        elif name == "system" and (maker := framework_of(type(value))) is not None:
+        elif name == "system" and (maker := framework_of(value)) is not None:
             value = [block for piece in maker.pieces(value) for block in _blocks(piece.message)]
         elif schemas.is_type(value):
             value = schemas.output_format(name, value, is_chat="messages" in body)

@@ -19,7 +19,7 @@ def definitions(tools: object, framework: Framework | None, is_gemini: bool) -> 
 
 
 def _tool(tool: Any, framework: Framework | None) -> Any:
-    if (maker := framework_of(type(tool))) is not None:
+    if (maker := framework_of(tool)) is not None:
         return maker.tool(tool)
     if inspect.isroutine(tool) or isinstance(tool, type):
         return _declaration(tool) if framework is None else framework.tool(tool)
