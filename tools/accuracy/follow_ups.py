@@ -8,9 +8,12 @@ from collections.abc import Sequence
 import tokguard
 
 from tools import corpus
+from tools.accuracy import meter
 from tools.accuracy.runs import FAMILIES
 from tools.accuracy.tables import Table, error, percentiles
 from tools.framing.bills import Bill
+
+METER = "All, by `Conversation`"
 
 
 def extends(later: Bill, earlier: Bill) -> bool:
@@ -22,7 +25,8 @@ def errors(requests: Sequence[Bill]) -> Table:
     recordings = defaultdict(list)
     for bill in requests:
         recordings[bill.row["source"], bill.row["path"], bill.row["model"]].append(bill)
-    recorded, fresh = defaultdict(list), defaultdict(list)
+    recorded: dict[str, list[float]] = defaultdict(list)
+    fresh: dict[str, list[float]] = defaultdict(list)
     for bills in recordings.values():
         guard = tokguard.Guard()
         for turn, bill in enumerate(bills):
@@ -32,6 +36,9 @@ def errors(requests: Sequence[Bill]) -> Table:
                 for found, estimate in ((recorded, guard.estimate), (fresh, tokguard.estimate)):
                     found[name].append(error(estimate(bill.request, **target).tokens, bill.tokens))
             guard.record(bill.request, tokguard.Usage(bill.tokens), **target)
+    for with_bill, without in meter.errors([bill.row for bill in requests]):
+        recorded[METER].append(with_bill)
+        fresh[METER].append(without)
     return Table(
         ["", "Follow-ups", "With the bill: median", "p95", "Without: median", "p95"],
         [
@@ -41,6 +48,6 @@ def errors(requests: Sequence[Bill]) -> Table:
                 *percentiles(recorded[name], 0.5, 0.95),
                 *percentiles(fresh[name], 0.5, 0.95),
             ]
-            for name in ("GPT", "Claude", "Gemini", "Other models")
+            for name in ("GPT", "Claude", "Gemini", "Other models", METER)
         ],
     )

@@ -1,18 +1,14 @@
-"""Print how well a Conversation foretells the next bill, for docs/conversations.md.
-
-python -m tools.accuracy.meter CORPUS
-"""
+"""How well a Conversation foretells the next bill."""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, takewhile
 
 import tokguard
 
 from tools import corpus
-from tools.accuracy.tables import Table, percentiles
+from tools.accuracy.tables import error
 from tools.corpus import Row, messages
 
 
@@ -24,7 +20,7 @@ def follow_ups(rows: Sequence[Row]) -> Iterator[tuple[Row, Row]]:
     """Pairs of calls in which the second only adds messages to the first."""
     for first, second in pairwise(rows):
         alike = all(first[key] == second[key] for key in ("source", "path", "api", "model"))
-        if alike and setup(first) == setup(second) and "hidden" not in second["tags"]:
+        if alike and setup(first) == setup(second):
             history = messages(first)
             if messages(second)[: len(history)] == history:
                 yield first, second
@@ -36,8 +32,8 @@ def is_reply(message: Row) -> bool:
     return from_model or kind == "reasoning" or kind.endswith("_call")
 
 
-def error(first: Row, second: Row) -> float | None:
-    """The meter's relative error on the second bill, given the first."""
+def metered(first: Row, second: Row) -> int | None:
+    """The meter's figure for the second request, given the bill of the first."""
     history = messages(first)
     new = messages(second)[len(history) :]
     reply = list(takewhile(is_reply, new))
@@ -54,19 +50,15 @@ def error(first: Row, second: Row) -> float | None:
     chat.add(reply, usage=usage)
     for message in new[len(reply) :]:
         chat.add(message)
-    bill: int = second["prompt_tokens"]
-    return abs(chat.estimate().prompt_tokens - bill) / bill
+    return chat.estimate().prompt_tokens
 
 
-def main() -> None:
-    errors = defaultdict(list)
-    rows = corpus.read(corpus.arguments(__doc__).parse_args().corpus, "requests")
+def errors(rows: Sequence[Row]) -> list[tuple[float, float]]:
+    """For each follow-up, the error of the meter and that of a plain estimate."""
+    found = []
     for first, second in follow_ups(rows):
-        if (found := error(first, second)) is not None:
-            errors[f"`{first['api']}`"].append(found)
-    cells = [[api, str(len(each)), *percentiles(each, 0.5, 0.9)] for api, each in errors.items()]
-    print(Table(["API", "Follow-ups", "Median error", "90th percentile"], sorted(cells)))
-
-
-if __name__ == "__main__":
-    main()
+        if (tokens := metered(first, second)) is not None:
+            plain = tokguard.estimate(second["request"], **corpus.target(second)).tokens
+            bill = second["prompt_tokens"]
+            found.append((error(tokens, bill), error(plain, bill)))
+    return found

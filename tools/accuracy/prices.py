@@ -6,16 +6,15 @@ Fails if the two differ by over a millionth of a dollar for no reason named here
 from __future__ import annotations
 
 import dataclasses
-import json
-import lzma
 import sys
 from collections import Counter
 from decimal import Decimal
 
 import genai_prices
 import tokguard
-from corpus import Row, arguments, target
 from genai_prices.data_snapshot import get_snapshot
+
+from tools.corpus import Row, arguments, read, target
 
 _TOLERANCE = Decimal("0.000001")
 _FLAVOURS = {
@@ -74,8 +73,7 @@ def compare(row: Row) -> str:
 
 
 def main() -> int:
-    with lzma.open(arguments(__doc__).parse_args().corpus / "requests.jsonl.xz") as lines:
-        outcomes = Counter(compare(json.loads(line)) for line in lines)
+    outcomes = Counter(map(compare, read(arguments(__doc__).parse_args().corpus, "requests")))
     for outcome, rows in outcomes.most_common():
         print(f"{rows:6,}  {outcome}")
     return int("UNEXPLAINED" in outcomes or "agree" not in outcomes)

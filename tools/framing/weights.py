@@ -86,7 +86,7 @@ def fit_family(family: str, bills: Sequence[Bill]) -> Weights:
     # A change that no bill bears on would come out as zero, so it is left out of the regression.
     changes = sorted(
         {
-            Change(owner, at)
+            Change(owner, int(at))
             for name, group in zip(profiles, groups, strict=True)
             for at in np.flatnonzero(group.features.any(axis=0))
             for owner in belief(name, NAMES[at])[1]
@@ -131,7 +131,7 @@ def observe(profile: str, bills: Sequence[Bill]) -> Observations:
 def solve(groups: Sequence[Observations], effects: Sequence[Vector], size: int) -> Vector:
     """Ridge regression under Cauchy errors. Their scale shrinks by steps, so that a prior that is
     far off is not mistaken for a run of edited recordings."""
-    change = np.zeros(size)
+    change: Vector = np.zeros(size)
     for widening in np.repeat([16, 8, 4, 2, 1, 1, 1], 3):
         normal, moment = np.eye(size), np.zeros(size)
         for group, effect in zip(groups, effects, strict=True):
