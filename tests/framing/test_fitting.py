@@ -7,8 +7,8 @@ from tools.accuracy import estimators, requests, runs
 from tools.accuracy.tables import Table
 from tools.framing import bills, weights
 
-MODEL = "claude-sonnet-4-5"
-WHERE = {"provider": "anthropic", "model": MODEL, "api": "openai-chat", "tags": []}
+MODEL = "gpt-4o"
+WHERE = {"provider": "openai", "model": MODEL, "api": "openai-chat", "tags": []}
 
 
 def made_up_request(n):
@@ -47,7 +47,7 @@ def test_the_fit_finds_a_new_preamble_despite_edited_bills():
 
 def test_the_fit_finds_the_cost_of_a_call_in_the_steps_of_a_run():
     run = made_up_run("project", extra_per_call=6)
-    fitted = weights.fit(bills.Evidence([], [run]).bills())["claude-4.5"]
+    fitted = weights.fit(bills.Evidence([], [run]).bills())["gpt-4o/openai-chat"]
     stretches = list(runs.stretches(run))
     assert len(stretches) >= 2
     for stretch in stretches:

@@ -2,7 +2,7 @@
 
 import pytest
 import tokguard
-from framing_requests import PROSE, chat_round, user
+from framing_requests import PROSE, chat_round, obj, user, with_tool
 
 
 def margin(request, model, method):
@@ -48,3 +48,11 @@ def test_only_the_thinking_that_is_not_shown_widens_an_exact_count():
 
 def test_a_model_that_is_not_on_record_may_have_another_vocabulary():
     assert margin([user(PROSE * 50)], "claude-opus-9", "exact") > 0.1
+
+
+def test_dense_text_has_its_margin_in_a_tool_too():
+    dense = "".join(chr(0x10A0 + n * 37 % 900) + "\u0301" for n in range(3_000))
+    request = with_tool("openai-chat", obj(), dense)
+    fast, exact = (tokguard.estimate(request, model="gpt-4o", method=m) for m in ("fast", "exact"))
+    assert fast.upper >= exact.tokens
+    assert margin(request, "gpt-4o", "fast") >= margin([user(dense)], "gpt-4o", "fast")

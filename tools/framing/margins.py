@@ -44,7 +44,7 @@ def margins(profile: str, weights: Vector, width: Width) -> Margins:
     found = np.array([stated.get(name, 0.0) for name in NAMES])
     found += np.where(UNSCALED, 0, width.share * abs(weights))
     found[REQUEST] += width.slack
-    return Margins(stated[TABLE], np.round(found, 2))
+    return Margins(stated[TABLE], np.round(found, 3))
 
 
 def upper(amounts: Amounts, weights: Vector, margin: Margins) -> float:

@@ -127,7 +127,7 @@ EITHER_HOST = {"Tool": 25.0, "Property": 12.0, "Call": 24.0, "Argument": 4.0, "O
 #: Long runs give a call's framing to a token or two, and thinking to a tenth. Many are billed a
 #: percent or two more than their transcripts hold, in steps that bring a tool's result.
 CLAUDE_RUNS = {
-    **{"Call": 1, "Argument": 0.2, "Message": 0.1, "ResultText": 0.024},
+    **{"Call": 5, "Argument": 0.2, "Message": 0.1, "ResultText": 0.024},
     **{"ReasoningText": 0.1, "EncryptedText": 0.1},
 }
 #: A description is billed in full, so a tool's text gets no discount that would suit short tools.
@@ -206,7 +206,7 @@ PROFILES = [
     Profile("claude-4.7", "claude-4.6",
             {"Request": 6, "Message": 5, "Tools": 675, "Forced": 129, "Serial": 0, "Schema": 170,
              "AdaptiveThinking": 0},
-            {"ResultText": 0.015}),
+            {"ResultText": 0.02}),
     claude("claude-4.8", "claude-4.7", 290, 410, Request=4, Message=2, Deferred=80),
     claude("claude-sonnet-5", "claude-4.8", 354, 474),
 

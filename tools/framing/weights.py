@@ -18,6 +18,10 @@ Weights = dict[str, Vector]
 NAMES = list(FEATURES)
 FAMILIES = [profile.name for profile in PROFILES if not profile.parent]
 IS_TEXT, IS_INFERRED = np.isin(NAMES, list(TEXTS)), np.isin(NAMES, list(INFERRED))
+CALL = NAMES.index("Call")
+#: The tokens by which a family's calls vary for reasons that no feature shows, such as the mark of
+#: a failed result. These add up over a run, so the fit must find their mean and not their mode.
+CALL_NOISE = {"claude-4.5": 30}
 #: A profile strays from its parent by this share of what a family strays from the usual.
 CHILD_SPREAD = 0.4
 #: Families whose framing is known to be a whole number of tokens.
@@ -125,6 +129,7 @@ def observe(profile: str, bills: Sequence[Bill]) -> Observations:
     # How far a bill may well lie from a right model of its framing.
     noise = 0.7 + np.where(exact, 0.002 * text, 0.3 * text**0.5 + 0.03 * text)
     noise += 1.5 * (abs(features) @ (IS_INFERRED * priors)) ** 0.5 + 0.01 * abs(other)
+    noise += CALL_NOISE.get(lineage(profile)[-1].name, 0) * abs(features[:, CALL]) ** 0.5
     return Observations(features, billed - other - features @ priors, noise)
 
 

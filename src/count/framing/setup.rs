@@ -5,6 +5,7 @@ use std::mem::take;
 use super::schema::{Effort, Page, Style};
 use super::{Feature, FramingEstimator, KeepsReasoning, data};
 use crate::count::Section;
+use crate::count::text::Measure;
 use crate::count::text::memo;
 use crate::error::Result;
 use crate::input::{Text, Value};
@@ -130,7 +131,7 @@ impl FramingEstimator<'_> {
             let shown = feature == Feature::ToolText;
             self.accumulator
                 .count(Section::Tools, Feature::Tool, shown.into());
-            self.charge(feature, take(&mut page.units), take(&mut page.marks));
+            self.charge(feature, take(&mut page.counted), take(&mut page.marks));
             let after = self.accumulator.totals().tokens();
             self.resume(state.clone());
             Ok(after.saturating_sub(before))
@@ -246,20 +247,21 @@ impl FramingEstimator<'_> {
             out.extend(before.to_le_bytes());
             describe(out);
         };
-        let [units, spent, marks @ ..] = counter.remember(describe, || {
+        let [text, spent, marks @ ..] = counter.remember(describe, || {
             let mut page = Page::new(Effort::after(before));
             write(&mut page)?;
             page.count(counter)?;
             let [a, b, c, d, e] = page.marks;
-            Ok([page.units, page.effort.spent(), a, b, c, d, e])
+            Ok([page.counted.packed(), page.effort.spent(), a, b, c, d, e])
         })?;
-        self.charge(feature, units, marks);
+        self.charge(feature, Measure::unpacked(text), marks);
         self.setup.effort = spent;
         Ok(Effort::after(spent).is_spent().then_some(TANGLED))
     }
 
-    fn charge(&mut self, feature: Feature, units: u64, marks: [u64; 5]) {
-        self.accumulator.text(Section::Tools, feature, units);
+    fn charge(&mut self, feature: Feature, text: Measure, marks: [u64; 5]) {
+        self.accumulator.text(Section::Tools, feature, text.units);
+        self.accumulator.widen(text.margin);
         for (mark, times) in Page::MARKS.into_iter().zip(marks) {
             self.accumulator.count(Section::Tools, mark, times as i64);
         }

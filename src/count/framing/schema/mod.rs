@@ -9,7 +9,7 @@ mod typescript;
 mod words;
 
 use super::Feature;
-use crate::count::text::Counter;
+use crate::count::text::{Counter, Measure};
 use crate::error::Result;
 use crate::input::{Kind, Text, Value};
 use crate::scratch::Scratch;
@@ -43,8 +43,8 @@ pub enum Style {
 /// What has been written.
 pub struct Page {
     pub text: Scratch<u8>,
-    /// The `UNIT`s in the text that [`Page::count`] has taken away.
-    pub units: u64,
+    /// The measure of the text that [`Page::count`] has taken away.
+    pub counted: Measure,
     /// How often each of [`Page::MARKS`] was met.
     pub marks: [u64; 5],
     /// The number of comment lines so far.
@@ -64,7 +64,7 @@ impl Page {
     pub fn new(effort: Effort) -> Self {
         Page {
             text: Scratch::take(),
-            units: 0,
+            counted: Measure::default(),
             marks: [0; 5],
             comments: 0,
             effort,
@@ -94,7 +94,7 @@ impl Page {
 
     /// Counts the text so far, and frees its room.
     pub fn count(&mut self, counter: Counter) -> Result<()> {
-        self.units += counter.counted(Text::Utf8(&self.text))?;
+        self.counted += counter.measure(Text::Utf8(&self.text))?;
         self.text.clear();
         Ok(())
     }
