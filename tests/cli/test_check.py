@@ -27,9 +27,9 @@ def test_the_report_has_the_verdict_a_bar_and_the_breakdown(run):
 
 
 def test_the_status_and_the_bar_turn_at_the_same_token(run):
-    edge = tokguard.check(EXAMPLE.read_bytes()).projected + 100
+    edge = tokguard.check(EXAMPLE.read_bytes(), method="fast").projected + 100
     for window, status, percent in ((edge, 0, "100%"), (edge - 1, 1, "101%")):
-        result = run("check", EXAMPLE, "--window", window, "--reserve", 100)
+        result = run("check", EXAMPLE, "--window", window, "--reserve", 100, "--method", "fast")
         assert result.status == status
         assert re.search(rf"\[[#=]{{48}}\]  {percent}", result.out)
 

@@ -9,13 +9,13 @@ import tokguard
 
 EXAMPLE = Path(__file__).parents[2] / "examples/request.json"
 BODY = json.loads(EXAMPLE.read_bytes())
-WINDOW = tokguard.check(BODY).projected - 1
-TIGHT = ("--window", WINDOW, "--reserve", 0)
+WINDOW = tokguard.check(BODY, method="fast").projected - 1
+TIGHT = ("--window", WINDOW, "--reserve", 0, "--method", "fast")
 
 
 def test_fit_prints_the_trimmed_request_and_says_what_it_kept(run, write):
     result = run("fit", EXAMPLE, *TIGHT)
-    fitted = tokguard.fit(BODY, window=WINDOW, reserve=0)
+    fitted = tokguard.fit(BODY, window=WINDOW, reserve=0, method="fast")
     assert (result.status, result.objects) == (0, [fitted])
     assert f"kept {len(fitted['messages'])} of 11 messages" in result.err
     assert run("check", write("fitted.json", result.out.encode()), *TIGHT).status == 0
@@ -31,7 +31,7 @@ def test_fit_keeps_batch_entries_and_leaves_out_what_cannot_fit(run, write):
     hopeless = {**BODY, "system": "word " * 10_000}
     entries = [{"custom_id": "a", "params": hopeless}, {"custom_id": "b", "params": BODY}]
     result = run("fit", write("a.jsonl", *entries), *TIGHT)
-    fitted = tokguard.fit(BODY, window=WINDOW, reserve=0)
+    fitted = tokguard.fit(BODY, window=WINDOW, reserve=0, method="fast")
     assert (result.status, result.objects) == (1, [{"custom_id": "b", "params": fitted}])
     assert re.search(r"a\.jsonl:1 \(a\): .*the system prompt", result.err)
 
@@ -70,9 +70,9 @@ def test_count_goes_on_past_a_bad_file(run, write):
 
 
 def test_count_with_no_vocabulary(run, write):
-    result = run("count", write("a.txt", b"hi"), "-m", "claude-sonnet-4-5", "--method=exact")
+    result = run("count", write("a.txt", b"hi"), "-m", "gemini-2.5-flash", "--method=exact")
     assert (result.status, result.out) == (2, "")
-    assert result.err.endswith('"claude-sonnet-4-5"; leave out --method\n')
+    assert result.err.endswith('"gemini-2.5-flash"; leave out --method\n')
 
 
 def test_models_shows_one(run):
