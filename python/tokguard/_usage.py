@@ -76,7 +76,7 @@ class Usage:
             if count < 0:
                 raise ValueError(f"{name} must not be negative, but is {count}")
         for name in ("service_tier", "speed", "inference_geo", "model"):
-            if not isinstance(fields[name], str | None):
+            if not (fields[name] is None or isinstance(fields[name], str)):
                 raise TypeError(f"{name} must be a str or None, not {type(fields[name]).__name__}")
         if self.reported_cost is not None:
             fields["reported_cost"] = dollars(self.reported_cost, "reported_cost")
@@ -171,15 +171,13 @@ def last_pass(usage: Usage) -> Usage | None:
 def stored_usage(value: object) -> Usage | None:
     """`value` as a `Usage`, if it is one or is what `to_dict()` gave."""
     if isinstance(value, (str, bytes)):
-        start = value[:1] if isinstance(value, str) else value[:1].decode("latin-1")
-        key: Any = '"estimated"' if isinstance(value, str) else b'"estimated"'
-        if start != "{" or key not in value:
+        if not (b'"estimated"' in value if isinstance(value, bytes) else '"estimated"' in value):
             return None
         try:
             value = json.loads(value)
         except (ValueError, RecursionError):
             return None
-    if isinstance(value, Mapping) and "estimated" in value and "input_tokens" in value:
+    if isinstance(value, (dict, Mapping)) and "estimated" in value and "input_tokens" in value:
         # A stored row may have the application's own columns too.
         return Usage(**{name: value[name] for name in _DEFAULTS if name in value})
     return value if isinstance(value, Usage) else None

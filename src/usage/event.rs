@@ -32,7 +32,7 @@ impl JsonEvents {
     pub fn restart(&mut self) {
         self.lexer = Lexer::default();
         let at = &mut self.position;
-        at.word.clear();
+        at.word.len = 0;
         if !at.open.is_empty() {
             *at = Position::default();
         }
@@ -59,14 +59,43 @@ pub struct Position {
     skipped: u64,
     /// Whether those are at an unknown path, and not one that is known to be of no interest.
     skipped_other: bool,
-    /// The start of the current token. Only a name is kept as it is written: a key or a keyword is
-    /// in lower case and without underscores.
-    word: Vec<u8>,
+    word: Word,
+    /// The current token as it is written, if it is an id or a model's name.
+    name: Vec<u8>,
     /// The counts of a usage object that has not closed yet.
     counts: RawCounts,
     pass: Option<Box<(Pass, RawCounts)>>,
     /// The label and the count of an entry of a list that has not closed yet.
     entry: (Vec<u8>, f64),
+}
+
+/// The start of the current token, in lower case and without underscores.
+#[derive(Clone, Copy)]
+struct Word {
+    letters: [u8; MAX_WORD],
+    len: usize,
+}
+
+impl Default for Word {
+    fn default() -> Self {
+        let letters = [0; MAX_WORD];
+        Word { letters, len: 0 }
+    }
+}
+
+impl Word {
+    #[inline]
+    fn extend(&mut self, bytes: &[u8]) {
+        let mut len = self.len;
+        for &byte in bytes {
+            let Some(slot) = self.letters.get_mut(len) else {
+                break;
+            };
+            *slot = byte.to_ascii_lowercase();
+            len += usize::from(byte != b'_');
+        }
+        self.len = len;
+    }
 }
 
 struct Container {
@@ -78,19 +107,13 @@ struct Container {
 
 impl Position {
     /// The path of the current token; `None` when it is a key.
+    #[inline]
     pub fn path(&self) -> Option<P> {
         match self.open.last() {
             _ if self.skipped > 0 && !self.skipped_other => Some(P::Ignored),
             Some(container) if self.skipped == 0 => container.next,
             _ => Some(P::Other),
         }
-    }
-
-    fn extend_word(&mut self, bytes: &[u8]) {
-        let letters = bytes.iter().filter(|&&byte| byte != b'_');
-        let room = MAX_WORD.saturating_sub(self.word.len());
-        self.word
-            .extend(letters.take(room).map(u8::to_ascii_lowercase));
     }
 
     fn counts(&mut self) -> &mut RawCounts {
@@ -172,49 +195,26 @@ impl Visitor for EventReader<'_> {
         }
     }
 
+    #[inline]
     fn piece(&mut self, bytes: &[u8], quoted: bool) {
-        let (at, findings) = (&mut *self.at, &mut *self.findings);
-        match at.path() {
+        match self.at.path() {
+            None => self.at.word.extend(bytes),
             Some(P::Ignored | P::Embedding) => {}
-            Some(P::Other) => findings.other_text(bytes),
-            Some(P::Encoded) => self.encoded.iter_mut().for_each(|text| text.extend(bytes)),
-            Some(P::Output | P::Choice | P::Arguments | P::Snapshot | P::MessageContent)
-                if quoted =>
-            {
-                findings.generated(bytes);
-            }
-            Some(P::Label(Label::Id | Label::Model | Label::PassModel)) => {
-                let room = MAX_NAME.saturating_sub(at.word.len());
-                at.word.extend(bytes.iter().take(room));
-            }
-            None => at.extend_word(bytes),
-            Some(path) => {
-                // A string where a provider has an object.
-                if matches!(
-                    path,
-                    P::Event | P::Inner | P::Message | P::Items | P::Block | P::ReasoningOptions
-                ) {
-                    findings.other_text(bytes);
-                }
-                at.extend_word(bytes);
-            }
+            Some(path) => self.value_piece(path, bytes, quoted),
         }
     }
 
+    #[inline]
     fn end(&mut self, quoted: bool) {
-        let mut word = take(&mut self.at.word);
-        match (self.at.path(), self.at.open.last_mut()) {
-            (Some(path), _) => self.end_value(path, &word, quoted),
-            (None, Some(container)) => {
-                if container.path == P::Arguments {
-                    self.findings.generated(&word);
-                }
-                container.next = Some(container.path.child(&word));
+        match self.at.path() {
+            None => self.end_key(),
+            Some(P::Ignored) => {}
+            Some(path) => {
+                let word = self.at.word;
+                self.at.word.len = 0;
+                self.end_value(path, &word.letters[..word.len], quoted);
             }
-            (None, None) => {}
         }
-        word.clear();
-        self.at.word = word;
     }
 }
 
@@ -224,6 +224,48 @@ impl<'a> EventReader<'a> {
             at,
             findings,
             encoded: None,
+        }
+    }
+
+    fn end_key(&mut self) {
+        let (at, findings) = (&mut *self.at, &mut *self.findings);
+        let key = &at.word.letters[..take(&mut at.word.len)];
+        let Some(container) = at.open.last_mut() else {
+            return;
+        };
+        if container.path == P::Arguments {
+            findings.generated(key);
+        }
+        // Most of a stream's events repeat what is already known.
+        container.next = Some(match container.path.child(key) {
+            P::Other if findings.known_shape => P::Ignored,
+            P::Label(Label::Model) if findings.model.is_some() => P::Ignored,
+            P::Label(Label::Id) if findings.id.is_some() => {
+                findings.event.has_type_or_id = true;
+                P::Ignored
+            }
+            path => path,
+        });
+    }
+
+    fn value_piece(&mut self, path: P, bytes: &[u8], quoted: bool) {
+        let (at, findings) = (&mut *self.at, &mut *self.findings);
+        match path {
+            P::Other => findings.other_text(bytes),
+            P::Encoded => self.encoded.iter_mut().for_each(|text| text.extend(bytes)),
+            P::Output | P::Choice | P::Arguments | P::Snapshot | P::MessageContent if quoted => {
+                findings.generated(bytes);
+            }
+            P::Label(Label::Id | Label::Model | Label::PassModel) if quoted => {
+                let room = MAX_NAME - at.name.len();
+                at.name.extend_from_slice(&bytes[..bytes.len().min(room)]);
+            }
+            // A provider has an object here.
+            P::Event | P::Inner | P::Message | P::Items | P::Block | P::ReasoningOptions => {
+                findings.other_text(bytes);
+                at.word.extend(bytes);
+            }
+            _ => at.word.extend(bytes),
         }
     }
 
@@ -265,13 +307,14 @@ impl<'a> EventReader<'a> {
         let findings = &mut *self.findings;
         let event = &mut findings.event;
         let pass = self.at.pass.as_mut().map(|pass| &mut pass.0);
-        let name = || (!word.is_empty()).then(|| String::from_utf8_lossy(word).into_owned());
+        let name = take(&mut self.at.name);
+        let name = (!name.is_empty()).then(|| String::from_utf8_lossy(&name).into_owned());
         match (label, pass) {
             (Label::Id, _) => {
                 event.has_type_or_id = true;
-                findings.id = findings.id.take().or_else(name);
+                findings.id = name;
             }
-            (Label::Model, _) => findings.model = findings.model.take().or_else(name),
+            (Label::Model, _) => findings.model = name,
             (Label::EventType, _) => {
                 event.has_type_or_id = true;
                 event.opens_stream |= word == b"messagestart";
@@ -295,7 +338,7 @@ impl<'a> EventReader<'a> {
                     _ => PassKind::Aside,
                 }
             }
-            (Label::PassModel, Some(pass)) => pass.model = name(),
+            (Label::PassModel, Some(pass)) => pass.model = name,
             (Label::PassType | Label::PassModel, None) => {}
             (Label::ServiceTier, _) => event.report.set_tier(path::service_tier(word)),
             (Label::Speed, _) => event.report.fast |= word == b"fast",

@@ -278,7 +278,7 @@ fn in_output(key: &[u8]) -> ResponsePath {
             ResponsePath::Output
         }
         b"arguments" | b"args" | b"input" => ResponsePath::Arguments,
-        b"role" | b"id" | b"index" => ResponsePath::Ignored,
+        b"role" | b"id" | b"index" | b"finishreason" | b"logprobs" => ResponsePath::Ignored,
         _ if is_server_tool(key) => ResponsePath::ServerTools,
         _ => ResponsePath::Other,
     }

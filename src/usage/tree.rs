@@ -18,7 +18,6 @@ fn read_value(value: Value, reader: &mut EventReader) {
         // The SDKs' stream helpers repeat all the text so far in each event, so reading what is of
         // no interest would make a stream's cost quadratic.
         (Some(ResponsePath::Ignored), _) | (_, Kind::Null) => {}
-        (Some(ResponsePath::Other), Kind::Text) if reader.findings.known_shape => {}
         (_, kind @ (Kind::Object | Kind::Array)) => {
             reader.open(kind == Kind::Object);
             for child in value.members() {
