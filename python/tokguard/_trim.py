@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,8 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from . import _core
 from ._edit import filled, value_at, with_value, with_values
-from ._errors import ContextExceeded, InvalidRequestError
+from ._errors import ContextExceeded
 from ._frameworks.history import History, history_of
+from ._json_text import parsed
 from ._objects import plain
 from ._objects.request import translated_history
 
@@ -189,14 +189,7 @@ def _chosen(steps: Iterable[str]) -> tuple[bool, bool, bool]:
 
 def _copied(request: object) -> Any:
     """The request as a new dict or list, to whose lists the caller may add."""
-    if isinstance(request, (str, bytes, bytearray, memoryview)):
-        try:
-            return json.loads(
-                request.lstrip("\ufeff") if isinstance(request, str) else bytes(request)
-            )
-        except ValueError as error:  # the core does not decode what it does not count
-            raise InvalidRequestError(f"not valid JSON ({type(error).__name__})") from None
-    body = plain(request)
+    body = plain(parsed(request))
     if not isinstance(body, dict):
         return list(body)
     return {key: value.copy() if type(value) is list else value for key, value in body.items()}

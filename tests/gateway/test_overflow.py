@@ -114,6 +114,19 @@ def test_guard_trim_is_trim_until_something_is_learnt(api):
     assert Guard().trim(body, **options) == tokguard.trim(body, **options)
 
 
+def test_a_guard_takes_a_frameworks_messages():
+    from langchain_core.messages import AIMessage, HumanMessage
+
+    messages = [(AIMessage if turn % 2 else HumanMessage)(words(500)) for turn in range(41)]
+    guard, options = Guard(on_overflow="trim"), {"model": "gpt-4o"}
+    assert guard.estimate(messages, **options) == tokguard.estimate(messages, **options)
+    guard.record(messages, too_long(21_000, 12_000), **options)
+    assert not guard.check(messages, **options)
+    sent = admitted(guard, messages, **options).request
+    assert sent == guard.trim(messages, **options).request
+    assert (sent[0], sent[-1], len(sent) < 24) == (messages[0], messages[-1], True)
+
+
 def test_guard_trim_uses_a_bill():
     guard, body = Guard(), history(100_000)
     assert not guard.trim(body).edits
