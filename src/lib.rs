@@ -18,6 +18,7 @@ mod count;
 mod display;
 mod error;
 mod estimate;
+mod huge_pages;
 mod input;
 mod models;
 mod once;

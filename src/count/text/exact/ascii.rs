@@ -83,7 +83,8 @@ impl Masks {
         let spaces = run_starts(white & !trailer) | indents | self.blank & !before(white);
 
         let contractions = if o200k {
-            self.apostrophe & after(letter)
+            // What follows the block's last byte is not known.
+            self.apostrophe & after(letter) & !before(!(letter | self.non_ascii))
         } else {
             after(self.apostrophe & punctuation) & letter
         };

@@ -1,10 +1,12 @@
-//! The counting loop: cut a batch of pieces, look each up whole, merge those that are not tokens.
+//! The counting loop: cut a batch of pieces, look each up whole, and merge those that are neither
+//! tokens nor recent.
 
 use super::ascii::{Masks, WIDTH};
 use super::key::Key;
 use super::merger::Merger;
 use super::tables::Tables;
 use super::{Vocabulary, split};
+use crate::count::text::memo;
 
 /// The most pieces in a batch.
 const BATCH: usize = 256;
@@ -33,15 +35,15 @@ pub fn count(
     if text.len() >= WORTH_WARMING {
         tables.warm();
     }
-    let mut merger = Merger::new(tables, text.len());
+    let mut merger = Merger::new(tables);
     let blank = Probe {
         key: Key::VACANT,
         token: &Key::VACANT,
         start: 0,
     };
     let mut room = vec![blank; text.len().min(BATCH)];
-    let mut missed = [0; BATCH];
-    let (mut at, mut whole) = (0, 0);
+    let (mut missed, mut hashes) = ([0; BATCH], Vec::new());
+    let (mut at, mut tokens) = (0, 0);
     while at < text.len() {
         let mut pieces = 0;
         while at < text.len() && pieces + WIDTH <= BATCH {
@@ -57,13 +59,28 @@ pub fn count(
             missed[misses % BATCH] = n as u8;
             misses += usize::from(probe.key != *probe.token);
         }
-        whole += (pieces - misses) as u64;
-        for n in missed[..misses].iter().map(|&n| usize::from(n)) {
-            let end = probes.get(n + 1).map_or(at, |next| next.start);
-            merger.push(&text[probes[n].start..end], probes[n].key);
+        tokens += (pieces - misses) as u64;
+        let missed = missed[..misses].iter().map(|&n| {
+            let (probe, next) = (&probes[usize::from(n)], probes.get(usize::from(n) + 1));
+            (
+                &text[probe.start..next.map_or(at, |next| next.start)],
+                probe.key,
+            )
+        });
+        hashes.clear();
+        for (piece, _) in missed.clone() {
+            let hash = memo::hash(piece);
+            tables.recent.prefetch(hash);
+            hashes.push(hash);
+        }
+        for ((piece, key), &hash) in missed.zip(&hashes) {
+            match tables.recent.get(hash) {
+                Some(known) => tokens += known,
+                None => merger.push(piece, key, hash),
+            }
         }
     }
-    whole + merger.finish()
+    tokens + merger.finish()
 }
 
 /// Visits the key and start of the next pieces, at least one and fewer than [`WIDTH`].

@@ -22,8 +22,10 @@ struct Lane<const N: usize> {
     tokens: [Token; N],
     /// A bit for each place that is still in use.
     live: u64,
-    /// How often the piece occurs.
-    copies: u64,
+    /// Its tokens, with the merge that was found last counted as made.
+    len: u64,
+    /// What to keep its count under.
+    hash: u128,
 }
 
 impl<const N: usize> Lane<N> {
@@ -91,9 +93,9 @@ pub struct Lanes<const N: usize> {
 impl Lanes<{ Key::BYTES }> {
     /// Adds a piece that starts as its bytes.
     #[inline(always)]
-    pub fn push_bytes(&mut self, tables: &Tables, key: Key, copies: u64) {
+    pub fn push_bytes(&mut self, tables: &Tables, key: Key, hash: u128) {
         let bytes = key.bytes();
-        let index = self.open(tables, key.ascii_len(), copies);
+        let index = self.open(tables, key.ascii_len(), hash);
         let lane = &mut self.lanes[index];
         // The key's padding merges with nothing.
         for place in 0..Key::BYTES - 1 {
@@ -106,8 +108,8 @@ impl Lanes<{ Key::BYTES }> {
 impl<const N: usize> Lanes<N> {
     /// Adds a piece that starts as the first `len` of `symbols`.
     #[inline(always)]
-    pub fn push(&mut self, tables: &Tables, symbols: &[Token], len: usize) {
-        let index = self.open(tables, len, 1);
+    pub fn push(&mut self, tables: &Tables, symbols: &[Token], len: usize, hash: u128) {
+        let index = self.open(tables, len, hash);
         // Copying a fixed length is quicker, and the places past `len` are never read.
         self.lanes[index].tokens[..N - 1].copy_from_slice(&symbols[..N - 1]);
         self.pending.reserve(len.max(BATCH));
@@ -126,17 +128,17 @@ impl<const N: usize> Lanes<N> {
     }
 
     #[inline(always)]
-    fn open(&mut self, tables: &Tables, len: usize, copies: u64) -> usize {
+    fn open(&mut self, tables: &Tables, len: usize, hash: u128) -> usize {
         if self.lanes.len() == BATCH {
             self.run(tables);
         }
         self.lanes.reserve(BATCH - self.lanes.len());
-        self.tokens += len as u64 * copies;
         self.lanes.push(Lane {
             merges: [NO_MERGE; N],
             tokens: [NONE; N],
             live: ((1 << len) - 1) | Lane::<N>::END,
-            copies,
+            len: len as u64,
+            hash,
         });
         self.lanes.len() - 1
     }
@@ -146,7 +148,7 @@ impl<const N: usize> Lanes<N> {
         let lanes = &mut self.lanes[..];
         let mut busy: [u8; BATCH] = std::array::from_fn(|lane| lane as u8);
         let mut merges = [NO_MERGE; BATCH];
-        let (mut count, mut saved) = (lanes.len(), 0);
+        let mut count = lanes.len();
         while count > 0 {
             for pair in self.pending.drain(..) {
                 let place = usize::from(pair.place) % N;
@@ -155,10 +157,10 @@ impl<const N: usize> Lanes<N> {
             }
             for n in 0..std::mem::take(&mut count) {
                 let index = busy[n % BATCH];
-                let lane = &lanes[usize::from(index)];
+                let lane = &mut lanes[usize::from(index)];
                 let merge = lane.best();
                 let merges_now = merge < NO_MERGE;
-                saved += lane.copies * u64::from(merges_now);
+                lane.len -= u64::from(merges_now);
                 (busy[count % BATCH], merges[count % BATCH]) = (index, merge);
                 count += usize::from(merges_now & !lane.is_last_step());
             }
@@ -173,7 +175,10 @@ impl<const N: usize> Lanes<N> {
                 }
             }
         }
-        self.tokens -= saved;
+        for lane in lanes {
+            tables.recent.put(lane.hash, lane.len);
+            self.tokens += lane.len;
+        }
         self.lanes.clear();
     }
 }

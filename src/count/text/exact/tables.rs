@@ -5,6 +5,8 @@ use std::collections::HashSet;
 use super::characters::Characters;
 use super::index::{Index, SLOTS, filled, mix};
 use super::key::Key;
+use crate::count::text::memo::Memo;
+use crate::huge_pages::HugeSlice;
 use crate::simd::prefetch;
 
 /// A token's id: a byte's own value, or 256 plus the rank of the merge that makes it.
@@ -15,16 +17,20 @@ const TOKEN_BITS: u32 = 18;
 pub const NONE: Token = (1 << TOKEN_BITS) - 1;
 
 const SKETCHES: usize = 1 << 16;
+/// These take 2 MiB.
+const CACHED_PIECES: usize = 128 << 10;
 
 pub struct Tables {
     pub characters: Characters,
+    /// By their hashes, the counts of recent pieces that are not short tokens.
+    pub recent: Memo,
     /// The merge of each two bytes.
     byte_pairs: Box<[[Token; 256]; 256]>,
     pair_index: Index,
     /// The left, the right and the merged token, packed.
-    pairs: Box<[u64; SLOTS]>,
+    pairs: HugeSlice<u64>,
     short_index: Index,
-    short_tokens: Box<[Key; SLOTS]>,
+    short_tokens: HugeSlice<Key>,
     long_tokens: HashSet<Box<[u8]>>,
     /// Which values of [`sketch`] some long token has. It turns most long pieces away cheaply.
     long_sketches: Box<[u64; SKETCHES / 64]>,
@@ -46,7 +52,7 @@ impl Tables {
             .map(|(left, right, _)| hash_pair(pack(left, right)))
             .collect();
         let pair_index = Index::new(&hashes);
-        let mut pairs = filled(u64::MAX);
+        let mut pairs = HugeSlice::new(SLOTS, || u64::MAX);
         let mut byte_pairs = filled([NONE; 256]);
         for ((left, right, merged), &hash) in merges.clone().zip(&hashes) {
             pairs[pair_index.slot(hash)] = pack(left, right) << TOKEN_BITS | u64::from(merged);
@@ -58,7 +64,7 @@ impl Tables {
         hashes.clear();
         hashes.extend(spellings.short().map(Key::hash));
         let short_index = Index::new(&hashes);
-        let mut short_tokens = filled(Key::VACANT);
+        let mut short_tokens = HugeSlice::new(SLOTS, || Key::VACANT);
         for (key, &hash) in spellings.short().zip(&hashes) {
             short_tokens[short_index.slot(hash)] = key;
         }
@@ -70,6 +76,7 @@ impl Tables {
 
         Self {
             characters: Characters::new(merges, &spellings),
+            recent: Memo::new(CACHED_PIECES),
             byte_pairs,
             pair_index,
             pairs,
