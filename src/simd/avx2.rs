@@ -3,6 +3,7 @@
 
 use std::arch::x86_64::*;
 
+use super::escapes::{self, FLIPS, SLOTS, SQUEEZES, StringMasks, escape_starts};
 use super::portable;
 use super::scalar::{self, Run, Unit};
 
@@ -76,7 +77,7 @@ fn bits(flags: __m256i) -> u64 {
     u64::from(_mm256_movemask_epi8(flags) as u32)
 }
 
-/// See [`portable`]'s. This one needs only SSE2, so it is not dispatched and can be inlined.
+/// Needs only SSE2.
 #[inline(always)]
 pub fn short_string(bytes: &[u8]) -> Option<usize> {
     let head = bytes.first_chunk::<16>()?;
@@ -91,107 +92,46 @@ pub fn short_string(bytes: &[u8]) -> Option<usize> {
     (quotes & others.wrapping_sub(1) & !others != 0).then(|| quotes.trailing_zeros() as usize)
 }
 
-/// The backslashes that begin an escape: in each run of them, every other one from its start.
-/// `pending` marks a byte that is known to be the second of an escape.
-#[inline]
-pub fn escape_starts(backslashes: u64, pending: u64) -> u64 {
-    const EVEN: u64 = 0x5555_5555_5555_5555;
-    // A branch, so that the usual block need not wait for the one before.
-    if backslashes & (backslashes << 1 | pending) == 0 {
-        return backslashes;
-    }
-    std::hint::cold_path();
-    let backslashes = backslashes & !pending;
-    let run_starts = backslashes & !(backslashes << 1);
-    // Adding a run's first bit clears the whole run.
-    let even_runs = backslashes & !backslashes.wrapping_add(run_starts & EVEN);
-    (even_runs & EVEN) | (backslashes & !even_runs & !EVEN)
+/// Needs only SSE2.
+#[inline(always)]
+pub fn top_two_bits(block: &[u8; 64]) -> [u64; 2] {
+    let rows = block.as_chunks::<16>().0.iter();
+    rows.rfold([0; 2], |[top, second], row| {
+        // SAFETY: every x86-64 has SSE2, and the reference covers the 16 bytes read.
+        let [high, next] = unsafe {
+            let row = _mm_loadu_si128(row.as_ptr().cast());
+            [row, _mm_add_epi8(row, row)].map(|row| _mm_movemask_epi8(row) as u64)
+        };
+        [top << 16 | high, second << 16 | next]
+    })
 }
-
-/// By a letter's high four bits, what to flip in its low four so that no two escapes share them.
-const FLIPS: [u8; 32] = {
-    let mut flips = [0; 32];
-    (flips[6], flips[7], flips[16 + 6], flips[16 + 7]) = (3, 4, 3, 4);
-    flips
-};
-
-const fn slot(letter: u8) -> usize {
-    ((letter ^ FLIPS[letter as usize >> 4]) & 0x0F) as usize
-}
-
-/// For each slot, in both halves of a vector: the letter, and the byte that it stands for.
-const SLOTS: [[u8; 32]; 2] = {
-    let (letters, meanings) = (b"\"\\/btnfr", b"\"\\/\x08\t\n\x0C\r");
-    let mut slots = [[0xFF; 32], [0; 32]];
-    let mut index = 0;
-    while index < 16 {
-        let at = slot(letters[index / 2]) + index % 2 * 16;
-        assert!(slots[1][at] == 0, "two letters share a slot");
-        (slots[0][at], slots[1][at]) = (letters[index / 2], meanings[index / 2]);
-        index += 1;
-    }
-    slots
-};
 
 /// Looks each byte's slot up in `table`; a byte above 0x7F gives zero.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn by_slot(table: &[u8; 32], bytes: __m256i) -> __m256i {
+fn by_slot(table: [u8; 16], bytes: __m256i) -> __m256i {
+    let twice = |table: [u8; 16]| load(&[table; 2].as_flattened().as_chunks().0[0]);
     let high = _mm256_and_si256(_mm256_srli_epi16::<4>(bytes), _mm256_set1_epi8(0x0F));
-    let flips = _mm256_shuffle_epi8(load(&FLIPS), high);
-    _mm256_shuffle_epi8(load(table), _mm256_xor_si256(bytes, flips))
+    let flips = _mm256_shuffle_epi8(twice(FLIPS), high);
+    _mm256_shuffle_epi8(twice(table), _mm256_xor_si256(bytes, flips))
 }
 
 #[target_feature(enable = "avx2")]
 pub fn string_run(bytes: &[u8]) -> Run {
-    // `pending` is 1 when the first byte of a block is the second of an escape.
-    let (mut at, mut pending, mut escapes, mut wide) = (0, 0, 0, _mm256_setzero_si256());
-    while let Some(block) = bytes[at..].first_chunk::<64>() {
-        let halves = [0, 1].map(|half| load(&block.as_chunks().0[half]));
-        let mask =
-            |test: &dyn Fn(__m256i) -> __m256i| bits(test(halves[0])) | bits(test(halves[1])) << 32;
+    escapes::string_run(bytes, |block| {
+        let [low, high] = [0, 1].map(|half| load(&block.as_chunks().0[half]));
+        let mask = |test: &dyn Fn(__m256i) -> __m256i| bits(test(low)) | bits(test(high)) << 32;
         // Flipping bit 1 moves the quote to 0x20, next to the control bytes.
         let flipped = |half| _mm256_xor_si256(half, _mm256_set1_epi8(2));
-        let ends =
-            mask(&|half| equals(_mm256_max_epu8(flipped(half), _mm256_set1_epi8(0x20)), 0x20));
-        let letters = mask(&|half| _mm256_cmpeq_epi8(by_slot(&SLOTS[0], half), half));
-        let starts = escape_starts(mask(&|half| equals(half, b'\\')), pending);
-        let seconds = starts << 1 | pending;
-        let stops = (ends & !seconds) | (seconds & !letters);
-        if stops != 0 {
-            let (stop, before) = (stops.trailing_zeros(), !stops & (stops - 1));
-            return Run {
-                len: at + stop as usize - (seconds >> stop & 1) as usize,
-                escapes: escapes | (seconds & before) != 0,
-                wide: bits(wide) | (mask(&|half| half) & before) != 0,
-            };
+        let space = _mm256_set1_epi8(0x20);
+        StringMasks {
+            ends: mask(&|half| equals(_mm256_max_epu8(flipped(half), space), 0x20)),
+            backslashes: mask(&|half| equals(half, b'\\')),
+            letters: mask(&|half| _mm256_cmpeq_epi8(by_slot(SLOTS[0], half), half)),
+            wide: mask(&|half| half),
         }
-        wide = _mm256_or_si256(wide, _mm256_or_si256(halves[0], halves[1]));
-        (at, pending, escapes) = (at + 64, starts >> 63, escapes | seconds);
-    }
-    at -= pending as usize;
-    let run = Run {
-        len: at,
-        escapes: escapes != 0,
-        wide: bits(wide) != 0,
-    };
-    run.then(portable::string_run(&bytes[at..]))
+    })
 }
-
-/// For each set of bytes to drop from eight: the shuffle that closes the gaps, and how many stay.
-static SQUEEZES: ([u64; 256], [u8; 256]) = {
-    let mut squeezes = ([0; 256], [0; 256]);
-    let mut step = 0;
-    while step < 256 * 8 {
-        let (dropped, byte) = (step / 8, step % 8);
-        if dropped >> byte & 1 == 0 {
-            squeezes.0[dropped] |= (byte as u64) << (8 * squeezes.1[dropped]);
-            squeezes.1[dropped] += 1;
-        }
-        step += 1;
-    }
-    squeezes
-};
 
 /// Swaps the bytes at the bits of `seconds` for what they stand for.
 #[inline]
@@ -202,7 +142,7 @@ fn meanings(block: __m256i, seconds: u64) -> __m256i {
     let each_bit = _mm256_set1_epi64x(0x8040_2010_0804_0201_u64 as i64);
     let spread = _mm256_shuffle_epi8(_mm256_set1_epi32(seconds as i32), each_byte);
     let flags = _mm256_cmpeq_epi8(_mm256_and_si256(spread, each_bit), each_bit);
-    _mm256_blendv_epi8(block, by_slot(&SLOTS[1], block), flags)
+    _mm256_blendv_epi8(block, by_slot(SLOTS[1], block), flags)
 }
 
 #[target_feature(enable = "avx2")]

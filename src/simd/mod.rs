@@ -1,22 +1,25 @@
 //! The loops that touch every byte of JSON text. Each has a scalar twin, which is its
-//! specification; AVX2 or AVX-512 is picked at run time.
+//! specification; AVX2 is picked at run time. On Arm the routines in `neon` always run, and the
+//! compiler vectorises those in `portable`.
 
 #![allow(unsafe_code)]
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
-#[cfg(target_arch = "x86_64")]
-mod avx512;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod escapes;
+#[cfg(target_arch = "aarch64")]
+pub mod neon;
+#[cfg_attr(
+    target_arch = "aarch64",
+    allow(dead_code, reason = "`neon` replaces some")
+)]
 mod portable;
 mod scalar;
 #[cfg(test)]
 mod tests;
 
-#[cfg(target_arch = "x86_64")]
-pub use avx2::short_string;
 pub use portable::plain_len;
-#[cfg(not(target_arch = "x86_64"))]
-pub use portable::short_string;
 pub use scalar::{Run, Unit};
 
 macro_rules! dispatch {
@@ -29,6 +32,66 @@ macro_rules! dispatch {
         portable::$name$(::<$($generic),*>)?($($argument),*)
     }};
 }
+
+/// As `dispatch!`, for a routine that `neon` has too.
+macro_rules! dispatch_with_neon {
+    ($name:ident($($argument:expr),*)) => {{
+        #[cfg(target_arch = "aarch64")]
+        // SAFETY: every 64-bit Arm processor has NEON.
+        return unsafe { neon::$name($($argument),*) };
+        #[cfg(not(target_arch = "aarch64"))]
+        dispatch!($name($($argument),*))
+    }};
+}
+
+/// For a routine that needs only what every processor of its kind has, and so can be inlined.
+macro_rules! baseline {
+    ($twin:ident::$name:ident($argument:expr)) => {{
+        #[cfg(target_arch = "x86_64")]
+        return avx2::$name($argument);
+        #[cfg(target_arch = "aarch64")]
+        // SAFETY: every 64-bit Arm processor has NEON.
+        return unsafe { neon::$name($argument) };
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+        $twin::$name($argument)
+    }};
+}
+
+/// The length of a JSON string of plain ASCII that closes within 16 bytes.
+#[inline(always)]
+pub fn short_string(bytes: &[u8]) -> Option<usize> {
+    baseline!(portable::short_string(bytes))
+}
+
+/// A mask of the top bit of each byte, and one of the bit below it.
+#[inline(always)]
+pub fn top_two_bits(block: &[u8; 64]) -> [u64; 2] {
+    baseline!(scalar::top_two_bits(block))
+}
+
+/// Runs `work` as compiled for AVX2, if the processor has it. That reaches only the code that is
+/// inlined into `work`.
+#[inline(always)]
+pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("bmi1")
+        && is_x86_feature_detected!("popcnt")
+    {
+        #[target_feature(enable = "avx2,bmi1,popcnt")]
+        fn run<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        // SAFETY: the lines above found every feature that the callee needs.
+        return unsafe { run(work) };
+    }
+    work()
+}
+
+/// Marks the branch that calls it as seldom taken.
+#[cold]
+#[inline(always)]
+pub fn rarely() {}
 
 /// How many bytes more than one each the units take, as UTF-8 or, with `JSON`, inside a JSON
 /// string. With `ENCODED` the units are UTF-8 already.
@@ -55,24 +118,14 @@ pub fn escapes_len(utf8: &[u8]) -> u64 {
 /// byte or any other backslash.
 #[inline]
 pub fn string_run(bytes: &[u8]) -> Run {
-    dispatch!(string_run(bytes))
+    dispatch_with_neon!(string_run(bytes))
 }
 
 /// Unescapes the first `take` bytes of a JSON string, or one more to complete an escape, and
 /// returns how many it read. It stops early at a `\u` escape.
 #[inline]
 pub fn unescape(bytes: &[u8], take: usize, out: &mut Vec<u8>) -> usize {
-    #[cfg(target_arch = "x86_64")]
-    if avx512::available() {
-        // SAFETY: the line above found every feature that the callee needs.
-        return unsafe { avx512::unescape(bytes, take, out) };
-    }
-    unescape_in_rows(bytes, take, out)
-}
-
-#[inline]
-fn unescape_in_rows(bytes: &[u8], take: usize, out: &mut Vec<u8>) -> usize {
-    dispatch!(unescape(bytes, take, out))
+    dispatch_with_neon!(unescape(bytes, take, out))
 }
 
 /// Of the first `take` units, appends those that come before any outside ASCII, as bytes, and
@@ -98,6 +151,11 @@ pub fn prefetch<T>(place: &T) {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(place).cast());
     }
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch reads nothing that a program can see.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) place, options(nostack, readonly, preserves_flags));
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     let _ = place;
 }

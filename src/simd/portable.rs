@@ -47,7 +47,6 @@ fn specials(word: [u8; 8]) -> u64 {
     (low | backslash) & !word & TOP_BITS
 }
 
-/// The length of a JSON string of plain ASCII that closes within 16 bytes.
 #[cfg(any(test, not(target_arch = "x86_64")))]
 #[inline(always)]
 pub fn short_string(bytes: &[u8]) -> Option<usize> {

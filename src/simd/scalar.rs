@@ -56,6 +56,11 @@ pub const fn unescaped(letter: u8) -> u8 {
     }
 }
 
+#[cfg(any(test, not(any(target_arch = "x86_64", target_arch = "aarch64"))))]
+pub fn top_two_bits(block: &[u8; 64]) -> [u64; 2] {
+    [7, 6].map(|bit| (block.iter()).rfold(0, |mask, byte| mask << 1 | u64::from(byte >> bit & 1)))
+}
+
 /// See [`super::string_run`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Run {

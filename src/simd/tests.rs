@@ -86,8 +86,16 @@ fn unescaping() {
                 (unescape(&bytes, take, &mut out), out)
             };
             assert_eq!(run(portable::unescape), run(scalar::unescape));
-            assert_eq!(run(super::unescape_in_rows), run(scalar::unescape));
             assert_eq!(run(super::unescape), run(scalar::unescape));
+        }
+    }
+}
+
+#[test]
+fn top_bits() {
+    for bytes in samples() {
+        if let Some(block) = bytes.first_chunk() {
+            assert_eq!(super::top_two_bits(block), scalar::top_two_bits(block));
         }
     }
 }

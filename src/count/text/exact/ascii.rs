@@ -21,6 +21,7 @@ pub struct Masks {
 
 impl Masks {
     /// The scalar twin of the routine in [`super::simd`].
+    #[cfg_attr(target_arch = "aarch64", allow(dead_code))]
     #[inline(always)]
     pub fn new(block: &[u8; WIDTH]) -> Self {
         let classes = block.map(|byte| {

@@ -12,7 +12,52 @@ pub fn count(vocabulary: Vocabulary, tables: &Tables, text: &str) -> u64 {
         // SAFETY: the line above found every feature that the callee needs.
         return unsafe { avx2::count(vocabulary, tables, text) };
     }
-    counter::count(vocabulary, tables, text, Masks::new)
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: every 64-bit Arm processor has NEON.
+    let masks = |block: &_| unsafe { neon::masks(block) };
+    #[cfg(not(target_arch = "aarch64"))]
+    let masks = Masks::new;
+    counter::count(vocabulary, tables, text, masks)
+}
+
+#[cfg(target_arch = "aarch64")]
+mod neon {
+    use std::arch::aarch64::vorrq_u8;
+
+    use super::super::ascii::WIDTH;
+    use super::Masks;
+    use crate::simd::neon::{between, equals, mask, top_bit};
+
+    #[inline]
+    #[target_feature(enable = "neon")]
+    pub fn masks(block: &[u8; WIDTH]) -> Masks {
+        let equal = |byte| mask(block, |row| equals(row, byte));
+        let range = |first, last| mask(block, |row| between(row, first, last));
+        let newline = mask(block, |row| {
+            vorrq_u8(equals(row, b'\n'), equals(row, b'\r'))
+        });
+        let space = equal(b' ');
+        Masks {
+            upper: range(b'A', b'Z'),
+            lower: range(b'a', b'z'),
+            digit: range(b'0', b'9'),
+            newline,
+            blank: range(b'\t', b'\r') & !newline | space,
+            space,
+            slash: equal(b'/'),
+            apostrophe: equal(b'\''),
+            non_ascii: mask(block, |row| top_bit(row)),
+        }
+    }
+
+    #[test]
+    fn masks_equal_their_scalar_twin() {
+        for shift in 0..=u8::MAX {
+            let block = std::array::from_fn(|at| shift.wrapping_add(at as u8));
+            // SAFETY: every 64-bit Arm processor has NEON.
+            assert_eq!(unsafe { masks(&block) }, Masks::new(&block));
+        }
+    }
 }
 
 #[cfg(target_arch = "x86_64")]

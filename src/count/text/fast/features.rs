@@ -11,6 +11,8 @@ pub const WIDE: u8 = 0x80;
 /// Of 4,000 odd numbers tried, the one that leaves the least training text without a slot.
 pub const SLOT_FACTOR: u16 = 0xc2e9;
 pub const CHECK_FACTOR: u16 = 0x6a4d;
+/// The multiplier of the rolling hash of wide characters.
+pub const WIDE_FACTOR: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// The class of a folded byte by its high half: lower case or wide, upper case, digit, other.
 /// The control bytes from 0x10 go with digits, since they too stand apart from their neighbours.
@@ -127,11 +129,9 @@ struct Context {
 }
 
 impl Context {
-    const FACTOR: u64 = 0x9e37_79b9_7f4a_7c15;
-
     #[inline]
     fn extend(hash: u64, code: u32) -> u64 {
-        hash.wrapping_add(code.into()).wrapping_mul(Self::FACTOR)
+        hash.wrapping_add(code.into()).wrapping_mul(WIDE_FACTOR)
     }
 
     /// The context after the ASCII text `before`. It stops at the edge of a word.

@@ -1,6 +1,6 @@
 //! Long numbers, from a bit for each digit.
 
-use std::hint::cold_path;
+use crate::simd::rarely;
 
 /// Counts the digits that start a group of three, other than a number's first.
 #[derive(Default)]
@@ -21,7 +21,7 @@ impl Groups {
         let pairs = window & window >> 1;
         let fourth = (pairs & pairs >> 2) as u64;
         if fourth != 0 {
-            cold_path();
+            rarely();
             // Only a number that had reached its fourth digit can have left a start behind.
             let carried = self.starts & before & before << 1 & before << 2 & before << 3;
             let fifth = digits << 4 | before >> (N - 4);

@@ -6,16 +6,23 @@ mod avx2;
 mod avx512;
 mod features;
 mod format;
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod groups;
+#[cfg(target_arch = "aarch64")]
+mod neon;
+#[cfg_attr(
+    target_arch = "aarch64",
+    allow(dead_code, reason = "`neon` replaces it")
+)]
 mod scalar;
 #[cfg(test)]
 mod tests;
 mod weights;
+mod wide;
 
-use crate::once;
+use crate::{once, simd};
 pub use format::UNIT;
-use format::{GRAMS, RUNS, SINGLES, WIDE_GRAMS};
+use format::{GRAMS, SINGLES};
 use scalar::Sums;
 use std::sync::OnceLock;
 use weights::{File, Weights, sum};
@@ -105,7 +112,7 @@ impl Table {
             .0
             .iter()
             .step_by(32)
-            .for_each(crate::simd::prefetch);
+            .for_each(simd::prefetch);
     }
 
     #[inline]
@@ -127,6 +134,9 @@ fn sums(weights: &Weights, text: &[u8]) -> Sums {
     } else if let Some(cpu) = avx2::Cpu::found() {
         return cpu.sums(weights, text);
     }
+    #[cfg(target_arch = "aarch64")]
+    return neon::sums(weights, text);
+    #[cfg(not(target_arch = "aarch64"))]
     scalar::sums(weights, text)
 }
 
@@ -145,18 +155,14 @@ fn ascii_changes(text: &[u8]) -> i64 {
 /// What the characters outside ASCII add to the fitted cost, and to the floor.
 #[inline(never)]
 fn wide_cost(weights: &Weights, text: &[u8]) -> (i64, i64) {
-    let (singles, runs) = (weights.characters(SINGLES), weights.characters(RUNS));
-    let slots = weights.wide_grams();
-    let (mut alone, mut joined) = (0, 0);
-    features::wide_chars(text, |wide| {
-        let Some([pair, triple]) = wide.keys else {
-            alone += u64::from(runs[usize::from(wide.single)]);
-            return;
-        };
-        let weight = |key| slots.get(key, WIDE_GRAMS.zero as u8).0;
-        alone += u64::from(singles[usize::from(wide.single)]);
-        joined += sum(WIDE_GRAMS, weight(pair) + weight(triple), 2);
-    });
+    let wide::WideSums { alone, joined } = if wide::is_dense(text) {
+        simd::vectorised(
+            #[inline(always)]
+            || wide::batched(weights, text),
+        )
+    } else {
+        wide::scalar(weights, text)
+    };
     let alone = SINGLES.step * alone as i64;
     // Crafted characters must not pay for the ASCII around them.
     ((alone + joined).max(0), alone / WIDE_FLOOR_DIVISOR)

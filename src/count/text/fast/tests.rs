@@ -74,6 +74,27 @@ fn simd_equals_scalar_on_long_runs_of_each_byte() {
 }
 
 #[test]
+fn wide_characters_in_batches_equal_scalar() {
+    let mut random = fastrand::Rng::with_seed(5);
+    let letters: Vec<_> = "aZ \n7éд的是。한😀𝒜\u{10FFFF}\0".chars().collect();
+    for length in (0..400).cycle().take(4000).chain([20_000]) {
+        // A few letters at a time, so that they form runs.
+        let few = [(); 4].map(|()| letters[random.usize(..letters.len())]);
+        let text: String = (0..length).map(|_| few[random.usize(..4)]).collect();
+        let mixed = String::from_utf8_lossy(&mixture(&mut random, length)).into_owned();
+        let weights = TABLES[random.usize(..TABLES.len())].weights();
+        for text in [text, mixed] {
+            let expected = wide::scalar(weights, text.as_bytes());
+            assert_eq!(
+                wide::batched(weights, text.as_bytes()),
+                expected,
+                "{text:?}"
+            );
+        }
+    }
+}
+
+#[test]
 fn only_empty_text_is_free() {
     let mut random = fastrand::Rng::with_seed(2);
     for table in TABLES {

@@ -2,7 +2,8 @@
 
 use super::features::Key;
 use super::format::{
-    DIGIT_GROUP, GRAMS, LEVELS, MISSES, SLOTS, START, Section, VERSION, WEIGHTS, WIDE_GRAMS,
+    DIGIT_GROUP, GRAMS, LEVELS, MISSES, RUNS, SINGLES, SLOTS, START, Section, VERSION, WEIGHTS,
+    WIDE_GRAMS,
 };
 use crate::once;
 use std::sync::OnceLock;
@@ -82,6 +83,13 @@ impl Weights {
     #[inline]
     pub fn wide_grams(&self) -> &Slots {
         once::made(&self.wide_grams, || Slots::new(self.file, WIDE_GRAMS))
+    }
+
+    /// The section of single characters, and that of runs after it.
+    #[inline]
+    pub fn singles_and_runs(&self) -> &[u8; 2 * SLOTS] {
+        const { assert!(RUNS.start == SINGLES.start + SLOTS) };
+        &self.file[1 + SINGLES.start..].as_chunks().0[0]
     }
 
     #[inline]
