@@ -185,8 +185,12 @@ def request_seeds() -> list[bytes]:
     return [json.dumps(body).encode() + bytes([n, 17]) for n, body in enumerate(bodies)]
 
 
+def json_seeds() -> list[bytes]:
+    return [seed[:-2] for seed in request_seeds()]
+
+
 if __name__ == "__main__":
-    for seeds in (media_seeds, pdf_seeds, request_seeds, usage_seeds):
+    for seeds in (json_seeds, media_seeds, pdf_seeds, request_seeds, usage_seeds):
         folder = Path(sys.argv[1], seeds.__name__.removesuffix("_seeds"))
         folder.mkdir(parents=True, exist_ok=True)
         for number, seed in enumerate(seeds()):
