@@ -12,6 +12,7 @@ use crate::input::compact;
 use crate::input::{Text, Value};
 use crate::models::ModelSpec;
 use crate::outline::{Builder, Outline};
+use crate::resent::{Marks, Resuming};
 use crate::shapes::{self, Api, Output, Part, Pass, Reading, Sink, Terms};
 use crate::window::{Fit, Leniency, Limits};
 
@@ -60,6 +61,8 @@ pub struct Request<'a> {
     pub spec: Rc<ModelSpec>,
     pub api: Api,
     bills: Option<&'a Bills>,
+    /// Where an earlier count of the same raw body may be taken up.
+    pub marks: Option<Marks>,
 }
 
 /// The tokens in plain text.
@@ -90,6 +93,7 @@ impl<'a> Request<'a> {
             spec,
             api,
             bills,
+            marks: None,
         })
     }
 
@@ -122,13 +126,21 @@ impl<'a> Request<'a> {
             let mut prefixes = self
                 .bills
                 .map(|bills| Prefixes::new(bills, &self.spec, self.api, self.terms().continues));
-            let (reading, totals) = self.estimator(method, |estimator| {
+            let whole = |estimator: &mut dyn Estimator| {
                 let reading = match &mut prefixes {
                     Some(prefixes) => prefixes.gather(estimator, read),
                     None => read(estimator),
                 };
                 Ok((reading?, estimator.totals()))
-            })?;
+            };
+            let (reading, totals) = match (self.marks, self.bills, method) {
+                // Bills are matched message by message, so with them none is skipped.
+                (Some(marks), None, Method::Fast | Method::Exact) => {
+                    let mut sink = Resuming::new(&self.spec, self.api, method, marks)?;
+                    (read(&mut sink)?, sink.estimator.totals())
+                }
+                _ => self.estimator(method, whole)?,
+            };
             if !(quick && reading.looks_ahead) {
                 break (reading, totals, prefixes);
             }

@@ -25,6 +25,7 @@ mod once;
 mod outline;
 #[cfg(feature = "python")]
 mod python;
+mod resent;
 mod scratch;
 mod shapes;
 mod simd;
@@ -69,7 +70,7 @@ pub mod internal {
     pub use crate::count::{Method, Totals, media};
     pub use crate::error::Result;
     pub use crate::estimate::Request;
-    pub use crate::input::{Json, Number, Text, Value, compact};
+    pub use crate::input::{Json, Kind, Number, Text, Value, compact};
     pub use crate::models::ModelSpec;
     pub use crate::shapes::{Api, find_route};
     pub use crate::trim::Trimmer;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::decode::unit_escape;
 use super::source::describe_each;
-use super::{Kind, Number, Source, Tape, Text, Tree};
+use super::{Kind, Node, Number, ParsedItems, Source, Tape, Text, Tree};
 use crate::error::{Error, MAX_BYTES, MAX_DEPTH, Result, Step};
 use crate::simd;
 
@@ -14,6 +14,8 @@ const ESCAPED: u64 = 1 << 32;
 const RESPELLED: u64 = 1 << 33;
 /// With each letter written as a `\u` escape.
 const LONGEST_KEYWORD: usize = 6 * Text::LONGEST_KEYWORD;
+
+type Known<'k> = Option<&'k ParsedItems>;
 
 const NOT_UTF8: &str = "the text is not UTF-8";
 
@@ -33,6 +35,11 @@ fn span(start: usize, end: usize) -> u64 {
 fn range(handle: u64) -> Range<usize> {
     let start = handle as u32 as usize >> 3;
     start..start + (handle >> 34) as usize
+}
+
+/// The offset of a container's opening bracket.
+pub(super) fn opening(container: Node) -> usize {
+    range(container.handle()).len() - 1
 }
 
 impl Source for Json<'_> {
@@ -55,11 +62,11 @@ impl Source for Json<'_> {
             return describe_each(self, indices, out);
         }
         let end = match last.kind() {
-            Kind::Array | Kind::Object => range(last.handle()).len(),
+            Kind::Array | Kind::Object => opening(last) + 1,
             _ => range(last.handle()).end,
         };
         out.push(u8::MAX);
-        Text::Escaped(&self.bytes[range(first.handle()).len() - 1..end]).describe(out);
+        Text::Escaped(&self.bytes[opening(first)..end]).describe(out);
     }
 
     fn bytes(&self, index: usize) -> &[u8] {
@@ -87,21 +94,37 @@ impl Source for Json<'_> {
 }
 
 impl<'a> Json<'a> {
+    #[inline]
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        Self::parse_with(bytes, None)
+    }
+
+    /// `known` comes from a body that began with the same bytes.
+    pub fn parse_with(bytes: &'a [u8], known: Option<&ParsedItems>) -> Result<Self> {
         if bytes.len() > MAX_BYTES {
             return Err(Error::too_long());
         }
-        let bytes = bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(bytes);
+        let bytes = Self::without_byte_order_mark(bytes);
         let mut json = Json {
             bytes,
             respelled: Vec::new(),
             tape: Tape::empty(),
         };
-        let end = json.value(0, 0, 0)?;
+        let end = json.value(0, 0, 0, known)?;
         match json.token(end) {
             (end, _) if end == bytes.len() => Ok(json),
             (end, _) => Err(json.malformed(end, "more follows the request")),
         }
+    }
+
+    /// What is parsed of a body, and so what its offsets refer to.
+    #[inline]
+    pub fn without_byte_order_mark(bytes: &[u8]) -> &[u8] {
+        bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(bytes)
+    }
+
+    pub(super) fn has_respelled(&self) -> bool {
+        !self.respelled.is_empty()
     }
 
     #[inline]
@@ -151,20 +174,20 @@ impl<'a> Json<'a> {
 
     /// Reads one value, and returns where it ends.
     #[inline(always)]
-    fn value(&mut self, at: usize, key: u64, depth: usize) -> Result<usize> {
+    fn value(&mut self, at: usize, key: u64, depth: usize, known: Known) -> Result<usize> {
         match self.token(at) {
             (at, b'"') => {
                 let (handle, end) = self.string(at + 1)?;
                 self.tape.push(key, Kind::Text, handle).map(|_| end)
             }
             (_, b'{' | b'[') if depth == MAX_DEPTH => Err(Error::too_deep()),
-            (at, b'{') => self.object(at + 1, key, depth + 1),
-            (at, b'[') => self.array(at + 1, key, depth + 1),
+            (at, b'{') => self.object(at + 1, key, depth + 1, known),
+            (at, b'[') => self.array(at + 1, key, depth + 1, known),
             (at, _) => self.scalar(at, key),
         }
     }
 
-    fn object(&mut self, mut at: usize, key: u64, depth: usize) -> Result<usize> {
+    fn object(&mut self, mut at: usize, key: u64, depth: usize, known: Known) -> Result<usize> {
         let index = self.tape.push(key, Kind::Object, span(0, at))?;
         let mut next = self.token(at);
         if next.1 != b'}' {
@@ -177,7 +200,7 @@ impl<'a> Json<'a> {
                 if next.1 != b':' {
                     return Err(self.malformed(next.0, "expected `:`"));
                 }
-                let value = self.value(next.0 + 1, key, depth);
+                let value = self.value(next.0 + 1, key, depth, known);
                 at = value.map_err(|error| error.within(Step::Key(self.text_of(key))))?;
                 next = self.token(at);
                 match next.1 {
@@ -191,12 +214,19 @@ impl<'a> Json<'a> {
         Ok(next.0 + 1)
     }
 
-    fn array(&mut self, at: usize, key: u64, depth: usize) -> Result<usize> {
+    fn array(&mut self, at: usize, key: u64, depth: usize, known: Known) -> Result<usize> {
         let index = self.tape.push(key, Kind::Array, span(0, at))?;
         let mut next = self.token(at);
         if next.1 != b']' {
-            for item in 0.. {
-                let value = self.value(next.0, 0, depth);
+            let mut first = 0;
+            if let Some(known) = known.filter(|known| known.bytes.start == at) {
+                for node in &known.nodes {
+                    self.tape.push(node.key, node.kind(), node.handle())?;
+                }
+                (first, next.0) = (known.count, known.bytes.end);
+            }
+            for item in first.. {
+                let value = self.value(next.0, 0, depth, None);
                 next = self.token(value.map_err(|error| error.within(Step::Index(item)))?);
                 match next.1 {
                     b',' => next.0 += 1,

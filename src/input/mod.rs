@@ -9,6 +9,7 @@ mod field;
 mod json;
 mod new_value;
 mod packed;
+mod resume;
 mod source;
 mod tape;
 #[cfg(test)]
@@ -20,6 +21,7 @@ pub use field::Field;
 pub(crate) use field::pick;
 pub use json::Json;
 pub use new_value::NewValue;
+pub use resume::ParsedItems;
 pub use source::{Number, Source};
 pub use tape::{Kind, Node, Tape};
 pub use text::Text;

@@ -161,8 +161,9 @@ impl<'a> Value<'a> {
         self.at(self.index + 1).siblings_before(self.end())
     }
 
+    /// This value and those that follow it in its container, up to the position `end`.
     #[inline]
-    pub(super) fn siblings_before(mut self, end: usize) -> impl Iterator<Item = Value<'a>> + Clone {
+    pub fn siblings_before(mut self, end: usize) -> impl Iterator<Item = Value<'a>> + Clone {
         std::iter::from_fn(move || {
             let value = (self.index < end).then_some(self)?;
             self.index = value.end();
@@ -248,10 +249,15 @@ impl<'a> Value<'a> {
         })
     }
 
+    #[inline]
+    pub fn has_shadowed(self) -> bool {
+        !self.tree.shadowed.borrow().is_empty()
+    }
+
     /// The values of this one's tree that were passed over since the last call.
     #[inline]
     pub fn take_shadowed(self) -> Vec<Value<'a>> {
-        if self.tree.shadowed.borrow().is_empty() {
+        if !self.has_shadowed() {
             return Vec::new();
         }
         self.tree

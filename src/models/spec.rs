@@ -38,7 +38,7 @@ pub struct ModelSpec {
     rule: &'static Rule,
     weights: WeightsByApi,
     /// The registry's generation when this was made.
-    generation: u64,
+    pub generation: u64,
 }
 
 thread_local! {

@@ -14,7 +14,8 @@ use crate::count::text;
 use crate::error::{Error, ErrorKind, MAX_BYTES, Result};
 use crate::estimate::Request;
 use crate::input::compact;
-use crate::input::{Json, Kind, Text, Tree};
+use crate::input::{Kind, Text, Tree};
+use crate::resent;
 use crate::shapes::Api;
 
 /// Other threads run during work on this many bytes or more, about 100 microseconds' worth. Taking
@@ -80,14 +81,18 @@ impl<'a> Options<'a> {
         work: impl Fn(&Request) -> Result<R> + Sync,
     ) -> PyResult<R> {
         let py = request.py();
-        let read = |tree: Tree, bytes, api| {
-            let request = Request::new(tree.root(), self.model, api, self.bills)?;
+        let read = |tree: Tree, bytes, api, marks| {
+            let mut request = Request::new(tree.root(), self.model, api, self.bills)?;
+            request.marks = marks;
             if matches!(self.method, Method::Auto | Method::Fast) {
                 text::prepare(request.spec.family.table, bytes);
             }
             work(&request)
         };
-        let raw = |bytes: &[u8]| read(Json::parse(bytes)?.tree(), bytes.len(), self.api);
+        let raw = |bytes: &[u8]| {
+            let (json, marks) = resent::parse(bytes)?;
+            read(json.tree(), bytes.len(), self.api, marks)
+        };
         if !request.is_instance_of::<PyDict>() && !request.is_instance_of::<PyList>() {
             if let Ok(bytes) = request.cast::<PyBytes>() {
                 let bytes = bytes.as_bytes();
@@ -123,7 +128,7 @@ impl<'a> Options<'a> {
                 if !matches!(objects.tree().root().kind(), Kind::Object | Kind::Array) {
                     return Ok(None);
                 }
-                let read = || read(objects.tree(), bytes, api);
+                let read = || read(objects.tree(), bytes, api, None);
                 detached_if_long(py, bytes, self.method, read).map(Some)
             })
         };

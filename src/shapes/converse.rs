@@ -163,17 +163,20 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         content(reader, prompt)?;
     }
     for list in lists.into_iter().flatten() {
-        for message in list.items()? {
-            let [role, blocks, other] = pick!(message.object()?, b"role", b"content", _);
-            reader.begin_as(message, role)?;
-            if !blocks.is_set() {
-                return Err(message.missing("content"));
-            }
-            blocks.each().try_for_each(|each| content(reader, each))?;
-            if other.is_set() {
-                unknown::members(reader, message, |key| !matches!(key, b"role" | b"content"))?;
-            }
-        }
+        reader.messages(list, message)?;
+    }
+    Ok(())
+}
+
+fn message<'a>(reader: &mut Reader<'a, '_>, message: Value<'a>) -> Result<()> {
+    let [role, blocks, other] = pick!(message, b"role", b"content", _);
+    reader.begin_as(message, role)?;
+    if !blocks.is_set() {
+        return Err(message.missing("content"));
+    }
+    blocks.each().try_for_each(|each| content(reader, each))?;
+    if other.is_set() {
+        unknown::members(reader, message, |key| !matches!(key, b"role" | b"content"))?;
     }
     Ok(())
 }

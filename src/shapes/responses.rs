@@ -160,8 +160,7 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
                 if !reader.is_quick() {
                     ignored::before_compaction_item(reader, list);
                 }
-                list.children()
-                    .try_for_each(|each| item(reader, each.object()?))?;
+                reader.messages(list, item)?;
             }
             _ => return Err(list.expected("a string or a list")),
         }

@@ -17,14 +17,14 @@ const LARGEST_ALLOWANCE: u64 = 1 << 36;
 /// A feature of reasoning in the current turn, and the feature that it becomes at the next one.
 pub type Pair = (Feature, Feature);
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 struct Price {
     tokens: i64,
     margin: i64,
 }
 
 /// The running figures.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Sums {
     sections: [i64; 5],
     margin: i64,

@@ -26,7 +26,7 @@ pub struct FramingEstimator<'a> {
 
 /// Everything that changes as parts are read, so that a history can be extended without being read
 /// again.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct State {
     sums: Sums,
     setup: Setup,

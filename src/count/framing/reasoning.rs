@@ -19,7 +19,7 @@ const ENCRYPTED: Pair = (Feature::EncryptedText, Feature::OldEncryptedText);
 const STREAMED: Pair = (Feature::StreamedText, Feature::OldStreamedText);
 
 /// When reasoning from earlier turns stays in the prompt, unless the request says otherwise.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum KeepsReasoning {
     #[default]
     Never,
@@ -41,7 +41,7 @@ impl Ciphertext {
 }
 
 /// The reasoning of the message that is being read.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct MessageReasoning {
     has_header: bool,
     /// The bytes of text since its last ciphertext.

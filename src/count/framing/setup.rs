@@ -20,7 +20,7 @@ const LONGEST_PAGE: usize = 1 << 20;
 /// A reason why the cost is only an allowance.
 type Doubt = Result<Option<&'static str>>;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Setup {
     /// The settings so far, a bit each.
     settings: u8,

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::input::{Text, Value};
 use crate::shapes::{Role, Setting};
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Turns {
     /// `None` before the first message.
     message: Option<Message>,
@@ -33,7 +33,7 @@ impl Turns {
 }
 
 /// The message that is being read.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Message {
     role: Role,
     /// It has the role of the message before.

@@ -23,8 +23,7 @@ pub fn read<'a>(
         system_content(reader, prompt)?;
     }
     for list in lists {
-        list.items()?
-            .try_for_each(|each| one(reader, each.object()?))?;
+        reader.messages(list, one)?;
     }
     Ok(())
 }

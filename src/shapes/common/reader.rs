@@ -1,6 +1,7 @@
 //! What the readers share: the sink, and what is learned beside the parts.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use super::encrypted::{EncryptedReasoning, base64_len};
 use super::ignored::Ignored;
@@ -202,6 +203,37 @@ impl<'a, 's> Reader<'a, 's> {
             joins_previous: true,
         };
         self.emit(whole, message)
+    }
+
+    /// Reads the messages of `list` that the sink needs.
+    #[inline]
+    pub fn messages(
+        &mut self,
+        list: Value<'a>,
+        read: fn(&mut Self, Value<'a>) -> Result<()>,
+    ) -> Result<()> {
+        let mut rest = list.items().map(|_| list.position() + 1..list.span().end)?;
+        let between = |range: Range<usize>| list.at(range.start).siblings_before(range.end);
+        if self.can_skip()
+            && let Some(needed) = self.sink.resume(list)
+        {
+            let unknown = self.reading.unknown.len();
+            rest.start = needed.end;
+            between(needed).try_for_each(|message| read(self, message.object()?))?;
+            if self.can_skip() && self.reading.unknown.len() == unknown {
+                self.sink.checkpoint();
+            }
+        }
+        between(rest).try_for_each(|message| read(self, message.object()?))
+    }
+
+    /// Whether the reader holds nothing that a message has left, or that one could depend on.
+    #[inline]
+    fn can_skip(&self) -> bool {
+        self.is_quick()
+            && !self.reading.looks_ahead
+            && self.deferred.is_none()
+            && !self.request.has_shadowed()
     }
 
     /// Begins one of several separate inputs.
