@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import tokguard
-from core_shapes import chat
+from core_shapes import agent_request, chat
 from hostile import BOUNDED, LINEAR, REFUSED
 
 CAPPED = """
@@ -98,3 +98,52 @@ def test_ten_megabytes_add_less_than_ten(form, text, messages):
     message = f"{{'role': 'user', 'content': {content}}}"
     request = f"{{'model': 'gpt-4o', 'messages': [{message}] * {messages}}}"
     assert int(capped(MEMORY_ADDED.format(make=form.format(request)))) < 10_000_000
+
+
+@pytest.mark.parametrize("form", ["json.loads({})", "{}"])
+@pytest.mark.parametrize(
+    ("key", "item"),
+    [
+        ("messages", {"role": "user", "content": "hi"}),
+        ("tools", {"name": "f", "description": "word " * 50, "input_schema": {"type": "object"}}),
+    ],
+)
+def test_ten_megabytes_of_small_items_add_less_than_ten(form, key, item):
+    items = f"[{item!r}] * {10_000_000 // len(json.dumps(item))}"
+    body = f"json.dumps({{'model': 'gpt-4o', 'messages': [], {key!r}: {items}}}).encode()"
+    assert int(capped(MEMORY_ADDED.format(make=form.format(body)))) < 10_000_000
+
+
+@pytest.mark.parametrize("item", [b"0,", b"[],", b'"",'])
+def test_a_body_of_tiny_values_adds_less_than_twice_its_size(item):
+    size = 63 << 20 if item == b"0," else 16 << 20
+    start = b'{"model": "gpt-4o", "input": "hi", "metadata": ['
+    body = f"{start!r} + {item!r} * {size // len(item)} + b'0]}}'"
+    assert int(capped(MEMORY_ADDED.format(make=body))) < 2 * size
+
+
+def test_values_past_the_first_quarter_million_count_as_the_first_do():
+    request = agent_request("openai-chat")
+    padded = {"metadata": [[0]] * 150_000, **request}
+    assert tokguard.estimate(padded) == tokguard.estimate(json.dumps(padded))
+    assert tokguard.estimate(padded) == tokguard.estimate(request)
+
+
+CACHES_FILLED = """
+import json, os
+def resident():
+    return int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
+def fill(conversations):
+    for _ in range(conversations):
+        messages = [{"role": "user", "content": os.urandom(8).hex()} for _ in range(2000)]
+        body = json.dumps({"model": "gpt-4o", "messages": messages})
+        tokguard.check(body, method="exact")
+        tokguard.check(body, method="wire")
+    return resident()
+before = fill(50)
+print(fill(100) - before)
+"""
+
+
+def test_the_caches_stop_growing():
+    assert int(capped(CACHES_FILLED)) < 2_000_000  # the starts alone of 100 bodies would take 9 MB

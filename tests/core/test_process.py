@@ -164,6 +164,28 @@ def test_another_thread_may_change_the_request():
         assert {tokguard.estimate(request) for _ in range(300)} <= answers
 
 
+def test_a_buffer_that_another_thread_writes_is_read_at_one_moment():
+    body = bytearray(json.dumps(chat("word " * 100_000)).encode())
+    middle = body.index(b"word", len(body) // 2)
+    answers = set()
+    for byte in b"w#":
+        body[middle] = byte
+        answers.add(tokguard.estimate(bytes(body), method="exact"))
+
+    def flip():
+        body[middle] ^= ord("w") ^ ord("#")
+        body.append(ord(" "))  # raises if the call still holds the buffer while other threads run
+        body.pop()
+
+    with meanwhile(flip):
+        assert {tokguard.estimate(body, method="exact") for _ in range(30)} <= answers
+
+
+def test_a_view_of_part_of_some_bytes_is_that_part():
+    body = json.dumps(chat("hi")).encode()
+    assert tokguard.estimate(memoryview(b"junk" + body + b"junk")[4:-4]) == tokguard.estimate(body)
+
+
 def test_the_import_loads_little():
     code = (
         "import sys; before = set(sys.modules); import tokguard; print(*set(sys.modules) - before)"
