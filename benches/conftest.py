@@ -1,9 +1,18 @@
-"""Times tokguard beside its peers, in one run, and prints one table at the end."""
+"""Times tokguard beside its peers, in one run, and prints the tables at the end."""
 
+import page
 import pytest
 from timing import interleaved
 
 _rows = []
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--update-docs",
+        action="store_true",
+        help="time every size of request at length, and rewrite docs/performance.md and its plot",
+    )
 
 
 @pytest.fixture
@@ -37,9 +46,20 @@ def race(benchmark, report):
     return run
 
 
-def pytest_terminal_summary(terminalreporter):
-    if not _rows:
-        return
+def pytest_terminal_summary(terminalreporter, config):
+    write = terminalreporter.write_line
+    if _rows:
+        write_races(terminalreporter)
+    if page.tables:
+        page.describe_machine()
+        terminalreporter.section(page.PATH.name)
+        for heading in page.tables:
+            write(f"{heading}\n{page.markdown(heading)}")
+        if config.getoption("--update-docs"):
+            page.update()
+
+
+def write_races(terminalreporter):
     write = terminalreporter.write_line
     terminalreporter.section("beside peers (ratio: the time of each over the first's)")
     width = max(len(name) for _, name, _, _ in _rows)

@@ -3,10 +3,12 @@
 import base64
 import json
 import tempfile
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 import fastokens
+import gigatoken
 import peers
 import tokenizers
 
@@ -24,12 +26,24 @@ def tiktoken_counter():
     return lambda text: len(encode(text))
 
 
-def fastokens_counter():
+@contextmanager
+def _ranks_file():
     lines = (b"%s %d\n" % (base64.b64encode(token), rank) for token, rank in _ranks().items())
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "o200k_base.tiktoken")
         file.write_bytes(b"".join(lines))
-        encode = fastokens.Tokenizer.from_tiktoken(str(file), encoding="o200k_base").encode_ordinary
+        yield str(file)
+
+
+def fastokens_counter():
+    with _ranks_file() as file:
+        encode = fastokens.Tokenizer.from_tiktoken(file, encoding="o200k_base").encode_ordinary
+    return lambda text: len(encode(text))
+
+
+def gigatoken_counter():
+    with _ranks_file() as file:
+        encode = gigatoken.Tokenizer.from_tiktoken(file, "o200k").backend.encode
     return lambda text: len(encode(text))
 
 
@@ -64,5 +78,6 @@ def counters():
     return {
         "tiktoken": tiktoken_counter(),
         "fastokens": fastokens_counter(),
-        f"tokenizers {tokenizers.__version__}": tokenizers_counter(),
+        "gigatoken": gigatoken_counter(),
+        "tokenizers": tokenizers_counter(),
     }

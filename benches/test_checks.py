@@ -3,6 +3,7 @@
 import json
 
 import orjson
+import page
 import peers
 import pytest
 import tokguard
@@ -46,6 +47,12 @@ FORMULAS = {
 }
 
 
+def publish(row, name, ours, theirs):
+    page.put(
+        "Whole requests", row, name, f"{page.microseconds(ours)} ({page.number(theirs / ours)})"
+    )
+
+
 @pytest.mark.parametrize("name", workloads.REQUESTS)
 def test_check(race, name):
     make, tiktoken = workloads.REQUESTS[name], tiktoken_counter()
@@ -57,7 +64,10 @@ def test_check(race, name):
         **FORMULAS,
         "tiktoken": tiktoken,
     }
-    race(f"{name}, {len(orjson.dumps(sample)):,} bytes, first seen", contenders, make)
+    seconds = race(f"{name}, {len(orjson.dumps(sample)):,} bytes, first seen", contenders, make)
+    page.put("Whole requests", "KB of JSON", name, f"{len(orjson.dumps(sample)) / 1000:.0f}")
+    publish("`check`, against tiktoken", name, seconds["check"], seconds["tiktoken"])
+    publish("The same, exact", name, seconds["check, exact"], seconds["tiktoken"])
 
 
 @pytest.mark.parametrize("name", workloads.REQUESTS)
@@ -65,25 +75,30 @@ def test_wire(race, name):
     make = workloads.REQUESTS[name]
     sample = make()
     assert {formula(sample) for formula in FORMULAS.values()} == {context_guard(sample)}
-    race(f"{name}, wire formula", {"context_guard": context_guard, **FORMULAS}, make)
+    seconds = race(f"{name}, wire formula", {"context_guard": context_guard, **FORMULAS}, make)
+    row = "`wire.context_guard`, against its formula on orjson"
+    publish(row, name, seconds["context_guard"], seconds["the formula on orjson"])
 
 
 @pytest.mark.parametrize("name", workloads.REQUESTS)
 def test_raw(race, name):
     contenders = {"check": tokguard.check, "orjson.loads alone": orjson.loads}
-    race(f"{name}, raw bytes", contenders, lambda: orjson.dumps(workloads.REQUESTS[name]()))
+    make = workloads.REQUESTS[name]
+    seconds = race(f"{name}, raw bytes", contenders, lambda: orjson.dumps(make()))
+    publish("Raw JSON, against `orjson.loads` alone", name, *seconds.values())
 
 
 @pytest.mark.parametrize("name", ["20-round agent", "100-round agent"])
-def test_resend(race, name):
+@pytest.mark.parametrize("raw", [False, True])
+def test_resend(race, name, raw):
     history = workloads.REQUESTS[name]()
 
     def one_round_more():
         request = {**history, "messages": history["messages"] + workloads.tool_round(2500)}
-        return json.loads(orjson.dumps(request))
+        body = orjson.dumps(request)
+        return body if raw else json.loads(body)
 
-    race(
-        f"{name}, sent again",
-        {"check": tokguard.check, "tiktoken": tiktoken_counter()},
-        one_round_more,
-    )
+    label, peer = ("`orjson.loads`", orjson.loads) if raw else ("tiktoken", tiktoken_counter())
+    row = f"Sent again{' as raw JSON' if raw else ''}, against {label}"
+    seconds = race(f"{name}: {row}", {"check": tokguard.check, label: peer}, one_round_more)
+    publish(row, name, *seconds.values())

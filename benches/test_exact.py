@@ -1,20 +1,23 @@
-"""Exact o200k counts beside tiktoken, fastokens and tokenizers.
+"""Exact o200k counts beside tiktoken, fastokens, gigatoken and tokenizers.
 
-Every string is new, but excerpts overlap. That favours fastokens and tokenizers, which remember
-words between calls; tokguard does not.
+All but tiktoken remember words between calls, so text is timed both new and seen before.
 """
 
 import itertools
+import multiprocessing
 import random
+import statistics
 import string
 import subprocess
 import sys
 import time
 
+import page
 import peers_exact
 import pytest
 import tokguard
 import workloads
+from timing import seconds_each
 
 
 def exact(text):
@@ -25,6 +28,7 @@ def drawn(symbols, size):
     return "".join(random.Random(0).choices(symbols, k=size))
 
 
+SIZE = 40_000
 ORDINARY = {"prose": workloads.prose, "code": workloads.code, "Chinese": workloads.chinese}
 WORST = {
     "spaces": lambda size: " " * size,
@@ -43,22 +47,56 @@ def race_peers(race, title, make_text):
     sample = make_text()
     counts = {name: count(sample) for name, count in counters.items()}
     assert len(set(counts.values())) == 1, counts
-    race(title, counters, make_text)
+    return race(title, counters, make_text)
 
 
-@pytest.mark.parametrize("size", [30, 1000, 100_000])
+def publish(row, seconds):
+    ours = seconds.pop("tokguard")
+    page.put("Exact counts", row, "tokguard, µs", page.microseconds(ours))
+    for name, theirs in seconds.items():
+        page.put("Exact counts", row, name, page.number(theirs / ours))
+
+
+def time_new_text():
+    """Every counter reads the same ten slices of each text, one after another."""
+    counters, found = {"tokguard": exact, **peers_exact.counters()}, {}
+    for kind, source in ORDINARY.items():
+        times = {name: [] for name in counters}
+        for start in range(0, 10 * SIZE, SIZE):
+            for name, count in counters.items():
+                text = source()[start : start + SIZE]
+                times[name].append(seconds_each(count, lambda text=text: text, 1))
+        found[kind] = {name: statistics.median(each[1:]) for name, each in times.items()}
+    return found
+
+
+def test_new_text(report):
+    with multiprocessing.get_context("spawn").Pool(1) as fresh_process:
+        found = fresh_process.apply(time_new_text)
+    for kind, seconds in found.items():
+        report(f"exact, {SIZE:,} characters of new {kind}", seconds)
+        publish(f"New {kind}", seconds)
+
+
+@pytest.mark.parametrize("size", [30, 1000, SIZE])
 @pytest.mark.parametrize("kind", ORDINARY)
 def test_ordinary_text(race, kind, size):
-    title = f"exact, {size:,} characters of {kind}"
-    race_peers(race, title, lambda: workloads.excerpt(ORDINARY[kind], size))
+    seen = ORDINARY[kind]()[: 10 * SIZE]
+    for count in (exact, *peers_exact.counters().values()):
+        count(seen)
+    title = f"exact, {size:,} characters of {kind}, seen before"
+    seconds = race_peers(race, title, lambda: workloads.excerpt(lambda: seen, size))
+    if size == SIZE:
+        publish(f"Seen {kind}", seconds)
 
 
 @pytest.mark.parametrize("kind", WORST)
 def test_worst_text(race, kind):
-    text = WORST[kind](100_000)  # tiktoken panics on a million spaces
+    text = WORST[kind](SIZE)  # tiktoken panics on a million spaces
     # The whole may be one word, so each call gets a different length of it.
     starts = itertools.count()
-    race_peers(race, f"exact, 100,000 characters of {kind}", lambda: text[next(starts) :])
+    title = f"exact, {SIZE:,} characters of {kind}"
+    publish(kind.capitalize(), race_peers(race, title, lambda: text[next(starts) :]))
 
 
 @pytest.mark.parametrize("kind", WORST)
@@ -96,8 +134,14 @@ def test_first_use(report):
     models = {"o200k": "gpt-4o", "cl100k": "gpt-4"}
     seconds = {name: least_printed(FIRST_USE, model) for name, model in models.items()}
     report("loading a vocabulary", seconds)
+    for name, each in seconds.items():
+        page.put("First use", f"Loading {name}", "Milliseconds", page.number(each * 1000))
 
 
 def test_import(report):
     modules = ("tokguard", "tiktoken")
-    report("import", {module: least_printed(IMPORT.format(module)) for module in modules})
+    seconds = {module: least_printed(IMPORT.format(module)) for module in modules}
+    report("import", seconds)
+    page.put(
+        "First use", "`import tokguard`", "Milliseconds", page.number(seconds["tokguard"] * 1000)
+    )

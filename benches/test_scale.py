@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import hostile
+import page
 import pytest
 import tokguard
 import workloads
@@ -28,6 +29,12 @@ def test_ten_times_the_input(report, name, method):
 
     times = {n: min(seconds(check, SCALES[name](n)) for _ in range(3)) for n in (1, 10)}
     report(f"{name}, {method}", {"as it is": times[1], "ten times that": times[10]})
+    page.put(
+        "Scale",
+        name,
+        f"ms, {method}",
+        ", ".join(page.number(each * 1000) for each in times.values()),
+    )
 
 
 MEMORY = """
@@ -44,22 +51,23 @@ print(high_water() - before)
 
 
 @pytest.mark.parametrize("name", SCALES)
-def test_memory_for_ten_times_the_input(capsys, name):
+def test_memory_for_ten_times_the_input(name):
     def megabytes(times):  # in a new process, which has no freed memory to reuse
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
         command = [sys.executable, "-c", MEMORY, name, str(times)]
         return float(subprocess.check_output(command, env=environment))
 
     once, tenfold = megabytes(1), megabytes(10)
-    with capsys.disabled():
-        print(f"\n{name}: {once:.1f} MB added, and {tenfold:.1f} MB for ten times that")
+    page.put("Scale", name, "MB added", f"{once:.1f}, {tenfold:.1f}")
     assert tenfold < 20 * max(once, 1)  # quadratic growth would give 100
 
 
 def test_hostile_requests(report):
     cases = hostile.REFUSED | hostile.BOUNDED | hostile.LINEAR
-    report(
-        "hostile requests", {name: seconds(hostile.outcome, make()) for name, make in cases.items()}
+    times = {name: seconds(hostile.outcome, make()) for name, make in cases.items()}
+    report("hostile requests", times)
+    page.put(
+        "Scale", "the slowest hostile request", "ms, fast", page.number(max(times.values()) * 1000)
     )
 
 

@@ -1,18 +1,15 @@
-"""Latency from 100 bytes to 10 MB beside peers: prints a table and draws docs/img/speed.png.
+"""Latency from 100 bytes to 10 MB beside peers. `--update-docs` takes it in full, and plots it."""
 
-PYTHONPATH=tests python benches/sizes.py
-"""
-
-import gc
 import os
 import time
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import orjson
+import page
 import peers_exact
 import tokguard
 import workloads
+from timing import seconds_each
 
 SIZES = {
     "100 B": 100,
@@ -23,8 +20,8 @@ SIZES = {
     "10 MB": 10**7,
 }
 # A p99 needs a hundred calls; a contender that cannot make them in this time gets none.
-MOST_CALLS, FEWEST_CALLS, SECONDS = 2000, 5, 8
-PLOT = Path(__file__).parents[1] / "docs" / "img" / "speed.png"
+MOST_CALLS, FEWEST_CALLS, SECONDS = 2000, 3, 2
+PLOT = page.PATH.parent / "img" / "speed.png"
 
 
 def contenders():
@@ -54,45 +51,47 @@ def contenders():
     }
 
 
-def latencies(prepare, call, size):
+def latencies(prepare, call, size, seconds):
     call(prepare(workloads.of_size(size)))
-    times, deadline = [], time.monotonic() + SECONDS
+    times, deadline = [], time.monotonic() + seconds
     while len(times) < FEWEST_CALLS or (len(times) < MOST_CALLS and time.monotonic() < deadline):
         request = prepare(workloads.of_size(size))
-        start = time.perf_counter()
-        call(request)
-        times.append(time.perf_counter() - start)
+        times.append(seconds_each(call, lambda request=request: request, 1))
     return sorted(times)
 
 
-def microseconds(seconds):
-    return f"{seconds * 1e6:,.{1 if seconds < 1e-4 else 0}f}"
+def median(times):
+    return times[len(times) // 2]
 
 
 def cell(times):
-    p99 = f" ({microseconds(times[len(times) * 99 // 100])})" if len(times) >= 100 else ""
-    return microseconds(times[len(times) // 2]) + p99
+    p99 = f" ({page.microseconds(times[len(times) * 99 // 100])})" if len(times) >= 100 else ""
+    return page.microseconds(median(times)) + p99
 
 
-def main():
-    peers = contenders()
-    gc.disable()
+def plot(times, path):
     figure, axes = plt.subplots(figsize=(8, 4.6), layout="constrained")
-    print("| |", " | ".join(SIZES), "| MB/s at 1 MB |\n|", "--- |", "---: | " * (len(SIZES) + 1))
-    for name, (prepare, call) in peers.items():
-        times = {size: latencies(prepare, call, size) for size in SIZES.values()}
-        medians = {size: each[len(each) // 2] for size, each in times.items()}
-        print(
-            "|", name, "|", " | ".join(map(cell, times.values())), f"| {1 / medians[10**6]:,.0f} |"
-        )
+    for name, by_size in times.items():
         style = {"lw": 2.6, "marker": "o"} if "tokguard" in name else {"lw": 1.3, "ls": "--"}
-        axes.loglog(list(medians), [each * 1e6 for each in medians.values()], label=name, **style)
+        medians = [median(each) * 1e6 for each in by_size.values()]
+        axes.loglog([SIZES[size] for size in by_size], medians, label=name, **style)
     axes.set_xticks(list(SIZES.values()), list(SIZES))
     axes.set(xlabel="text in the request", ylabel="median microseconds a call")
     axes.grid(alpha=0.3)
     figure.legend(loc="outside right center", frameon=False)
-    figure.savefig(PLOT, dpi=110)
+    figure.savefig(path, dpi=110)
 
 
-if __name__ == "__main__":
-    main()
+def test_sizes(pytestconfig, tmp_path):
+    in_full = pytestconfig.getoption("--update-docs")
+    sizes, seconds = (list(SIZES), SECONDS) if in_full else (list(SIZES)[:-1], 0)
+    times = {
+        name: {size: latencies(prepare, call, SIZES[size], seconds) for size in sizes}
+        for name, (prepare, call) in contenders().items()
+    }
+    scan = median(times["memory scan"]["1 MB"])
+    for name, by_size in times.items():
+        for size, each in by_size.items():
+            page.put("Latency by size", name, size, cell(each))
+        page.put("Latency by size", name, "Scans", page.number(median(by_size["1 MB"]) / scan))
+    plot(times, PLOT if in_full else tmp_path / PLOT.name)
