@@ -20,10 +20,10 @@ fn host_at(domain: &Bound<PyString>) -> Option<&'static str> {
 }
 
 /// The fields of `Surcharges` in `tokguard._prices`, in order.
+type SurchargeFields = (Option<&'static str>, bool, bool, bool, bool, bool);
+
 #[pyfunction]
-fn surcharges(
-    request: &Bound<PyAny>,
-) -> PyResult<(Option<&'static str>, bool, bool, bool, bool, bool)> {
+fn surcharges(request: &Bound<PyAny>) -> PyResult<SurchargeFields> {
     let found = objects::with(request.as_borrowed(), |objects, _| {
         let tree = objects.tree();
         let root = tree.root();
