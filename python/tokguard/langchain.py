@@ -71,7 +71,7 @@ def trim_hook(
         **options: `window`, `reserve`, `method`, `steps`, `keep` and `summary`, as for `trim`.
     """
     hook = Hook(None, guard, holder, options)
-    body = {"model": model} if isinstance(model, str) else model_settings(model, {})
+    body: dict[str, Any] = {"model": model} if isinstance(model, str) else model_settings(model, {})
     body["tools"] = [tool(each) for each in tools] or body.get("tools")
     system = [SystemMessage(prompt) if isinstance(prompt, str) else prompt] if prompt else []
 

@@ -144,7 +144,7 @@ def solve(groups: Sequence[Observations], effects: Sequence[Vector], size: int) 
             weighted = group.features.T / ((widening * group.noise) ** 2 + errors**2)
             normal += effect.T @ (weighted @ group.features) @ effect
             moment += effect.T @ (weighted @ group.residuals)
-        change = np.linalg.solve(normal, moment)
+        change = np.asarray(np.linalg.solve(normal, moment), np.float64)
     return change
 
 

@@ -117,14 +117,16 @@ def _speaker(message: BaseMessage) -> Json:
 
 
 def _calls(message: BaseMessage) -> list[Mapping[str, Any]]:
-    is_reply = isinstance(message, AIMessage)
-    return [*message.tool_calls, *message.invalid_tool_calls] if is_reply else []
+    if isinstance(message, AIMessage):
+        return [*message.tool_calls, *message.invalid_tool_calls]
+    return []
 
 
 def _call_id(item: object) -> object:
     """The id of the call that an item of a message's content repeats."""
-    is_call = isinstance(item, dict) and item.get("type") in _ARGUMENTS_KEYS
-    return item.get("call_id", item.get("id")) if is_call else None
+    if isinstance(item, dict) and item.get("type") in _ARGUMENTS_KEYS:
+        return item.get("call_id", item.get("id"))
+    return None
 
 
 def _places(message: BaseMessage) -> list[int]:

@@ -30,7 +30,7 @@ def instructions(item: object) -> None:
     return None
 
 
-def rebuilt(item: Any, outcomes: Outcomes, items: Items) -> object | None:
+def rebuilt(item: Any, outcomes: Outcomes, items: Items) -> Any:
     [(piece, new)] = outcomes
     if new is None:
         return None
