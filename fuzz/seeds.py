@@ -1,4 +1,7 @@
-"""Writes the first inputs of each fuzz target into the folder given. `tests` must be importable."""
+"""Writes the first inputs of each fuzz target into the folder given.
+
+`tests/helpers` must be on PYTHONPATH.
+"""
 
 import json
 import struct

@@ -14,7 +14,7 @@ from hostile import BOUNDED, LINEAR, REFUSED
 
 CAPPED = """
 import resource, sys
-sys.path.insert(0, {tests!r})
+sys.path.insert(0, {helpers!r})
 # A free-threaded interpreter reserves a gigabyte for itself.
 cap = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize() + (1 << 30)
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
@@ -35,7 +35,7 @@ print(high_water() - before)
 
 
 def capped(code):
-    prelude = CAPPED.format(tests=str(Path(__file__).parents[1]))
+    prelude = CAPPED.format(helpers=str(Path(__file__).parents[1] / "helpers"))
     done = subprocess.run([sys.executable, "-c", prelude + code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
