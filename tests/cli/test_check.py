@@ -168,6 +168,7 @@ def test_a_file_reads_the_same_however_it_was_saved(run, write, save, copies, in
         (b'"hello"', "a.json:1: a request must be"),
         (b"null", "a.json:1: a request must be"),
         (b"{}", "a.json: "),
+        (b'{"log": {"entries": []}}', "a HAR file; read it with `tokguard audit`"),
         (b'{"model": "gpt-4o", "messages": [{"role": "user"}]}', "a.json: messages[0].content"),
         (json.dumps({**SMALL, "model": "gpt4o"}).encode(), "pass --model or --window"),
     ],

@@ -81,6 +81,8 @@ def _listed(value: Any) -> list[Any] | None:
 def _unwrap(record: Record) -> Record:
     entry = record.request
     if isinstance(entry, dict) and not _REQUEST_FIELDS & entry.keys():
+        if isinstance(log := entry.get("log"), dict) and "entries" in log:
+            return replace(record, error="this is a HAR file; read it with `tokguard audit`")
         for field in _ENVELOPES:
             if field in entry:
                 label = next((entry[name] for name in _LABELS if name in entry), record.id)
