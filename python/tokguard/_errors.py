@@ -14,7 +14,7 @@ class TokguardError(Exception):
 
 
 class InvalidRequestError(TokguardError, ValueError):
-    """The request is malformed. `path` names the place, such as `messages[3].content`."""
+    """The request is malformed. `reason` says how, and `path` where: `messages[3].content`."""
 
     def __init__(self, reason: str, path: str = "") -> None:
         super().__init__(reason, path)
@@ -33,7 +33,7 @@ class NotJsonError(InvalidRequestError, TypeError):
 
 
 class UnknownModelError(TokguardError, LookupError):
-    """No limit is on record for the model."""
+    """No limit, or no price, is on record for the model."""
 
 
 class NoTokenizerError(TokguardError):
@@ -41,7 +41,7 @@ class NoTokenizerError(TokguardError):
 
 
 class ContextExceeded(TokguardError):
-    """The request does not fit the model's window."""
+    """The request does not fit. `verdict` has the figures, and `detail` adds to the message."""
 
     status_code = 400
     code = "context_length_exceeded"

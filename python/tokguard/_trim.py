@@ -30,7 +30,7 @@ class Edit(NamedTuple):
     path: str
     """The message or block in the caller's request, such as `messages[7].content[1]`."""
     action: str
-    """`shortened`, `cleared` or `dropped`."""
+    """`shortened`, `cleared` or `dropped`; or `clamped`, for an output cap that a guard lowered."""
     tokens: int
     """About how many that saved."""
 
@@ -118,7 +118,8 @@ def fit(
 ) -> Any:
     """A new request that `check` passes, made only by dropping the oldest turns.
 
-    The arguments are those of `check`. It is `trim(request, steps=["drop"]).request`.
+    `request`, `model`, `api`, `method`, `window` and `reserve` are as for `check`. It is
+    `trim(request, steps=["drop"]).request`, and raises `ContextExceeded` as that does.
     """
     return trim(
         request, model=model, api=api, method=method, window=window, reserve=reserve, steps=["drop"]

@@ -38,8 +38,8 @@ _STYLE = """<style>
 def tier(meter: Meter) -> Literal["ok", "warn", "critical", "unknown"]:
     """`ok`, `warn` from 80% of the limit, `critical` from 95%, or `unknown` with no limit.
 
-    The limit is the window or the cap on input, whichever is nearer. A draft that `check` would
-    refuse is always `critical`.
+    `meter` is what `Conversation.estimate` gave. The limit is the window or the cap on input,
+    whichever is nearer. A draft that `check` would refuse is always `critical`.
     """
     if not (limit := _limit(meter)):
         return "unknown"
@@ -51,7 +51,7 @@ def tier(meter: Meter) -> Literal["ok", "warn", "critical", "unknown"]:
 
 
 def text(meter: Meter, *, percent: bool = False) -> str:
-    """`2,345 / 128,000`, led by `~` unless the provider reported the whole figure.
+    """`meter` as `2,345 / 128,000`, led by `~` unless the provider reported the whole figure.
 
     `percent` appends `(1.8%)`. With no limit there is only the left-hand side.
     """
@@ -63,7 +63,7 @@ def text(meter: Meter, *, percent: bool = False) -> str:
 
 
 def html(meter: Meter) -> str:
-    """A ring and the badge's text, which open the breakdown on a click or a key press.
+    """`meter` as a ring and the badge's text, which open the breakdown on a click or a key press.
 
     The fragment needs no script, style sheet or image, and takes its font and text colour from
     the page.

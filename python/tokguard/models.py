@@ -49,13 +49,17 @@ def register(
 ) -> Model:
     """Make `name` known to this process, in place of any earlier registration of it.
 
-    What is not given is copied from `like`, a known model, or else from the built-in table's row
-    for `name`, if it has one. `tokenizer` is what the methods `auto` and `exact` then count with:
-    a `tokenizers.Tokenizer`, the path of a `tokenizer.json`, or a function from a string to its
-    number of tokens.
-
-    `prices` are in US dollars a million tokens: `input`, `output` and, where they differ from
-    `input`, `cache_read` and `cache_write`. They take the place of any published ones.
+    Args:
+        name: The name that requests will use. It may be 512 bytes.
+        like: A known model to copy whatever is not given from. By default that is the built-in
+            table's row for `name`, if it has one.
+        context_window: The tokens that input and output share.
+        max_input_tokens: A limit on input alone.
+        max_output_tokens: The largest output.
+        tokenizer: What the methods `auto` and `exact` then count with: a `tokenizers.Tokenizer`,
+            the path of a `tokenizer.json`, or a function from a string to its number of tokens.
+        prices: US dollars a million tokens, in place of any published ones: `input`, `output`
+            and, where they differ from `input`, `cache_read` and `cache_write`.
     """
     from ._prices import _lists
 

@@ -135,7 +135,11 @@ class GuardTransport(_Transport):
 
 
 class AsyncGuardTransport(_Transport):
-    """`GuardTransport` for an `AsyncClient`, with its arguments. `on_decision` may be async."""
+    """`GuardTransport` for an `AsyncClient`.
+
+    `guard`, `holder` and `include_usage` are as they are there. `on_decision` may be async, and
+    `transport` is by default a plain `AsyncHTTPTransport`.
+    """
 
     async def handle_async_request(self, request: Any) -> Any:
         inner = self._inner_or(library_of(request).AsyncHTTPTransport)

@@ -108,7 +108,7 @@ class Budget:
         return run_blocking(self._reserve(holder, tokens, blocking=True))
 
     async def areserve(self, holder: Holder, tokens: _Figure) -> Hold:
-        """`reserve`, without blocking the event loop."""
+        """`reserve(holder, tokens)`, without blocking the event loop."""
         return await self._reserve(holder, tokens, blocking=False)
 
     def remaining(self, holder: Holder) -> Any:
@@ -116,7 +116,7 @@ class Budget:
         return self.status(holder).remaining
 
     async def aremaining(self, holder: Holder) -> Any:
-        """`remaining`, without blocking the event loop."""
+        """`remaining(holder)`, without blocking the event loop."""
         return (await self.astatus(holder)).remaining
 
     def status(self, holder: Holder) -> Status:
@@ -124,7 +124,7 @@ class Budget:
         return run_blocking(self._status(holder, blocking=True))
 
     async def astatus(self, holder: Holder) -> Status:
-        """`status`, without blocking the event loop."""
+        """`status(holder)`, without blocking the event loop."""
         return await self._status(holder, blocking=False)
 
     def credit(self, holder: Holder, amount: _Figure) -> None:
@@ -132,7 +132,7 @@ class Budget:
         run_blocking(self._credit(holder, to_amount(amount, self.unit, "amount"), blocking=True))
 
     async def acredit(self, holder: Holder, amount: _Figure) -> None:
-        """`credit`, without blocking the event loop."""
+        """`credit(holder, amount)`, without blocking the event loop."""
         await self._credit(holder, to_amount(amount, self.unit, "amount"), blocking=False)
 
     def reset(self, holder: Holder) -> None:
@@ -140,7 +140,7 @@ class Budget:
         run_blocking(self._credit(holder, None, blocking=True))
 
     async def areset(self, holder: Holder) -> None:
-        """`reset`, without blocking the event loop."""
+        """`reset(holder)`, without blocking the event loop."""
         await self._credit(holder, None, blocking=False)
 
     def __repr__(self) -> str:

@@ -49,7 +49,7 @@ class Hold(ABC):
         self._settle_now(self._spend(tokens), None)
 
     async def asettle(self, tokens: float | Decimal) -> None:
-        """`settle`, without blocking the event loop."""
+        """`settle(tokens)`, without blocking the event loop."""
         await self._settle(self._spend(tokens), None, blocking=False)
 
     def release(self) -> None:

@@ -198,7 +198,7 @@ class Guard:
             method: How text is counted, in place of the guard's own.
             window: As in `check`.
             reserve: As in `check`.
-            steps: Which of `"shorten"`, `"clear"` and `"drop"` may be used, in order.
+            steps: Which of `"shorten"`, `"clear"` and `"drop"` may be used.
             keep: A function of a message that is true if it must stay untouched.
             summary: Text that stands where the dropped turns were.
         """
