@@ -93,6 +93,7 @@ class GuardTransport(_Transport):
     """
 
     def handle_request(self, request: Any) -> Any:
+        """The response to the client's HTTP `request`: the provider's, or a refusal."""
         inner = self._inner_or(library_of(request).HTTPTransport)
         if (route := _metered_route(request)) is None:
             return inner.handle_request(request)
@@ -124,6 +125,7 @@ class GuardTransport(_Transport):
         return response
 
     def close(self) -> None:
+        """Close the transport that does the sending."""
         if self._inner is not None:
             self._inner.close()
 
@@ -142,6 +144,7 @@ class AsyncGuardTransport(_Transport):
     """
 
     async def handle_async_request(self, request: Any) -> Any:
+        """The response to the client's HTTP `request`: the provider's, or a refusal."""
         inner = self._inner_or(library_of(request).AsyncHTTPTransport)
         if (route := _metered_route(request)) is None:
             return await inner.handle_async_request(request)
@@ -175,6 +178,7 @@ class AsyncGuardTransport(_Transport):
         return response
 
     async def aclose(self) -> None:
+        """Close the transport that does the sending."""
         if self._inner is not None:
             await self._inner.aclose()
 
