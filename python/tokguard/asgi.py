@@ -122,9 +122,11 @@ class GuardMiddleware:
                     refusal = error
                     break
                 unrouted = dict(scope) if exchange.may_resend else scope  # routers change it
-                sent = _edited_body(exchange, call, scope) or body
+                may_edit = call.edits or self._include_usage
+                sent = (may_edit and _edited_body(exchange, call, scope)) or body
                 relay = Relay(exchange, call, sent, receive, send, standings)
-                await relay.run(self.app, scope)
+                if await relay.run(self.app, scope):
+                    return
                 shorter = await off_loop(exchange.admit_again) if relay.overflowed else None
                 if shorter is None:
                     return await relay.conclude()

@@ -36,6 +36,8 @@ class Hold(ABC):
     unchecked = False
     # The seconds that the call waited for room.
     waited = 0.0
+    # Whether settling may have to await something.
+    suspends = True
 
     _shares: Sequence[Share]
 

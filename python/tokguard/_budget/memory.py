@@ -115,6 +115,7 @@ class CalendarLedger:
 
 
 class _MemoryHold(Hold):
+    suspends = False
     _open = True
 
     def _settle_now(self, spent: Amounts, remember: StoredSize | None) -> None:

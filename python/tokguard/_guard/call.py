@@ -150,11 +150,12 @@ class Call:
             found = checker.admit(request, memory.certain_limits() if memory.limits else {})
         else:
             found = memory.bills.estimate(request, checker.model, checker.api, checker.method)
-        self._assessment, self.estimate, self.verdict = found, found.estimate, found.verdict
-        if self.verdict is None and guard._check_window:
+        self._assessment, self.estimate = found, found.estimate
+        self.verdict = verdict = found.verdict
+        if verdict is None and guard._check_window:
             guard._log_unchecked(self.estimate.model)
         try:
-            too_long = self.verdict is not None and not self.verdict
+            too_long = verdict is not None and not verdict
             if too_long or memory.limits:
                 self._resize(too_long)
             if guard._budgets is not None:
@@ -218,15 +219,19 @@ class Call:
 
     def _finish(self, failed: bool, complete: bool = False) -> None:
         if not self._ended:
-            settlement = self._close(failed, complete)
+            usage, price, stored = self._close(failed, complete)
             if self._hold is not None:
-                self._hold.charge(*settlement)
+                self._hold.charge(usage, price, stored)
 
     async def _afinish(self, failed: bool, complete: bool = False) -> None:
         if not self._ended:
-            settlement = self._close(failed, complete)
-            if self._hold is not None:
-                await self._hold.acharge(*settlement)
+            usage, price, stored = self._close(failed, complete)
+            if (hold := self._hold) is None:
+                return
+            if hold.suspends:
+                await hold.acharge(usage, price, stored)
+            else:
+                hold.charge(usage, price, stored)
 
     def _close(self, failed: bool, complete: bool) -> _Settlement:
         """Decide the charge, and learn from the bill."""

@@ -30,9 +30,12 @@ class Replay:
         self._receive = receive
 
     async def receive(self) -> Message:
-        body, self._body = self._body, None
-        if body is not None:
+        if (body := self._body) is not None:
+            self._body = None
             return {"type": "http.request", "body": body, "more_body": False}
+        return await self._after_body()
+
+    async def _after_body(self) -> Message:
         message = await self._receive()
         self.hung_up |= message["type"] == "http.disconnect"
         return message
@@ -83,8 +86,11 @@ class Relay(Replay):
         self._send = send
         self._standings = standings
 
-    async def run(self, app: Callable[..., Awaitable[None]], scope: Message) -> None:
-        """Call the application, and settle the call however that ends."""
+    async def run(self, app: Callable[..., Awaitable[None]], scope: Message) -> bool:
+        """Call the application, and settle the call however that ends.
+
+        Returns whether the client has had all of the outcome, so that there is none to `conclude`.
+        """
         call = self._call
         try:
             await app(scope, self.receive, self.send)
@@ -98,6 +104,7 @@ class Relay(Replay):
             if not call._ended:
                 await call._afinish(self._failed())
         self.overflowed = call._overflow is not None and not (self._sent or self.hung_up)
+        return self._sent and self._crash is None and self._kept is None
 
     async def conclude(self) -> None:
         """Let this be the outcome: send what was kept back, and raise what the application did."""
@@ -105,12 +112,6 @@ class Relay(Replay):
             await self._release()
         if self._crash is not None:
             raise self._crash
-
-    async def receive(self) -> Message:
-        if self._kept is not None and self._call._ended:
-            # The server says this once a response is over, but it has not seen this one.
-            return {"type": "http.disconnect"}
-        return await Replay.receive(self)
 
     async def send(self, message: Message) -> None:
         kind, reply, call = message["type"], self._reply, self._call
@@ -120,8 +121,8 @@ class Relay(Replay):
             passed = reply.feed(chunk := message.get("body", b""))
             self._unsent -= len(chunk)
             if (self._unsent <= 0 or not message.get("more_body")) and not call._ended:
-                if rest := reply.end():
-                    passed += rest
+                if reply.in_doubt or reply.rewrites:
+                    passed += reply.end()
                 # Settled first, so that a client who has its whole reply also has its refund.
                 await call._afinish(self._failed(), reply.ok and not self.hung_up)
             if reply.rewrites:
@@ -139,6 +140,12 @@ class Relay(Replay):
         except OSError:
             self.hung_up = True
             raise
+
+    async def _after_body(self) -> Message:
+        if self._kept is not None and self._call._ended:
+            # The server says this once a response is over, but it has not seen this one.
+            return {"type": "http.disconnect"}
+        return await super()._after_body()
 
     async def _release(self) -> None:
         kept, self._kept = self._kept, None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 
 from .._errors import InvalidRequestError
 from .._guard import Call
@@ -53,13 +52,13 @@ class Reply:
         self._inflater: Inflater | None = None
         self._filter: UsageFilter | None = None
         self._start = bytearray()
-        self._readable = not coding or is_identity(coding)
-        if not self._readable:
-            with suppress(UnreadableCoding):
-                self._inflater, self._readable = Inflater(coding), True
-        if not self._readable:
-            self._lose_track()
-        elif hides_usage and self.ok:
+        self._readable = True
+        if coding and not is_identity(coding):
+            try:
+                self._inflater = Inflater(coding)
+            except UnreadableCoding:
+                self._lose_track()
+        if hides_usage and self.ok and self._readable:
             self._filter, self.rewrites = UsageFilter(), True
 
     def feed(self, chunk: bytes) -> bytes:
