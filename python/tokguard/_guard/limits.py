@@ -22,6 +22,8 @@ _GUESS = 0.6
 # A count that is further than this from the estimate comes from content that the body does not
 # show, and says nothing about other text.
 _MAX_UNDERCOUNT = 2.0
+# A body under this share of the model's limit is hardly what made a request too long.
+_SMALL_BODY = 0.1
 
 
 class LearntLimit(NamedTuple):
@@ -51,6 +53,14 @@ def output_in_window(assessment: Assessment) -> int:
     """The part of a request's size that is its output cap."""
     apart = assessment.context_window is None and assessment.max_input_tokens is not None
     return 0 if apart else assessment.output_cap or 0
+
+
+def blames_hidden_content(assessment: Assessment, overflow: OverflowDetails) -> bool:
+    """Whether an error has no figures, and is most likely about what the body does not show."""
+    estimate, listed = assessment.estimate, assessment.max_input_tokens or assessment.context_window
+    if overflow.tokens or overflow.limit or not estimate.unknown or listed is None:
+        return False
+    return estimate.tokens + output_in_window(assessment) < listed * _SMALL_BODY
 
 
 def learn_limit(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from .._core import Bills
 from .._usage import Usage, last_pass
-from .limits import Ceilings, LearntLimit, learn_limit, output_in_window
+from .limits import Ceilings, LearntLimit, blames_hidden_content, learn_limit, output_in_window
 
 if TYPE_CHECKING:
     from .._budget import BudgetGroup, Holder
@@ -91,6 +91,8 @@ class Memory:
 
     def learn_overflow(self, assessment: Assessment, overflow: OverflowDetails) -> None:
         """Learn a request's size and its model's limit from the provider's too-long error."""
+        if blames_hidden_content(assessment, overflow):
+            return
         model = assessment.model_key
         earlier = self.live_limits().get(model)
         size, limit = learn_limit(assessment, overflow, self._largest.pop(model, 0), earlier)
