@@ -108,7 +108,8 @@ def test_an_error_leaves_the_conversation_as_it_was(chat, call, error, words):
     [
         ({"api": "openai"}, ValueError),
         ({"tools": "timetable"}, TypeError),
-        ({"tools": [print]}, TypeError),
+        ({"tools": [5]}, TypeError),
+        ({"tools": [print]}, InvalidRequestError),  # a function may be a tool, if it has a schema
         ({"system": 5}, InvalidRequestError),
     ],
 )

@@ -83,7 +83,7 @@ def test_auto_counts_exactly_only_near_the_edge(fill, fits, method):
 
 
 def test_auto_stays_fast_where_there_is_no_vocabulary():
-    request = chat(prose(5000), "claude-sonnet-4-5")
+    request = chat(prose(5000), "gemini-2.5-pro")
     verdict = tokguard.check(request, window=tokguard.estimate(request).tokens + 1, reserve=0)
     assert (verdict.fits, verdict.estimate.method) == (False, "fast")
 

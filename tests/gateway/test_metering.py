@@ -50,10 +50,11 @@ UNMETERED = [
 
 @pytest.mark.parametrize(("path", "body"), PAID.items(), ids=PAID)
 def test_a_paid_route_is_charged_and_does_not_pass_a_spent_budget(path, body):
-    gateway = Gateway(unmetered="refuse")
+    limit = 5000  # a stored prompt is held for at its allowance
+    gateway = Gateway(limit=limit, unmetered="refuse")
     assert gateway.post(body, path).status == 200
     assert gateway.spent() == 42
-    gateway.budget.reserve("default", LIMIT - 42)
+    gateway.budget.reserve("default", limit - 42)
     assert gateway.post(body, path).status == 429
 
     inner = httpx2.MockTransport(lambda _: httpx2.Response(200))

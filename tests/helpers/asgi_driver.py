@@ -28,9 +28,9 @@ def replying(*chunks, status=200, headers=(), then=None):
 class Gateway:
     """`reached` lists the scope and body of each request that got to the application."""
 
-    def __init__(self, app=None, **options):
+    def __init__(self, app=None, limit=LIMIT, **options):
         self.app = app or replying(dumps(Answer().body()))
-        self.budget = Budget(LIMIT, per=3600)
+        self.budget = Budget(limit, per=3600)
         self.reached, self.decisions = [], []
         defaults = {"guard": Guard(budget=self.budget), "on_decision": self.decisions.append}
         self.middleware = GuardMiddleware(self._app, **defaults | options)
@@ -40,7 +40,7 @@ class Gateway:
         await self.app(scope, receive, send)
 
     def spent(self, holder="default"):
-        return LIMIT - self.budget.remaining(holder)
+        return self.budget.status(holder).used
 
     def post(self, body=None, path=PATHS[CHAT], headers=None, method="POST", complete=True):
         """`body` is a dict, bytes or a list of chunks. After it, the client is gone."""

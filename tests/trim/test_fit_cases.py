@@ -198,7 +198,8 @@ def test_a_compaction_and_the_result_of_a_stored_call_stay():
     items = [output("stored"), {"type": "compaction", "encrypted_content": "c2ln"}]
     items += [call("x"), output("x", LONG), call("y"), output("y")]
     body = {"model": "gpt-5", "previous_response_id": "resp_1", "input": items}
-    assert tokguard.fit(body, **ROOM)["input"] == items[:2] + items[-2:]
+    # With room for the stored response's allowance.
+    assert tokguard.fit(body, window=3_500, reserve=0)["input"] == items[:2] + items[-2:]
 
 
 def test_a_server_tool_stays_with_a_result_in_a_later_message():

@@ -131,8 +131,8 @@ def test_a_summary_stands_where_the_dropped_turns_were(api):
 def test_a_long_loop_keeps_its_prefix_and_stays_full(api, keeps_history):
     field, writer = FIELDS[api], Writer()
     body = request(api, ["Fix it."])
-    sent, fullness = [], []
-    for _ in range(160):
+    sent, fullness, first_drop = [], [], None
+    for step in range(180):
         reply = Reply(writer.text(20), None, ((f"call_{len(sent)}", writer.text(200)),))
         new = request(api, ["Fix it.", reply])[field][len(request(api, ["Fix it."])[field]) :]
         body = {**body, field: body[field] + new}
@@ -140,7 +140,10 @@ def test_a_long_loop_keeps_its_prefix_and_stays_full(api, keeps_history):
         body = body if keeps_history else trimmed.request
         sent.append(trimmed.request[field])
         fullness.append(trimmed.verdict.projected / 8000)
-    # By then the cleared rounds alone fill the window, and the oldest are being dropped.
-    changes = sum(after[: len(before)] != before for before, after in pairwise(sent[100:]))
+        first_drop = first_drop or (step if trimmed.dropped else None)
+    # From then on the cleared rounds alone fill the window, and the oldest are being dropped.
+    steady = sent[first_drop:][:60]
+    assert first_drop and len(steady) == 60
+    changes = sum(after[: len(before)] != before for before, after in pairwise(steady))
     assert 0 < changes <= 60 / 6
     assert min(fullness[50:]) > 0.45
