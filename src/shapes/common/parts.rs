@@ -1,8 +1,10 @@
 //! Gemini's `Content` and its parts, in camelCase or snake_case.
 
+use std::cell::LazyCell;
+
 use super::files::{self, File};
 use super::{Part, Reader, metadata, unknown};
-use crate::count::media::Detail;
+use crate::count::media::{self, Detail};
 use crate::error::Result;
 use crate::input::{Kind, Value, pick};
 
@@ -57,6 +59,8 @@ fn part(reader: &mut Reader, part: Value, detail: Detail) -> Result<()> {
     } else {
         detail
     };
+    // Read once, however often the part repeats the key of its file.
+    let described = LazyCell::new(|| metadata::from_part(part, File::of(media::Kind::Document)));
     for member in part.sorted().filter(|member| member.kind() != Kind::Null) {
         match member.keyword() {
             b"text" if thought => reader.emit(member, Part::Reasoning(member.text()?))?,
@@ -84,7 +88,7 @@ fn part(reader: &mut Reader, part: Value, detail: Detail) -> Result<()> {
                 let [mime, data] = pick!(member.object()?, b"mimeType" | b"mime_type", b"data");
                 let file = File {
                     detail: detail_here,
-                    ..metadata::from_part(part, File::of_type(mime.text()?))
+                    ..described.typed(&mime.text()?.head(64))
                 };
                 file.inline_or_remote(reader, member, data)?;
             }
