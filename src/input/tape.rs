@@ -7,9 +7,9 @@ use super::packed::{PAGE, PackedNodes};
 use crate::error::{Error, Result};
 use crate::scratch::Scratch;
 
-/// The first nodes, 4 MiB of them, stay as they are. Later ones are packed, which makes them slower
+/// The first nodes, 2 MiB of them, stay as they are. Later ones are packed, which makes them slower
 /// to read, so that a request of tiny values does not take many times its own size.
-const PLAIN: usize = 256 << 10;
+const PLAIN: usize = 128 << 10;
 /// How many nodes are packed at a time.
 const BATCH: usize = 256 * PAGE;
 
