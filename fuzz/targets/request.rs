@@ -4,7 +4,8 @@
 use std::sync::LazyLock;
 
 use tokguard::internal::{
-    Api, Bills, Json, Method, Number, Request, Result, Text, Totals, Trimmer, Value, compact, find_route,
+    Api, Bills, Json, Method, Number, Request, Result, Text, Totals, Trimmer, Value, compact,
+    find_route,
 };
 
 /// `None` leaves the model to the body.
