@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from .._errors import ContextExceeded, TokguardError, UnknownModelError
+from .._prices import real_price, worst_price
 from .._usage import Usage, reported_usage, scan, stored_usage
 from .charge import estimated_charge, is_final
 from .checker import Checker
@@ -188,8 +189,6 @@ class Call:
         output, optional = (0, output) if found.output_cap is None else (output, 0)
         price = optional_price = 0
         if priced:
-            from .._prices import worst_price
-
             model = self.estimate.model
             price = worst_price(model, self.request, prompt, output)
             if optional:
@@ -261,8 +260,6 @@ class Call:
         return usage, self._price, stored
 
     def _real_price(self, usage: Usage) -> int:
-        from .._prices import real_price, worst_price
-
         model = self.estimate.model
         try:
             return real_price(model, usage)

@@ -57,13 +57,14 @@ def real_price(model: str | None, usage: Usage) -> int:
 
 def worst_price(model: str | None, request: object, input_tokens: int, output_tokens: int) -> int:
     """The most that these tokens can cost for `request`, in billionths of a dollar."""
-    choices = [price_list(model).at(input_tokens)]
-    asked = Surcharges() if request is None else Surcharges(*surcharges(request))
+    rates = price_list(model).at(input_tokens)
+    asked = Surcharges() if request is None else Surcharges._make(surcharges(request))
+    price = _worst(rates, asked, input_tokens, output_tokens)
     if asked.service_tier or asked.fast:
         # The provider may serve the call at the standard tier after all.
         speed = "fast" if asked.fast else None
-        choices.append(price_list(model, asked.service_tier, speed).at(input_tokens))
-    price = max(_worst(rates, asked, input_tokens, output_tokens) for rates in choices)
+        rates = price_list(model, asked.service_tier, speed).at(input_tokens)
+        price = max(price, _worst(rates, asked, input_tokens, output_tokens))
     if asked.us_only:
         price = price * _US_ONLY_PERCENT // 100
     return -(-price // _UNITS_PER_BILLIONTH)
