@@ -192,7 +192,9 @@ PROFILES = [
              "Schema": 120,
              "SchemaText": 1.1, "Round": 8, "Parallel": 33, "Call": 32, "ResultNameText": 0,
              "Argument": 16, "Reasoning": 7},
-            {**DROPS_MARGINS, **READS_SCHEMA, **CLAUDE_RUNS, "Serial": 200, "CitedFileText": 0.03},
+            {**DROPS_MARGINS, **READS_SCHEMA, **CLAUDE_RUNS, "Serial": 200, "CitedFileText": 0.03,
+             # Runs of these models that think at every step are billed up to this much more a step.
+             "Reasoning": 40},
             # Anthropic's counting endpoint gives the frame of a message exactly.
             pinned=frozenset({"Request", "Message", "Assistant"})),
     claude("claude-4", "claude-4.5", 313, 315, Serial=0, ForcedSerial=-38),
@@ -206,7 +208,7 @@ PROFILES = [
     Profile("claude-4.7", "claude-4.6",
             {"Request": 6, "Message": 5, "Tools": 675, "Forced": 129, "Serial": 0, "Schema": 170,
              "AdaptiveThinking": 0},
-            {"ResultText": 0.02}),
+            {"ResultText": 0.02, "Reasoning": 0}),
     claude("claude-4.8", "claude-4.7", 290, 410, Request=4, Message=2, Deferred=80),
     claude("claude-sonnet-5", "claude-4.8", 354, 474),
 

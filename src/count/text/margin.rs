@@ -4,8 +4,6 @@
 //! covers that. This covers the rest: strings too short to average out, characters outside ASCII,
 //! dense text, and text that repeats one error many times. `tools/text/search.py` measures it.
 
-use memchr::memmem;
-
 use super::fast::{Cost, Table, UNIT};
 use super::{Measure, Vocabulary};
 use crate::input::Text;
@@ -42,7 +40,7 @@ pub fn measure(table: Table, utf8: &[u8]) -> Measure {
 /// Each string gets its own, since many messages may be the same.
 #[inline]
 fn for_few_tokens(units: u64) -> u64 {
-    let root = ((units.saturating_sub(UNIT) * UNIT) as f32).sqrt() as u64;
+    let root = ((units.saturating_sub(UNIT) * UNIT) as i64 as f32).sqrt() as u32 as u64;
     root.saturating_sub(units * SHORT_STRING_CREDIT / 100)
 }
 
@@ -81,33 +79,58 @@ fn for_repetition(table: Table, utf8: &[u8]) -> u64 {
 fn has_few_grams(stretch: &[u8]) -> bool {
     const PROBES: usize = 32;
     const MANY: u32 = 12;
+    const WHOLE: usize = 64 * PROBES;
+    // In `WHOLE`ths of the stretch, with uneven steps so that no period keeps time with them. Each
+    // half is spread over all of it.
+    const PLACES: [[usize; PROBES / 2]; 2] = {
+        let (mut places, mut probe) = ([[0; _]; _], 0);
+        while probe < PROBES {
+            places[probe % 2][probe / 2] = 64 * probe + probe * probe * 23 % 61;
+            probe += 1;
+        }
+        places
+    };
     let (mut seen, mut alike) = ([0_u64; 16], 0);
-    for probe in 0..PROBES {
-        // Uneven steps, so that no period keeps time with them.
-        let place = 64 * probe + probe * probe * 23 % 61;
-        let at = place * (stretch.len() - 4) / (64 * PROBES);
-        let gram = u32::from_le_bytes(*stretch[at..].first_chunk().expect("four bytes are left"));
-        let hash = gram.wrapping_mul(0x9E37_79B9) >> 22;
-        let (word, bit) = (&mut seen[hash as usize / 64], 1 << (hash % 64));
-        // Indentation is counted well.
-        alike += u32::from((*word & bit != 0) & (gram != u32::from_le_bytes(*b"    ")));
-        *word |= bit;
+    for half in PLACES {
+        for place in half {
+            let at = place * (stretch.len() - 4) / WHOLE;
+            let gram = u32::from_le_bytes(stretch[at..at + 4].as_chunks().0[0]);
+            let hash = gram.wrapping_mul(0x9E37_79B9) >> 22;
+            let (word, bit) = (&mut seen[hash as usize / 64], 1 << (hash % 64));
+            // Indentation is counted well.
+            alike += u32::from((*word & bit != 0) & (gram != u32::from_le_bytes(*b"    ")));
+            *word |= bit;
+        }
+        // Half the probes are enough to clear ordinary text.
+        if alike < 2 {
+            return false;
+        }
     }
     alike >= MANY
 }
 
 /// Whether the middle third repeats exactly, as a line or a paragraph may.
 fn is_periodic(stretch: &[u8]) -> bool {
-    const NEEDLE: usize = 32;
+    const ROW: usize = 32;
     const LONGEST_PERIOD: usize = 1024;
+    /// The bytes of the start that are sought. Building a real searcher would cost more than this.
+    const SOUGHT: [usize; 3] = [0, 13, 31];
     let third = stretch.len() / 3;
-    if third < 4 * NEEDLE {
+    if third < 4 * ROW {
         return false;
     }
     let rest = &stretch[third..];
-    let nearby = &rest[1..third.min(LONGEST_PERIOD) + NEEDLE];
-    let mut periods = memmem::find_iter(nearby, &rest[..NEEDLE]).map(|at| at + 1);
-    periods.any(|period| rest[period..].starts_with(&rest[..third]))
+    let sought = SOUGHT.map(|at| (at, rest[at]));
+    let may_recur = |&first: &usize| {
+        let window = &rest[first..][..2 * ROW];
+        let matches = |n| (sought.iter()).fold(true, |all, &(at, b)| all & (window[n + at] == b));
+        (0..ROW).fold(false, |any, n| any | matches(n))
+    };
+    let rows = (1..=third.min(LONGEST_PERIOD)).step_by(ROW);
+    let periods = rows.filter(may_recur).flat_map(|first| first..first + ROW);
+    let starts_alike = |&period: &usize| rest[period..][..ROW] == rest[..ROW];
+    let mut likely = periods.filter(starts_alike).take(ROW);
+    likely.any(|period| rest[period..].starts_with(&rest[..third]))
 }
 
 /// How many units the table may be short on `sample`, judged by an exact count of it.
