@@ -12,6 +12,8 @@ use crate::models::ModelSpec;
 use crate::shapes::Api;
 
 /// The number of tokens in `text`, with no framing.
+///
+/// `model` picks the tokenizer; without one, a generic table is used. `method` is as for `estimate`.
 #[pyfunction]
 #[pyo3(signature = (text, model=None, *, method=Method::Auto), text_signature = "(text, model=None, *, method='auto')")]
 fn count(text: &Bound<PyString>, model: Name, method: Method) -> PyResult<u64> {
@@ -26,6 +28,11 @@ fn count(text: &Bound<PyString>, model: Name, method: Method) -> PyResult<u64> {
 }
 
 /// What the provider will bill as input for `request`: a dict, a list of messages or JSON text.
+///
+/// `model` overrides the request's own. `api` names its shape, such as `openai-chat`, where that
+/// should not be detected. `method` says how text is counted: `fast` by a fitted table, `exact` by
+/// the vocabulary, `auto` by the table unless a tokenizer is registered, and `wire` or `chars` by a
+/// plain formula.
 #[pyfunction]
 #[pyo3(
     signature = (request, *, model=None, api=None, method=Method::Auto),
@@ -43,6 +50,10 @@ fn estimate(
 }
 
 /// Whether `request` fits the model's window, with room left for the reply.
+///
+/// `model`, `api` and `method` are as for `estimate`, but `auto` counts exactly where that could
+/// change the verdict. `window` replaces the model's limits. `reserve` is the tokens to keep for the
+/// reply; by default the request's output cap, or else at most 16,384.
 #[pyfunction]
 #[pyo3(
     signature = (request, *, model=None, api=None, method=Method::Auto, window=None, reserve=None),
@@ -62,7 +73,7 @@ fn check(
     Ok(Verdict::new(survey.estimate, fit))
 }
 
-/// A quarter of the characters of each message's role and text, each tool call's name and
+/// For `request`, a quarter of the characters of each message's role and text, each call's name and
 /// arguments and each tool's name, description and schema, plus 4 a message and 85 an image.
 #[pyfunction]
 fn estimate_prompt_tokens(request: &Bound<PyAny>) -> PyResult<u64> {

@@ -70,6 +70,7 @@ impl Unknown {
         &self.0.reason
     }
 
+    /// The fields, ready for JSON.
     fn to_dict<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyDict>> {
         attributes(slf, &["path", "reason"])
     }
@@ -139,6 +140,7 @@ impl Estimate {
         self.0.model.as_deref()
     }
 
+    /// The fields, ready for JSON.
     fn to_dict<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyDict>> {
         let fields = attributes(
             slf,
@@ -270,6 +272,7 @@ impl Verdict {
         self.fit.max_output
     }
 
+    /// The fields, ready for JSON.
     fn to_dict<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyDict>> {
         let fields = attributes(
             slf,

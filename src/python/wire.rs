@@ -58,7 +58,7 @@ fn compact_json_len(value: &Bound<PyAny>) -> PyResult<u64> {
     Ok(walk(value, Compact(Length(0)))?.0.0)
 }
 
-/// A quarter of the UTF-8 bytes of a `str`, or of bytes as they are, rounded up.
+/// A quarter of the bytes of `text`, rounded up: a `str` as UTF-8, or bytes as they are.
 #[pyfunction]
 fn estimate_tokens(text: &Bound<PyAny>) -> PyResult<u64> {
     let bytes = match text.cast::<PyString>() {
@@ -94,7 +94,7 @@ fn estimate_view_tokens(messages: &Bound<PyAny>) -> PyResult<u64> {
     Ok(tokens)
 }
 
-/// `estimate_view_tokens`, plus a quarter of the compact JSON of `tools` if there are any.
+/// `estimate_view_tokens(messages)`, plus a quarter of the compact JSON of `tools` if there are any.
 #[pyfunction]
 #[pyo3(signature = (messages, tools=None))]
 fn estimate_request_tokens(messages: &Bound<PyAny>, tools: Option<&Bound<PyAny>>) -> PyResult<u64> {
@@ -117,8 +117,8 @@ fn with_guard_margin(tokens: &Bound<PyAny>) -> PyResult<u64> {
     arguments::exact_count("tokens", tokens).map(wire::with_margin)
 }
 
-/// Whether the request, with its margin and the reserve for a reply, fits `limit`; and its size
-/// with the margin.
+/// Whether `messages` and `tools`, with their margin and the reserve for a reply, fit in `limit`
+/// tokens; and their size with the margin.
 #[pyfunction]
 #[pyo3(signature = (messages, tools, limit))]
 fn context_guard(
@@ -136,7 +136,7 @@ fn context_guard(
     ))
 }
 
-/// `~21,904 tok`
+/// `tokens` written as an estimate: `~21,904 tok`.
 #[pyfunction]
 fn fmt_approx_tokens(tokens: &Bound<PyAny>) -> PyResult<String> {
     arguments::exact_count("tokens", tokens).map(display::approximate)
