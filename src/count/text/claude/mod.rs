@@ -3,11 +3,12 @@
 //!
 //! It is not byte-pair merging. Text is normalised ([`normalize`]), then cut into runs of one kind
 //! of character ([`class`]). Markers are written for the edges of words and for capitals
-//! ([`runs`]). The count is the fewest pieces of the vocabulary that spell the result ([`pieces`]).
+//! ([`runs`], [`case`]). The count is the fewest pieces of the vocabulary that spell the result ([`pieces`]).
 //!
 //! No piece reaches into a word from outside it, so each word is counted alone, and each thread
 //! keeps the counts of the words that it saw last ([`recent`]).
 
+mod case;
 mod class;
 mod normalize;
 mod pieces;

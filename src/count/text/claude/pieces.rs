@@ -1,5 +1,7 @@
 //! A vocabulary, and the fewest of its pieces that spell a string.
 
+use std::hint::select_unpredictable;
+
 use daachorse::DoubleArrayAhoCorasick;
 
 // Markers are written as control bytes, which normalised text does not hold.
@@ -9,7 +11,9 @@ pub const CAPITAL: u8 = 3;
 pub const ALL_CAPS: u8 = 4;
 
 /// Every piece is shorter than this, since one byte holds its length.
-const WINDOW: usize = 256;
+const LONGEST: usize = 256;
+/// Most strings are shorter than this, and so need less room to be cleared for them.
+const SHORT: usize = 32;
 const BLANKS: [u8; 3] = *b" \n\t";
 const TABULATED_BLANKS: usize = 65;
 
@@ -40,16 +44,20 @@ impl Pieces {
     }
 
     pub fn fewest(&self, marked: &[u8]) -> u64 {
+        match marked.len() {
+            ..SHORT => self.fewest_within::<SHORT>(marked),
+            _ => self.fewest_within::<LONGEST>(marked),
+        }
+    }
+
+    /// No piece in `marked` is as long as `WINDOW`.
+    fn fewest_within<const WINDOW: usize>(&self, marked: &[u8]) -> u64 {
         // The fewest pieces that spell each of the latest prefixes.
         let mut fewest = [0_u32; WINDOW];
         let (mut end, mut best) = (0, 0);
         for piece in self.matcher.find_overlapping_iter(marked) {
             let count = fewest[piece.start() % WINDOW] + 1;
-            best = if piece.end() == end {
-                best.min(count)
-            } else {
-                count
-            };
+            best = select_unpredictable(piece.end() == end, best.min(count), count);
             end = piece.end();
             fewest[end % WINDOW] = best;
         }

@@ -8,7 +8,8 @@ use super::Version;
 /// Keys are read whole, so this many bytes must be there from the start of each.
 pub const PADDING: usize = size_of::<u128>();
 const KEY_BITS: u32 = u128::BITS - 8;
-const INDEX_BITS: u32 = 14;
+const COUNT_MASK: u128 = 0x7F << KEY_BITS;
+const INDEX_BITS: u32 = 15;
 
 /// An entry holds a string of up to 15 bytes, padded with NULs, which no string holds. Its last
 /// byte is the count, with the top bit set for the old vocabulary.
@@ -38,20 +39,54 @@ impl Recent<'_> {
         result
     }
 
+    /// The key of the first `len` bytes of `padded`, if they are few enough to be kept.
+    #[inline]
+    pub fn key(&self, padded: &[u8], len: usize) -> Option<Key> {
+        static MASKS: [u128; PADDING] = {
+            let (mut masks, mut len) = ([0; _], 0);
+            while len < PADDING {
+                masks[len] = (1 << (8 * len)) - 1;
+                len += 1;
+            }
+            masks
+        };
+        let bytes = u128::from_le_bytes(*padded.first_chunk()?);
+        Some(Key(bytes & MASKS.get(len)? | self.vocabulary_bit))
+    }
+
+    #[inline]
+    pub fn get(&self, key: Key) -> Option<u64> {
+        let entry = self.entries[key.index()];
+        (entry & !COUNT_MASK == key.0).then_some(((entry & COUNT_MASK) >> KEY_BITS) as u64)
+    }
+
+    #[inline]
+    pub fn put(&mut self, key: Key, count: u64) {
+        self.entries[key.index()] = key.0 | u128::from(count) << KEY_BITS;
+    }
+
     /// The count of the first `len` bytes of `padded`, from `count` unless it is kept.
     #[inline]
     pub fn get_or_count(&mut self, padded: &[u8], len: usize, count: impl FnOnce() -> u64) -> u64 {
-        const COUNT_MASK: u128 = 0x7F << KEY_BITS;
-        let Some(&bytes) = padded.first_chunk().filter(|_| len < PADDING) else {
-            return count();
-        };
-        let key = u128::from_le_bytes(bytes) & ((1 << (8 * len)) - 1) | self.vocabulary_bit;
-        let folded = key as u64 ^ ((key >> 64) as u64).rotate_left(29);
-        let index = folded.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (u64::BITS - INDEX_BITS);
-        let entry = &mut self.entries[index as usize];
-        if *entry & !COUNT_MASK != key {
-            *entry = key | u128::from(count()) << KEY_BITS;
-        }
-        ((*entry & COUNT_MASK) >> KEY_BITS) as u64
+        let key = self.key(padded, len);
+        key.and_then(|key| self.get(key)).unwrap_or_else(|| {
+            let count = count();
+            if let Some(key) = key {
+                self.put(key, count);
+            }
+            count
+        })
+    }
+}
+
+/// An entry less its count.
+#[derive(Clone, Copy)]
+pub struct Key(u128);
+
+impl Key {
+    #[inline]
+    fn index(self) -> usize {
+        let folded = self.0 as u64 ^ ((self.0 >> 64) as u64).rotate_left(29);
+        (folded.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (u64::BITS - INDEX_BITS)) as usize
     }
 }

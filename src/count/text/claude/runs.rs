@@ -4,13 +4,14 @@
 //! touches a space. A single space between an end marker and a start marker is left out.
 
 use super::Version;
+use super::case::mark_word;
 use super::class::{Class, Kind};
-use super::pieces::{ALL_CAPS, CAPITAL, Pieces, WORD_END, WORD_START};
+use super::pieces::{Pieces, WORD_END, WORD_START};
 use super::recent::{PADDING, Recent};
 use crate::scratch::Scratch;
+use crate::simd;
 
-/// The fewest letters in a word that takes the marker [`ALL_CAPS`].
-const SHORTEST_ALL_CAPS: usize = 4;
+const BLOCK: usize = 64;
 
 /// Characters of one kind, side by side.
 #[derive(Clone, Copy)]
@@ -49,11 +50,49 @@ pub fn count(version: Version, text: &[u8]) -> u64 {
 }
 
 impl Counter<'_> {
+    /// Nothing before a space bears on the count of a word after it. So the text is cut there, and
+    /// a short stretch, such as `word, `, is looked up whole.
     fn count(mut self) -> u64 {
+        let (text, len) = (self.text, self.text.len() - PADDING);
+        let mut start = 0;
+        for offset in (0..len).step_by(BLOCK) {
+            let mut cuts = spaces_before_letters(&text[offset..]);
+            while cuts != 0 {
+                let end = offset + cuts.trailing_zeros() as usize + 1;
+                self.stretch(start, end);
+                (start, cuts) = (end, cuts & (cuts - 1));
+            }
+        }
+        self.runs(start, len);
+        self.tokens
+    }
+
+    /// The space at its end is no part of its key, so that a lone word has one entry and not two.
+    #[inline]
+    fn stretch(&mut self, start: usize, end: usize) {
+        let key = self.recent.key(&self.text[start..], end - start - 1);
+        let Some(key) = key.filter(|_| start > 0) else {
+            return self.runs(start, end);
+        };
+        if let Some(tokens) = self.recent.get(key) {
+            self.tokens += tokens;
+        } else {
+            let before = self.tokens;
+            self.runs(start, end);
+            // Of a prompt, no more than a single word may outlive the call.
+            let word = self.text[start..end].trim_ascii_end();
+            if !word.iter().any(u8::is_ascii_whitespace) {
+                self.recent.put(key, self.tokens - before);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn runs(&mut self, start: usize, end: usize) {
         let text = self.text;
-        let mut run = Run::at(text, 0);
-        let mut after_space = self.version.follows_space();
-        if after_space && text[0] != b' ' && !run.starts_with_marker_after_space(text) {
+        let mut run = Run::at(text, start);
+        let mut after_space = start > 0 || self.version.follows_space();
+        if after_space && text[start] != b' ' && !run.starts_with_marker_after_space(text) {
             // The space before the text is then a marker of its own. Only a numeral can join it.
             match run.kind {
                 Kind::Numeral => self.pending.push(WORD_START),
@@ -61,13 +100,13 @@ impl Counter<'_> {
             }
         }
         let (mut after_sign, mut after_end_marker) = (false, false);
-        while run.kind != Kind::End {
-            if run.kind == Kind::Letter {
-                run = self.words(run);
-            }
+        while run.start < end {
             let mut next = Run::at(text, run.end);
             match run.kind {
-                Kind::Letter => after_end_marker = true,
+                Kind::Letter => {
+                    self.word(run);
+                    after_end_marker = true;
+                }
                 Kind::Blank => {
                     let left_out = after_end_marker
                         && run.bytes(text) == b" "
@@ -102,30 +141,13 @@ impl Counter<'_> {
             (after_space, after_sign) = (text[run.end - 1] == b' ', run.sign_last);
             run = next;
         }
-        self.tokens
-    }
-
-    /// Counts the word `run`, and each that follows after one space and starts in ASCII, which is
-    /// most of prose. Returns the last.
-    #[inline]
-    fn words(&mut self, mut run: Run) -> Run {
-        loop {
-            self.word(run);
-            match self.text[run.end..] {
-                [b' ', first, ..] if first.is_ascii_alphabetic() => {
-                    run = Run::word_at(self.text, run.end + 1);
-                }
-                _ => return run,
-            }
-        }
     }
 
     #[inline]
     fn word(&mut self, run: Run) {
         let (padded, len) = (&self.text[run.start..], run.end - run.start);
         self.tokens += self.recent.get_or_count(padded, len, || {
-            let word = str::from_utf8(&padded[..len]).expect("runs are whole characters");
-            mark_word(word, self.version, self.pending);
+            mark_word(&padded[..len], self.version, self.pending);
             let count = self.pieces.fewest(self.pending);
             self.pending.clear();
             count
@@ -248,33 +270,18 @@ fn ascii_letters(padded: &[u8]) -> usize {
     (!letters & each(0x80)).trailing_zeros() as usize / 8
 }
 
-/// A word that is capitalised, or all in capitals, becomes a marker and small letters. Any other
-/// mixture of cases stays as it is.
-fn mark_word(word: &str, version: Version, out: &mut Vec<u8>) {
-    if let Some(marker) = case_marker(word, version) {
-        out.extend([marker, WORD_START]);
-        for letter in word.chars() {
-            let small = match letter {
-                'İ' | 'ϴ' => letter,
-                _ => letter.to_lowercase().next().unwrap_or(letter),
-            };
-            out.extend(small.encode_utf8(&mut [0; 4]).as_bytes());
-        }
-    } else {
-        out.push(WORD_START);
-        out.extend(word.as_bytes());
+/// A bit for each of the first [`BLOCK`] bytes that is a space with an ASCII letter after it.
+#[inline]
+fn spaces_before_letters(text: &[u8]) -> u64 {
+    let mut padded = [0; BLOCK + 1];
+    let window = text.first_chunk().unwrap_or_else(|| {
+        padded[..text.len()].copy_from_slice(text);
+        &padded
+    });
+    let mut flags = [0; BLOCK];
+    for (at, flag) in flags.iter_mut().enumerate() {
+        let is_letter = (window[at + 1] | 0x20).wrapping_sub(b'a') < 26;
+        *flag = u8::from((window[at] == b' ') & is_letter) << 7;
     }
-    out.push(WORD_END);
-}
-
-/// `ẞ` and `İ` do not survive a change of case and back, so they have rules of their own.
-fn case_marker(word: &str, version: Version) -> Option<u8> {
-    let is_upper = |letter| letter != 'İ' && Class::of(letter).is_upper();
-    let all_caps = version == Version::V3
-        && !word.contains(|letter| Class::of(letter).prevents_all_caps() || letter == 'İ')
-        && word.contains(is_upper)
-        && word.chars().count() >= SHORTEST_ALL_CAPS;
-    let capitalised = word.starts_with(is_upper) && !word.chars().skip(1).any(is_upper);
-    let marker = if all_caps { ALL_CAPS } else { CAPITAL };
-    ((all_caps || capitalised) && !word.contains('ẞ')).then_some(marker)
+    simd::top_two_bits(&flags)[0]
 }
