@@ -96,7 +96,7 @@
         (Tools,497.5,19.9), (Forced,91.7,3.668), (Named,2.1,0.084), (Serial,-206.9,208.276),
         (Tool,4.5,0.18), (Deferred,0.4,0.016), (Load,5.6,0.224), (Schema,109.9,4.396),
         (Round,6.1,0.244), (Parallel,30.3,1.212), (CallAfterText,-1.7,0.068), (Call,34.3,6.372),
-        (Argument,15.5,0.82), (Reasoning,14.0,0.56), (ResultText,1.0,0.024), (NamedText,1.0,0.04),
+        (Argument,15.5,0.82), (Reasoning,14.0,40.56), (ResultText,1.0,0.024), (NamedText,1.0,0.04),
         (ToolText,1.01,0.04), (DeferredText,0.0,0.0), (SchemaText,1.17,0.047),
         (CallNameText,1.04,0.042), (ResultNameText,0.0,0.0), (ReasoningText,1.0,0.1),
         (OldReasoningText,0.0,0.0), (CitedFileText,0.4,0.03), (EncryptedText,1.12,0.1),
@@ -106,7 +106,7 @@
         (Header,-0.6,0.024), (System,-3.0,0.0), (Document,36.9,21.476), (Thinking,28.1,1.124),
         (Tools,313.0,12.52), (Forced,0.7,0.028), (Named,4.0,0.16), (Serial,0.0,200.0),
         (ForcedSerial,-38.0,1.52), (Tool,4.2,0.168), (Round,5.9,0.236), (Call,33.8,6.352),
-        (Reasoning,13.9,0.556),
+        (Reasoning,13.9,40.556),
     ]),
     ("claude-4/openai-chat", 18, 0.08, &[ // bills: 1
         (Schema,345.0,13.8),
@@ -130,7 +130,7 @@
         (AdaptiveThinking,0.2,12.008), (Tools,498.1,19.924), (Forced,92.0,3.68), (Tool,5.0,0.2),
         (Deferred,0.1,0.004), (Load,5.3,0.212), (Schema,106.4,4.256), (Round,5.7,0.228),
         (Parallel,30.0,1.2), (CallAfterText,-2.0,0.08), (Call,34.8,6.392), (Argument,15.8,0.832),
-        (Reasoning,13.7,0.548), (ToolText,1.0,0.04),
+        (Reasoning,13.7,40.548), (ToolText,1.0,0.04),
     ]),
     ("claude-4.7", 24, 0.08, &[ // bills: 2311
         (Request,6.0,12.24), (Message,5.0,0.1), (System,-1.5,0.0), (Repeat,-1.8,0.0),
