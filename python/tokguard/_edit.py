@@ -34,8 +34,9 @@ def with_values(request: object, changes: Iterable[tuple[Path, object]]) -> Any:
             new[path[0]] = value
         else:
             inside[path[0]].append((path[1:], value))
-    for (step, deeper), own in zip(inside.items(), each_member(request, inside), strict=True):
-        new[step] = with_values(own, deeper)
+    if inside:
+        for (step, deeper), own in zip(inside.items(), each_member(request, inside), strict=True):
+            new[step] = with_values(own, deeper)
     return with_members(request, new) if new else request
 
 

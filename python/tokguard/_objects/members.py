@@ -24,6 +24,8 @@ def member(holder: Any, step: str | int) -> Any:
 
 def each_member(holder: Any, steps: Collection[str | int]) -> list[Any]:
     """`member` for each of `steps`, in time linear in their number."""
+    if type(holder) is list:
+        return [holder[int(step)] for step in steps]
     if not isinstance(holder, Mapping):
         return [member(holder, step) for step in steps]
     own = {} if all(step in holder for step in steps) else _own_keys(holder)
@@ -32,6 +34,8 @@ def each_member(holder: Any, steps: Collection[str | int]) -> list[Any]:
 
 def with_members(holder: Any, new: Mapping[Any, object]) -> Any:
     """A copy of `holder`, of its own type where that can be made, with these members or items."""
+    if type(holder) is dict and new.keys() <= holder.keys():  # by far the usual case
+        return {**holder, **new}
     if isinstance(holder, Mapping):
         own = {} if all(step in holder for step in new) else _own_keys(holder)
         return {**holder, **{own.get(step, step): value for step, value in new.items()}}
