@@ -114,14 +114,14 @@ impl Source for Objects {
         &self.tape
     }
 
-    #[inline]
+    #[inline(always)]
     fn key(&self, index: usize) -> Text<'_> {
         let key = NonNull::new(self.tape.get(index).key as *mut ffi::PyObject);
         // SAFETY: a key on the tape is a `str` that the walk read and the tape holds.
         key.map_or(Text::EMPTY, |key| unsafe { storage::text_at(key.as_ptr()) })
     }
 
-    #[inline]
+    #[inline(always)]
     fn text(&self, index: usize) -> Text<'_> {
         let text = self.object(index, Kind::Text);
         // SAFETY: so is a value of this kind.

@@ -35,7 +35,7 @@ pub fn text<'a>(string: Borrowed<'a, '_, PyString>) -> Text<'a> {
 /// `string` is a `str` that [`text`] has read, and is alive for `'a`.
 #[inline(always)]
 pub unsafe fn text_at<'a>(string: *mut PyObject) -> Text<'a> {
-    // SAFETY: a ready `str` has `len` units of its kind at `data`.
+    // SAFETY: a compact ASCII `str` has its `len` bytes just after its header.
     unsafe {
         let len = ffi::PyUnicode_GET_LENGTH(string) as usize;
         #[cfg(not(Py_3_14))]
@@ -45,6 +45,18 @@ pub unsafe fn text_at<'a>(string: *mut PyObject) -> Text<'a> {
                 len,
             ));
         }
+        any_text_at(string, len)
+    }
+}
+
+/// Kept apart, so that the path for ASCII is small enough to inline everywhere.
+///
+/// # Safety
+/// As for [`text_at`], and `len` is the string's.
+#[cfg_attr(not(Py_3_14), inline(never))]
+unsafe fn any_text_at<'a>(string: *mut PyObject, len: usize) -> Text<'a> {
+    // SAFETY: a ready `str` has `len` units of its kind at `data`.
+    unsafe {
         let data = ffi::PyUnicode_DATA(string);
         match ffi::PyUnicode_KIND(string) {
             ffi::PyUnicode_1BYTE_KIND => one_byte(from_raw_parts(data.cast(), len)),

@@ -7,6 +7,7 @@
 use super::fast::{Cost, Table, UNIT};
 use super::{Measure, Vocabulary};
 use crate::input::Text;
+use crate::simd;
 
 // In percent.
 const SHORT_STRING_CREDIT: u64 = 8;
@@ -111,26 +112,38 @@ fn has_few_grams(stretch: &[u8]) -> bool {
 
 /// Whether the middle third repeats exactly, as a line or a paragraph may.
 fn is_periodic(stretch: &[u8]) -> bool {
-    const ROW: usize = 32;
+    const ROW: usize = 64;
+    const START: usize = 32;
     const LONGEST_PERIOD: usize = 1024;
-    /// The bytes of the start that are sought. Building a real searcher would cost more than this.
-    const SOUGHT: [usize; 3] = [0, 13, 31];
+    /// A long run of one byte recurs everywhere, and each try can take the whole third.
+    const MOST_TRIES: usize = 32;
     let third = stretch.len() / 3;
-    if third < 4 * ROW {
+    if third < 4 * START {
         return false;
     }
-    let rest = &stretch[third..];
-    let sought = SOUGHT.map(|at| (at, rest[at]));
-    let may_recur = |&first: &usize| {
-        let window = &rest[first..][..2 * ROW];
-        let matches = |n| (sought.iter()).fold(true, |all, &(at, b)| all & (window[n + at] == b));
-        (0..ROW).fold(false, |any, n| any | matches(n))
-    };
-    let rows = (1..=third.min(LONGEST_PERIOD)).step_by(ROW);
-    let periods = rows.filter(may_recur).flat_map(|first| first..first + ROW);
-    let starts_alike = |&period: &usize| rest[period..][..ROW] == rest[..ROW];
-    let mut likely = periods.filter(starts_alike).take(ROW);
-    likely.any(|period| rest[period..].starts_with(&rest[..third]))
+    let (rest, mut tries) = (&stretch[third..], 0);
+    let start: &[u8; START] = &rest.as_chunks().0[0];
+    for first in (1..=third.min(LONGEST_PERIOD)).step_by(ROW) {
+        // Three bytes rule out most places, for less than it would cost to build a searcher.
+        let window: &[u8; ROW + START] = &rest[first..].as_chunks().0[0];
+        let mut flags = [0; ROW];
+        for (n, flag) in flags.iter_mut().enumerate() {
+            let same = |at: usize| window[n + at] == start[at];
+            *flag = u8::from(same(0) & same(START / 2) & same(START - 1)) << 7;
+        }
+        let mut places = simd::top_two_bits(&flags)[0];
+        while places != 0 && tries < MOST_TRIES {
+            let again = &rest[first + places.trailing_zeros() as usize..];
+            if again.starts_with(start) {
+                if again.starts_with(&rest[..third]) {
+                    return true;
+                }
+                tries += 1;
+            }
+            places &= places - 1;
+        }
+    }
+    false
 }
 
 /// How many units the table may be short on `sample`, judged by an exact count of it.
