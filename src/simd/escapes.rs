@@ -1,4 +1,4 @@
-//! JSON's escapes as bit masks and look-up tables, which AVX2 and NEON share.
+//! JSON's escapes as bit masks and look-up tables, which the vector routines share.
 
 use super::scalar::Run;
 use super::{portable, rarely};

@@ -6,6 +6,8 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+pub mod avx512;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod escapes;
 #[cfg(target_arch = "aarch64")]
@@ -125,6 +127,16 @@ pub fn string_run(bytes: &[u8]) -> Run {
 /// returns how many it read. It stops early at a `\u` escape.
 #[inline]
 pub fn unescape(bytes: &[u8], take: usize, out: &mut Vec<u8>) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    if avx512::available() {
+        // SAFETY: the line above found every feature that the callee needs.
+        return unsafe { avx512::unescape(bytes, take, out) };
+    }
+    unescape_in_rows(bytes, take, out)
+}
+
+#[inline]
+fn unescape_in_rows(bytes: &[u8], take: usize, out: &mut Vec<u8>) -> usize {
     dispatch_with_neon!(unescape(bytes, take, out))
 }
 

@@ -9,8 +9,8 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use super::fast::Table;
-use super::memo::{self, LINE_BITS, Memo, WAYS};
-use crate::once;
+use super::memo::{self, LINE_BITS, Memo, TAG_BITS, WAYS};
+use crate::{once, simd};
 
 const ENTRIES: usize = 32 << 10;
 // In stored bytes.
@@ -59,32 +59,64 @@ pub fn prepare(table: Table, bytes: usize) {
     }
 }
 
-/// The key for a fast count of `stored`, which holds that many `units`, if it is worth a look in the memo.
-///
-/// A long string's line is chosen by its length and three samples, so that the line is on its way
-/// while the rest is hashed. The first few short strings after it, which in a history are the same
-/// each time, go in the line beside. Either way the whole string's hash must match.
-#[inline]
-pub fn fast_key(stored: &[u8], units: usize) -> Option<u128> {
-    let thread = THREAD.get();
-    let (line, beside, room) = if units >= LONG {
-        let line = sampled(stored);
-        let beside = memo::nth(line, 1);
-        shared().prefetch(line);
-        shared().prefetch(beside);
-        (line, beside, WAYS)
-    } else {
-        (thread.beside, thread.beside, thread.room.checked_sub(1)?)
-    };
-    THREAD.set(Thread {
-        beside,
-        room,
-        ..thread
-    });
-    Some(memo::hash(stored) & !LINE_BITS | line & LINE_BITS)
+/// The part of a key that is known before the whole string is hashed.
+#[derive(Clone, Copy)]
+pub struct PartialKey {
+    bits: u128,
+    mask: u128,
+}
+
+impl PartialKey {
+    pub const NONE: Self = PartialKey { bits: 0, mask: 0 };
+
+    /// For a fast count of `stored`, which holds that many `units`, if that is worth keeping.
+    ///
+    /// A long string's line and tag come from its length and three samples. The first few short
+    /// strings after it, which in a history are the same each time, go in the line beside.
+    #[inline]
+    pub fn for_fast(stored: &[u8], units: usize) -> Option<Self> {
+        let thread = THREAD.get();
+        let (bits, mask, beside, room) = if units >= LONG {
+            let bits = sampled(stored);
+            let beside = memo::nth(bits, 1);
+            shared().prefetch(beside);
+            (bits, LINE_BITS | TAG_BITS, beside, WAYS)
+        } else {
+            (
+                thread.beside,
+                LINE_BITS,
+                thread.beside,
+                thread.room.checked_sub(1)?,
+            )
+        };
+        THREAD.set(Thread {
+            beside,
+            room,
+            ..thread
+        });
+        Some(PartialKey { bits, mask })
+    }
+
+    /// Whether this is enough to show that the memo lacks the string.
+    #[inline]
+    pub fn is_new(self) -> bool {
+        self.mask & TAG_BITS != 0 && !shared().has_tag(self.bits)
+    }
+
+    #[inline]
+    pub fn completed(self, stored: &[u8]) -> u128 {
+        memo::hash(stored) & !self.mask | self.bits & self.mask
+    }
 }
 
 fn sampled(stored: &[u8]) -> u128 {
+    const AHEAD: usize = 128;
+    // The whole string is read next, and the processor would be slow to see that.
+    stored
+        .iter()
+        .step_by(64)
+        .take(AHEAD)
+        .for_each(simd::prefetch);
     let mut samples = [[0; SAMPLE]; 4];
     for (sample, at) in samples
         .iter_mut()

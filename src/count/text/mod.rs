@@ -13,6 +13,7 @@ mod vocabulary;
 use crate::error::{Error, Result};
 use crate::input::Text;
 use crate::scratch::Scratch;
+use cache::PartialKey;
 pub use cache::prepare;
 use fast::Table;
 pub use fast::UNIT;
@@ -67,19 +68,26 @@ impl Counter<'_> {
     #[inline]
     fn cached(self, text: Text, kind: u8, count: impl FnOnce() -> Result<u64>) -> Result<u64> {
         let (stored, form) = text.storage();
-        let key = match self {
+        let partial = match self {
             // A call to the caller's code costs more than a look in the memo, however short the text.
-            Counter::Custom(_) => Some(memo::hash(stored)),
+            Counter::Custom(_) => Some(PartialKey::NONE),
             _ if stored.len() < cache::SHORTEST => None,
-            Counter::Fast(_) => cache::fast_key(stored, text.unit_count()),
-            Counter::Exact(_) => Some(memo::hash(stored)),
+            Counter::Fast(_) => PartialKey::for_fast(stored, text.unit_count()),
+            Counter::Exact(_) => Some(PartialKey::NONE),
         };
-        match key {
-            Some(key) => self
-                .cached_under(key, kind + form, || Ok([count()?]))
-                .map(|[figure]| figure),
-            None => count(),
+        let Some(partial) = partial else {
+            return count();
+        };
+        let key = || self.salted(partial.completed(stored), kind + form);
+        // Counting hides the wait for text to come from memory, and hashing does not. So a string
+        // that is known to be new is counted first.
+        let looked_up = (!partial.is_new()).then(key);
+        if let Some(figure) = looked_up.and_then(|key| cache::shared().get(key)) {
+            return Ok(figure);
         }
+        let figure = count()?;
+        cache::shared().put(looked_up.unwrap_or_else(key), figure);
+        Ok(figure)
     }
 
     /// The figures that `count` gives, which depend only on this counter and on what `describe`
@@ -93,22 +101,18 @@ impl Counter<'_> {
         describe(&mut description);
         let key = memo::hash(&description);
         drop(description);
-        self.cached_under(key, u8::MAX, count)
+        cache::shared().get_or_make(self.salted(key, u8::MAX), count)
     }
 
+    /// `key`, made particular to this counter and to one `kind` of figure.
     #[inline]
-    fn cached_under<const N: usize>(
-        self,
-        key: u128,
-        form: u8,
-        count: impl FnOnce() -> Result<[u64; N]>,
-    ) -> Result<[u64; N]> {
+    fn salted(self, key: u128, kind: u8) -> u128 {
         let salt = match self {
             Counter::Fast(table) => (table as u128) << 8,
             Counter::Exact(vocabulary) => (128 + vocabulary as u128) << 8,
             Counter::Custom(tokenizer) => tokenizer.salt,
         };
-        cache::shared().get_or_make(key ^ salt ^ u128::from(form), count)
+        key ^ salt ^ u128::from(kind)
     }
 
     /// As [`Counter::units`], without the memo.

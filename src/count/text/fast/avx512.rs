@@ -6,10 +6,9 @@ use super::format::LEVELS;
 use super::groups::Groups;
 use super::scalar::Sums;
 use super::weights::Weights;
-use crate::once;
+use crate::simd;
 use std::arch::x86_64::*;
 use std::mem::transmute;
-use std::sync::OnceLock;
 
 const LANES: usize = 64;
 /// A gather takes as long for one lane as for all, so shorter text is left to `avx2`.
@@ -35,16 +34,9 @@ pub struct Cpu(());
 impl Cpu {
     /// The pass lives on gathers, which are slower than single loads on AMD and, since their
     /// microcode updates, on Intel before Sapphire Rapids. FP16 is not used; it marks the later ones.
-    /// Setting `TOKGUARD_NO_AVX512` shows what AVX2 alone would do.
     #[inline]
     pub fn found() -> Option<Self> {
-        static FOUND: OnceLock<bool> = OnceLock::new();
-        let found = once::made(&FOUND, || {
-            is_x86_feature_detected!("avx512fp16")
-                && is_x86_feature_detected!("avx512vbmi")
-                && is_x86_feature_detected!("popcnt")
-                && std::env::var_os("TOKGUARD_NO_AVX512").is_none()
-        });
+        let found = is_x86_feature_detected!("avx512fp16") && simd::avx512::available();
         found.then_some(Cpu(()))
     }
 
