@@ -8,11 +8,11 @@ use super::Version;
 /// Keys are read whole, so this many bytes must be there from the start of each.
 pub const PADDING: usize = size_of::<u128>();
 const KEY_BITS: u32 = u128::BITS - 8;
-const COUNT_MASK: u128 = 0x7F << KEY_BITS;
-const INDEX_BITS: u32 = 15;
+const COUNT_MASK: u128 = 0x3F << KEY_BITS;
+const INDEX_BITS: u32 = 14;
 
 /// An entry holds a string of up to 15 bytes, padded with NULs, which no string holds. Its last
-/// byte is the count, with the top bit set for the old vocabulary.
+/// byte is the count, under a bit for the old vocabulary and one for a gap.
 type Entries = Box<[u128; 1 << INDEX_BITS]>;
 
 thread_local! {
@@ -55,27 +55,16 @@ impl Recent<'_> {
     }
 
     #[inline]
-    pub fn get(&self, key: Key) -> Option<u64> {
-        let entry = self.entries[key.index()];
-        (entry & !COUNT_MASK == key.0).then_some(((entry & COUNT_MASK) >> KEY_BITS) as u64)
+    pub fn get(&self, key: Option<Key>) -> Option<u64> {
+        let entry = self.entries[key?.index()];
+        (entry & !COUNT_MASK == key?.0).then_some(((entry & COUNT_MASK) >> KEY_BITS) as u64)
     }
 
     #[inline]
-    pub fn put(&mut self, key: Key, count: u64) {
-        self.entries[key.index()] = key.0 | u128::from(count) << KEY_BITS;
-    }
-
-    /// The count of the first `len` bytes of `padded`, from `count` unless it is kept.
-    #[inline]
-    pub fn get_or_count(&mut self, padded: &[u8], len: usize, count: impl FnOnce() -> u64) -> u64 {
-        let key = self.key(padded, len);
-        key.and_then(|key| self.get(key)).unwrap_or_else(|| {
-            let count = count();
-            if let Some(key) = key {
-                self.put(key, count);
-            }
-            count
-        })
+    pub fn put(&mut self, key: Option<Key>, count: u64) {
+        if let Some(key) = key {
+            self.entries[key.index()] = key.0 | u128::from(count) << KEY_BITS;
+        }
     }
 }
 
@@ -84,6 +73,12 @@ impl Recent<'_> {
 pub struct Key(u128);
 
 impl Key {
+    /// For the same bytes as all that stands between two words.
+    #[inline]
+    pub fn of_gap(self) -> Key {
+        Key(self.0 | 1 << (u128::BITS - 2))
+    }
+
     #[inline]
     fn index(self) -> usize {
         let folded = self.0 as u64 ^ ((self.0 >> 64) as u64).rotate_left(29);

@@ -7,7 +7,7 @@ use super::Version;
 use super::case::mark_word;
 use super::class::{Class, Kind};
 use super::pieces::{Pieces, WORD_END, WORD_START};
-use super::recent::{PADDING, Recent};
+use super::recent::{Key, PADDING, Recent};
 use crate::scratch::Scratch;
 use crate::simd;
 
@@ -50,13 +50,13 @@ pub fn count(version: Version, text: &[u8]) -> u64 {
 }
 
 impl Counter<'_> {
-    /// Nothing before a space bears on the count of a word after it. So the text is cut there, and
-    /// a short stretch, such as `word, `, is looked up whole.
+    /// Nothing before a word bears on its count, bar an apostrophe. So the text is cut before words,
+    /// and most stretches are two look-ups: the word, and the gap up to the next.
     fn count(mut self) -> u64 {
         let (text, len) = (self.text, self.text.len() - PADDING);
         let mut start = 0;
         for offset in (0..len).step_by(BLOCK) {
-            let mut cuts = spaces_before_letters(&text[offset..]);
+            let mut cuts = before_words(&text[offset..]);
             while cuts != 0 {
                 let end = offset + cuts.trailing_zeros() as usize + 1;
                 self.stretch(start, end);
@@ -67,44 +67,46 @@ impl Counter<'_> {
         self.tokens
     }
 
-    /// The space at its end is no part of its key, so that a lone word has one entry and not two.
     #[inline]
     fn stretch(&mut self, start: usize, end: usize) {
-        let key = self.recent.key(&self.text[start..], end - start - 1);
-        let Some(key) = key.filter(|_| start > 0) else {
+        let gap = start + ascii_letters(&self.text[start..]);
+        // A word may go on past those letters.
+        if start == 0 || gap - start == PADDING || !self.text[gap].is_ascii() {
             return self.runs(start, end);
-        };
+        }
+        self.word(start, gap);
+        let key = self.recent.key(&self.text[gap..], end - gap);
+        let key = key.map(Key::of_gap);
         if let Some(tokens) = self.recent.get(key) {
             self.tokens += tokens;
-        } else {
-            let before = self.tokens;
-            self.runs(start, end);
-            // Of a prompt, no more than a single word may outlive the call.
-            let word = self.text[start..end].trim_ascii_end();
-            if !word.iter().any(u8::is_ascii_whitespace) {
-                self.recent.put(key, self.tokens - before);
-            }
+            return;
+        }
+        let before = self.tokens;
+        self.runs(gap, end);
+        if key.is_some() && is_one_word_at_most(&self.text[gap..end]) {
+            self.recent.put(key, self.tokens - before);
         }
     }
 
+    /// `start` is that of the text or of a word, or else the end of an ASCII word.
     #[inline(never)]
     fn runs(&mut self, start: usize, end: usize) {
         let text = self.text;
         let mut run = Run::at(text, start);
-        let mut after_space = start > 0 || self.version.follows_space();
-        if after_space && text[start] != b' ' && !run.starts_with_marker_after_space(text) {
+        let mut after_space = start == 0 && self.version.follows_space();
+        if after_space && text[0] != b' ' && !run.starts_with_marker_after_space(text) {
             // The space before the text is then a marker of its own. Only a numeral can join it.
             match run.kind {
                 Kind::Numeral => self.pending.push(WORD_START),
                 _ => self.tokens += 1,
             }
         }
-        let (mut after_sign, mut after_end_marker) = (false, false);
+        let (mut after_sign, mut after_end_marker) = (false, start > 0);
         while run.start < end {
             let mut next = Run::at(text, run.end);
             match run.kind {
                 Kind::Letter => {
-                    self.word(run);
+                    self.word(run.start, run.end);
                     after_end_marker = true;
                 }
                 Kind::Blank => {
@@ -143,15 +145,20 @@ impl Counter<'_> {
         }
     }
 
-    #[inline]
-    fn word(&mut self, run: Run) {
-        let (padded, len) = (&self.text[run.start..], run.end - run.start);
-        self.tokens += self.recent.get_or_count(padded, len, || {
-            mark_word(&padded[..len], self.version, self.pending);
-            let count = self.pieces.fewest(self.pending);
-            self.pending.clear();
-            count
-        });
+    #[inline(always)]
+    fn word(&mut self, start: usize, end: usize) {
+        let key = self.recent.key(&self.text[start..], end - start);
+        let known = self.recent.get(key);
+        self.tokens += known.unwrap_or_else(|| self.new_word(&self.text[start..end], key));
+    }
+
+    #[inline(never)]
+    fn new_word(&mut self, word: &[u8], key: Option<Key>) -> u64 {
+        mark_word(word, self.version, self.pending);
+        let count = self.pieces.fewest(self.pending);
+        self.pending.clear();
+        self.recent.put(key, count);
+        count
     }
 
     /// No piece holds two kinds of blank.
@@ -174,8 +181,12 @@ impl Counter<'_> {
             1
         } else {
             self.pending.extend([0; PADDING]);
-            let count = || self.pieces.fewest(&self.pending[..len]);
-            self.recent.get_or_count(self.pending, len, count)
+            let key = self.recent.key(self.pending, len);
+            self.recent.get(key).unwrap_or_else(|| {
+                let count = self.pieces.fewest(&self.pending[..len]);
+                self.recent.put(key, count);
+                count
+            })
         };
         self.pending.clear();
     }
@@ -262,17 +273,21 @@ impl Run {
 /// How many of the first 16 bytes are ASCII letters in a row. A loop would mispredict each end.
 #[inline]
 fn ascii_letters(padded: &[u8]) -> usize {
-    let each = |byte: u8| u128::from_le_bytes([byte; PADDING]);
-    let bytes = u128::from_le_bytes(*padded.first_chunk().expect("the text is padded"));
-    let small = bytes & each(0x7F) | each(0x20);
-    // Each sum carries into a byte's top bit where the byte has reached the bound.
-    let letters = (small + each(0x80 - b'a')) & !(small + each(0x7F - b'z')) & !bytes;
-    (!letters & each(0x80)).trailing_zeros() as usize / 8
+    let bytes: &[u8; PADDING] = padded.first_chunk().expect("the text is padded");
+    let others = bytes.map(|byte| u8::from(!is_ascii_letter(byte)).wrapping_neg());
+    u128::from_le_bytes(others).trailing_zeros() as usize / 8
 }
 
-/// A bit for each of the first [`BLOCK`] bytes that is a space with an ASCII letter after it.
+/// Unlike the library's test, this has no branch.
 #[inline]
-fn spaces_before_letters(text: &[u8]) -> u64 {
+fn is_ascii_letter(byte: u8) -> bool {
+    (byte | 0x20).wrapping_sub(b'a') < 26
+}
+
+/// A bit for each of the first [`BLOCK`] bytes that has an ASCII letter after it, and is itself ASCII
+/// but neither a letter nor an apostrophe.
+#[inline]
+fn before_words(text: &[u8]) -> u64 {
     let mut padded = [0; BLOCK + 1];
     let window = text.first_chunk().unwrap_or_else(|| {
         padded[..text.len()].copy_from_slice(text);
@@ -280,8 +295,18 @@ fn spaces_before_letters(text: &[u8]) -> u64 {
     });
     let mut flags = [0; BLOCK];
     for (at, flag) in flags.iter_mut().enumerate() {
-        let is_letter = (window[at + 1] | 0x20).wrapping_sub(b'a') < 26;
-        *flag = u8::from((window[at] == b' ') & is_letter) << 7;
+        let is_letter = |at: usize| is_ascii_letter(window[at]);
+        let stands_apart = window[at].is_ascii() & !is_letter(at) & (window[at] != b'\'');
+        *flag = u8::from(stands_apart & is_letter(at + 1)) << 7;
     }
     simd::top_two_bits(&flags)[0]
+}
+
+/// Of a prompt, no more than a single word may outlive the call.
+fn is_one_word_at_most(text: &[u8]) -> bool {
+    let says_something = |part: &&[u8]| !part.iter().all(u8::is_ascii_punctuation);
+    text.split(u8::is_ascii_whitespace)
+        .filter(says_something)
+        .count()
+        <= 1
 }
