@@ -24,6 +24,9 @@ pub fn available() -> bool {
     *once::made(&FOUND, || {
         is_x86_feature_detected!("avx512vbmi2")
             && is_x86_feature_detected!("avx512vbmi")
+            && is_x86_feature_detected!("avx512dq")
+            && is_x86_feature_detected!("avx512vl")
+            && is_x86_feature_detected!("bmi1")
             && is_x86_feature_detected!("popcnt")
             && std::env::var_os("TOKGUARD_NO_AVX512").is_none()
     })

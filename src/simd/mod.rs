@@ -71,10 +71,19 @@ pub fn top_two_bits(block: &[u8; 64]) -> [u64; 2] {
     baseline!(scalar::top_two_bits(block))
 }
 
-/// Runs `work` as compiled for AVX2, if the processor has it. That reaches only the code that is
-/// inlined into `work`.
+/// Runs `work` as compiled for AVX-512 or AVX2, if the processor has it. That reaches only the code
+/// that is inlined into `work`.
 #[inline(always)]
 pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    if avx512::available() {
+        #[target_feature(enable = "avx512vbmi,avx512vbmi2,avx512dq,avx512vl,bmi1,popcnt")]
+        fn run<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        // SAFETY: the line above found every feature that the callee needs.
+        return unsafe { run(work) };
+    }
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2")
         && is_x86_feature_detected!("bmi1")
