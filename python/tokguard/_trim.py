@@ -14,6 +14,7 @@ from ._frameworks.history import History, history_of
 from ._json_text import parsed
 from ._objects import plain
 from ._objects.request import translated_history
+from ._room import input_room, reserve_takes_room
 
 if TYPE_CHECKING:
     from ._core import Verdict, _Plan
@@ -152,7 +153,7 @@ def trim_with(
     if verdict.headroom >= 0:
         raise ContextExceeded(verdict, "no trimming can help with that")
 
-    api, room = api or verdict.estimate.api, verdict.projected + verdict.headroom
+    api, room = api or verdict.estimate.api, input_room(verdict)
     if history is None:
         kept = [] if keep is None else _kept(request, keep, model, api)
         applied = partial(_applied, request=request, check=check)
@@ -232,8 +233,7 @@ def _restored(
 
 
 def _largest_part(verdict: Verdict, plan: _Plan, history: History | None) -> str:
-    takes_from_input = verdict.projected + verdict.headroom + verdict.reserve == verdict.window
-    if takes_from_input and verdict.reserve > verdict.projected:
+    if reserve_takes_room(verdict) and verdict.reserve > verdict.projected:
         return "nothing more can be dropped, and the largest part is the reserve for the reply"
     breakdown = verdict.estimate.breakdown
     if plan["largest"] is None:

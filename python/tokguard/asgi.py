@@ -6,11 +6,11 @@ import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any
 
-from ._budget import Holder, token_count
+from ._arguments import one_of, token_count
+from ._budget import Holder
 from ._core import Route, find_route
 from ._errors import TokguardError
 from ._guard import Call, Guard
-from ._guard.guard import one_of
 from ._http.coding import readable_codings, too_large
 from ._http.decision import Decision, Listener, areport
 from ._http.exchange import LARGE_BODY, Exchange, off_loop, open_body, unread_decision

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from datetime import timedelta
 
-from ._budget.arguments import seconds
+from ._arguments import seconds
 from ._budget.hold import Hold
 from ._budget.redis_store import scripts
 from ._budget.store import Balance, Claim, Store

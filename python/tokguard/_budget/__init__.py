@@ -1,7 +1,6 @@
 """Budgets: reserve before a call, settle after it."""
 
 from .accounts import Holder
-from .arguments import seconds, token_count
 from .budget import Budget, Status
 from .group import BudgetGroup
 from .hold import Hold, Standing
@@ -16,6 +15,4 @@ __all__ = [
     "Standing",
     "Status",
     "dollars",
-    "seconds",
-    "token_count",
 ]

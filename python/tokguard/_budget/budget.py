@@ -10,9 +10,9 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Any, TypeAlias
 
+from .._arguments import seconds
 from . import admission, waiting
 from .accounts import Holder, account_of, field_names, fields_of
-from .arguments import seconds
 from .blocking import run_blocking
 from .hold import Hold
 from .memory import IN_PROCESS, CalendarLedger, Ledger

@@ -9,7 +9,7 @@ from __future__ import annotations
 from decimal import Context, Decimal
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from .arguments import token_count
+from .._arguments import token_count
 
 if TYPE_CHECKING:
     from .._usage import Usage

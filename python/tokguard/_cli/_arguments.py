@@ -7,11 +7,11 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 
+from .._arguments import METHODS
 from .._core import APIS, __version__
 from .._trim import STEPS
 from . import _audit, _check, _count, _explain, _models, _trim
 
-_METHODS = ("auto", "fast", "exact", "wire", "chars")
 _TOKENS = re.compile(r"(\d{1,9}|\d{1,3}(?:[,_]\d{3}){1,2})([km]?)", re.ASCII | re.IGNORECASE)
 _SCALE = {"": 1, "k": 1_000, "m": 1_000_000}
 _MOST_TOKENS = 1_000_000_000
@@ -75,7 +75,7 @@ def _parser() -> argparse.ArgumentParser:
 
     for each in (check, explain, trim, fit, audit, count):
         each.add_argument("-m", "--model", help="the model; overrides one that a request names")
-        each.add_argument("--method", choices=_METHODS, default="auto", help="how text is counted")
+        each.add_argument("--method", choices=METHODS, default="auto", help="how text is counted")
     for each in (check, explain, trim, fit):
         each.add_argument(
             "--api",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from .._core import Verdict
+from .._room import nearest_limit
 from .._text import printable
 from ._output import Colour, at_terminal, paint, plural
 
@@ -18,7 +19,7 @@ def print_verdict(verdict: Verdict) -> None:
     """The verdict, a bar of how full the window is, and what fills it."""
     estimate = verdict.estimate
     print(paint(printable(verdict), _colour(verdict)))
-    print(f"\n  {_bar(verdict, _BAR)}  {_percent(verdict)} of {_limit(verdict):,}\n")
+    print(f"\n  {_bar(verdict, _BAR)}  {_percent(verdict)} of {nearest_limit(verdict):,}\n")
 
     for part, tokens in estimate.breakdown.items():
         if tokens:
@@ -68,29 +69,23 @@ def _print_row(swatch: str, label: str, figure: str, note: str) -> None:
     print(f"  {swatch} {label:<9}{figure:>10}  {paint(note, 'dim')}".rstrip())
 
 
-def _limit(verdict: Verdict) -> int:
-    """The limit that is nearer: the window, or a cap on input alone."""
-    room = verdict.projected + verdict.headroom
-    return verdict.window if room + verdict.reserve == verdict.window else room
-
-
 def _filled(verdict: Verdict) -> int:
-    return _limit(verdict) - verdict.headroom
+    return nearest_limit(verdict) - verdict.headroom
 
 
 def _colour(verdict: Verdict) -> Colour:
     if not verdict:
         return "red"
-    return "yellow" if _filled(verdict) >= _limit(verdict) * _NEARLY_FULL else "green"
+    return "yellow" if _filled(verdict) >= nearest_limit(verdict) * _NEARLY_FULL else "green"
 
 
 def _percent(verdict: Verdict) -> str:
     """Rounded up, so that a request that is over never shows 100%."""
-    return f"{-(-100 * _filled(verdict) // _limit(verdict)):,}%"
+    return f"{-(-100 * _filled(verdict) // nearest_limit(verdict)):,}%"
 
 
 def _bar(verdict: Verdict, width: int) -> str:
-    whole = max(_limit(verdict), _filled(verdict))
+    whole = max(nearest_limit(verdict), _filled(verdict))
     filled = max(1, round(width * _filled(verdict) / whole))
     used = max(1, round(width * verdict.projected / whole))
     bar = "".join(_swatches(verdict, used, filled - used, width - filled))

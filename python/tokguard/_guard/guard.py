@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from .._budget import Budget, BudgetGroup, Holder, seconds, token_count
+from .._arguments import METHODS, one_of, seconds, token_count
+from .._budget import Budget, BudgetGroup, Holder
 from .._core import UsageScanner
 from .._usage import reported_usage, scan, stored_usage
 from .call import Call
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger("tokguard")
 
-_METHODS = ("auto", "fast", "exact", "wire", "chars")
 _ON_OVERFLOW = ("refuse", "clamp", "trim", "pass")
 # Callers choose the names of models, so both their number and their length in the log are bounded.
 _MAX_LOGGED_MODELS, _MAX_LOGGED_NAME = 1024, 200
@@ -59,7 +59,7 @@ class Guard:
         for each in budgets:
             if not isinstance(each, Budget):
                 raise TypeError(f"budget must be one Budget or several, not {type(each).__name__}")
-        self._method = one_of(_METHODS, method, "method")
+        self._method = one_of(METHODS, method, "method")
         self._check_window = bool(check_window)
         self._default_output = token_count(default_output, "default_output")
         self._on_overflow = one_of(_ON_OVERFLOW, on_overflow, "on_overflow")
@@ -222,12 +222,3 @@ class Guard:
                 "size; give it one with tokguard.models.register",
                 name,
             )
-
-
-def one_of(choices: tuple[str, ...], value: str, what: str) -> str:
-    """`value` if it is among `choices`, or an error that names `what`."""
-    if not isinstance(value, str):
-        raise TypeError(f"{what} must be a str, not {type(value).__name__}")
-    if value not in choices:
-        raise ValueError(f"{what} must be one of {', '.join(choices)}, not {value!r}")
-    return value

@@ -10,6 +10,7 @@ from .._core import cap_paths
 from .._edit import with_values
 from .._errors import ContextExceeded, UnknownModelError
 from .._json_text import in_form_of, parsed
+from .._room import input_room
 from .._trim import STEPS, Edit, Trimmed, trim_with
 
 if TYPE_CHECKING:
@@ -50,8 +51,7 @@ def trim(
     likely = {model: limit.ceiling(limit.likely)}
     if limit.undercount > 1 and not (verdict := checker.check(request, likely, window, reserve)):
         # Once edited, the request has no bill, and is estimated too low as it was before.
-        room = verdict.projected + verdict.headroom
-        lower = limit.likely - int(room * (1 - 1 / limit.undercount))
+        lower = limit.likely - int(input_room(verdict) * (1 - 1 / limit.undercount))
         try:
             trimmed = within({model: limit.ceiling(max(lower, 1))})
             return replace(trimmed, verdict=checker.check(trimmed.request, likely, window, reserve))

@@ -14,6 +14,7 @@ from .._errors import (
     TokguardError,
     UnknownModelError,
 )
+from .._room import input_room, nearest_limit
 from .coding import UnreadableCoding
 from .rate_limits import Headers, Standing, rate_limit_headers
 
@@ -137,9 +138,7 @@ def standings_of(error: TokguardError) -> list[Standing]:
 
 def _too_long(verdict: Verdict, dialect: str) -> str:
     size, output = verdict.projected, verdict.reserve
-    room = size + verdict.headroom
-    # The limit that binds is the shared window if the room is what the reserve leaves of it.
-    limit = verdict.window if room + output == verdict.window else room
+    room, limit = input_room(verdict), nearest_limit(verdict)
     alone, with_cap = _TOO_LONG.get(dialect, _OPENAI_TOO_LONG)
     wording = alone if size > limit else with_cap
     return wording.format(

@@ -1,4 +1,4 @@
-"""Checks of the numbers that users pass. Each error names the argument."""
+"""Checks of the arguments that users pass. Each error names the argument."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import operator
 from datetime import timedelta
 from numbers import Real
 from typing import Any
+
+METHODS = ("auto", "fast", "exact", "wire", "chars")
 
 
 def token_count(value: Any, what: str = "tokens") -> int:
@@ -29,3 +31,12 @@ def seconds(span: float | timedelta, what: str) -> float:
     if not 0.001 <= span <= 3660 * 86400:
         raise ValueError(f"{what} must be between a millisecond and ten years, not {span} s")
     return float(span)
+
+
+def one_of(choices: tuple[str, ...], value: str, what: str) -> str:
+    """`value` if it is among `choices`, or an error that names `what`."""
+    if not isinstance(value, str):
+        raise TypeError(f"{what} must be a str, not {type(value).__name__}")
+    if value not in choices:
+        raise ValueError(f"{what} must be one of {', '.join(choices)}, not {value!r}")
+    return value
