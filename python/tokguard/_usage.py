@@ -79,7 +79,7 @@ class Usage:
             if not (fields[name] is None or isinstance(fields[name], str)):
                 raise TypeError(f"{name} must be a str or None, not {type(fields[name]).__name__}")
         if self.reported_cost is not None:
-            fields["reported_cost"] = dollars(self.reported_cost, "reported_cost")
+            fields["reported_cost"] = checked_dollars(self.reported_cost, "reported_cost")
         fields["passes"] = tuple(map(_as_pass, self.passes))
 
     @property
@@ -201,7 +201,7 @@ def reported_usage(scanner: UsageScanner) -> Usage | None:
     return usage
 
 
-def dollars(amount: object, name: str) -> Decimal:
+def checked_dollars(amount: object, name: str) -> Decimal:
     """`amount` as a `Decimal`. A float means the digits that it prints as."""
     if isinstance(amount, bool) or not isinstance(amount, (int, float, str, Decimal)):
         raise TypeError(f"{name} must be a number, not {type(amount).__name__}")

@@ -67,7 +67,7 @@ class GuardHook(CustomLogger):
         super().__init__()
         self._guard = guard
         self._holder = (lambda auth: auth.api_key) if holder is None else holder
-        self._flights: dict[str, _Flight] = {}
+        self._open_calls: dict[str, _OpenCall] = {}
         # LiteLLM takes callbacks of one class for duplicates unless a public attribute differs.
         self.tag = f"tokguard_{id(self):x}"
 
@@ -96,8 +96,8 @@ class GuardHook(CustomLogger):
             _apply(data, request, call.request)
         # LiteLLM's own call id will not do, since a client can choose it.
         ticket = data["proxy_server_request"][self.tag] = secrets.token_hex(16)
-        self._flights[ticket] = _Flight(call)
-        weakref.finalize(data["litellm_logging_obj"], self._flights.pop, ticket, None)
+        self._open_calls[ticket] = _OpenCall(call)
+        weakref.finalize(data["litellm_logging_obj"], self._open_calls.pop, ticket, None)
         if call._hold is not None:  # hooks pool their standings, so that the tightest is shown
             data["proxy_server_request"].setdefault(_STANDINGS, []).extend(call._hold.standings())
             data["proxy_server_request"][_DIALECT] = _dialect(api)
@@ -120,39 +120,41 @@ class GuardHook(CustomLogger):
     async def async_post_call_success_deployment_hook(
         self, request_data: dict[str, Any], response: object, call_type: object
     ) -> None:
-        flight = self._flights.get(self._ticket(request_data))
-        if flight and isinstance(response, (dict, BaseModel)):
-            flight.paid = read_usage(response)
+        open_call = self._open_calls.get(self._ticket(request_data))
+        if open_call and isinstance(response, (dict, BaseModel)):
+            open_call.paid = read_usage(response)
 
     async def async_post_call_success_hook(
         self, data: dict[str, Any], user_api_key_dict: UserAPIKeyAuth, response: object
     ) -> None:
-        if flight := self._flights.pop(self._ticket(data), None):
-            if flight.call._hold is not None:
+        if open_call := self._open_calls.pop(self._ticket(data), None):
+            if open_call.call._hold is not None:
                 _hide_operators_limits(response)
-            flight.call.feed(response)
-            await flight.end()
+            open_call.call.feed(response)
+            await open_call.end()
 
     async def async_post_call_streaming_iterator_hook(
         self, user_api_key_dict: UserAPIKeyAuth, response: Any, request_data: dict[str, Any]
     ) -> AsyncGenerator[Any, None]:
-        flight = self._flights.pop(self._ticket(request_data), None)
-        if flight is None:
+        open_call = self._open_calls.pop(self._ticket(request_data), None)
+        if open_call is None:
             async for chunk in response:
                 yield chunk
             return
         chunk = failure = None
         try:
             async for chunk in response:
-                flight.call.feed(chunk)
+                open_call.call.feed(chunk)
                 yield chunk
             # When the client asked for no usage, LiteLLM leaves it here once the stream is over.
-            flight.paid = read_usage({"usage": getattr(chunk, "_hidden_params", {}).get("usage")})
+            open_call.paid = read_usage(
+                {"usage": getattr(chunk, "_hidden_params", {}).get("usage")}
+            )
         except Exception as error:
             failure = error
             raise
         finally:
-            await flight.end(failure)
+            await open_call.end(failure)
 
     async def async_post_call_failure_hook(
         self,
@@ -161,9 +163,9 @@ class GuardHook(CustomLogger):
         user_api_key_dict: UserAPIKeyAuth,
         traceback_str: str | None = None,
     ) -> None:
-        if flight := self._flights.pop(self._ticket(request_data), None):
+        if open_call := self._open_calls.pop(self._ticket(request_data), None):
             hung_up = getattr(original_exception, "status_code", None) == _CLIENT_HUNG_UP
-            await flight.end(None if hung_up else original_exception)
+            await open_call.end(None if hung_up else original_exception)
 
     def _ticket(self, data: dict[str, Any]) -> str:
         record = data.get("proxy_server_request")
@@ -171,7 +173,7 @@ class GuardHook(CustomLogger):
 
 
 @dataclass
-class _Flight:
+class _OpenCall:
     call: Call
     paid: Usage | None = None  # a bill that the client's reply lacks, as when a guardrail blocks it
 

@@ -87,10 +87,10 @@ class RedisStore(Store):
         await session.send(command, windows, blocking)
         session.free_lane(step)
 
-    async def _remember(self, key: str, size: int, blocking: bool) -> None:
-        await self._session().remember(scripts.size_key(key), size, blocking)
+    async def _save_size(self, key: str, size: int, blocking: bool) -> None:
+        await self._session().save_size(scripts.size_key(key), size, blocking)
 
-    async def _recall(self, key: str, blocking: bool) -> int | None:
+    async def _load_size(self, key: str, blocking: bool) -> int | None:
         command = scripts.Command([scripts.size_key(key)])
         try:
             return scripts.read_size(await self._session().sender.send(command, blocking))

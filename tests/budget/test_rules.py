@@ -244,8 +244,10 @@ def test_a_stored_size_reaches_other_processes(rig):
     budgets = [Budget(1000, by="key"), rig.budget(1000, by="key"), rig.budget(1000, by="team")]
     hold = rig.admit(budgets, need(100), {"key": "sk-ada", "team": "red"})
     rig.call(hold, "charge", Usage(70), 0, ("first", 70))
-    BudgetGroup(budgets).remember("second", 5)
-    sizes = [rig.call(BudgetGroup(budgets), "recall", key) for key in ("first", "second", "third")]
+    BudgetGroup(budgets).save_size("second", 5)
+    sizes = [
+        rig.call(BudgetGroup(budgets), "load_size", key) for key in ("first", "second", "third")
+    ]
     assert sizes == ([70, 5, None] if rig.store else [None] * 3)
     assert used(rig, budgets, {"key": "sk-ada", "team": "red"}) == [70, 70, 70]
 

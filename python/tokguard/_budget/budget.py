@@ -15,7 +15,7 @@ from . import admission, waiting
 from .accounts import Holder, account_of, field_names, fields_of
 from .blocking import run_blocking
 from .hold import Hold
-from .memory import IN_PROCESS, CalendarLedger, Ledger
+from .memory import IN_PROCESS, CalendarAccounts, SlidingAccounts
 from .periods import Calendar
 from .refusal import refusal
 from .store import Claim, Store
@@ -91,11 +91,13 @@ class Budget:
         self._per = 0.0 if isinstance(per, str) else seconds(per, "per")
         self._store = IN_PROCESS if store is None else store
         self._shared = store is not None
-        self._ledger = CalendarLedger(self._calendar) if self._calendar else Ledger(self._per)
+        self._accounts = (
+            CalendarAccounts(self._calendar) if self._calendar else SlidingAccounts(self._per)
+        )
         # What a store calls the budget; a calendar period's first day goes between the two parts.
         self._stored_as = self._stored_name()
         # Equal for budgets that are one.
-        self._identity: Hashable = (store, self._stored_as) if store else self._ledger
+        self._identity: Hashable = (store, self._stored_as) if store else self._accounts
 
     def reserve(self, holder: Holder, tokens: _Figure) -> Hold:
         """Set `tokens`, in the budget's unit, aside for `holder`, or raise `BudgetExceeded`."""

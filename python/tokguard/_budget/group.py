@@ -44,17 +44,17 @@ class BudgetGroup:
         claims, demand = self._claims(holder, model), call_demand(need)
         return await self._reserve(holder, model, claims, demand, wait, blocking=False)
 
-    def remember(self, key: str, size: int) -> None:
+    def save_size(self, key: str, size: int) -> None:
         """Tell other processes the size of a stored response, when there is no hold to carry it."""
-        run_blocking(self._shared_store._remember(key, size, blocking=True))
+        run_blocking(self._shared_store._save_size(key, size, blocking=True))
 
-    def recall(self, key: str) -> int | None:
-        """The size that any process has remembered under `key`."""
-        return run_blocking(self._shared_store._recall(key, blocking=True))
+    def load_size(self, key: str) -> int | None:
+        """The size that any process has saved under `key`."""
+        return run_blocking(self._shared_store._load_size(key, blocking=True))
 
-    async def arecall(self, key: str) -> int | None:
-        """`recall`, without blocking the event loop."""
-        return await self._shared_store._recall(key, blocking=False)
+    async def aload_size(self, key: str) -> int | None:
+        """`load_size`, without blocking the event loop."""
+        return await self._shared_store._load_size(key, blocking=False)
 
     def _claims(self, holder: Holder, model: str | None) -> list[Claim]:
         """Each budget's account and fixed limit. Limit functions are asked later."""

@@ -62,17 +62,15 @@ class Hold(ABC):
         """`release`, without blocking the event loop."""
         await self._settle(NOTHING, None, blocking=False)
 
-    def charge(
-        self, usage: Usage | None, price: int = 0, remember: StoredSize | None = None
-    ) -> None:
+    def charge(self, usage: Usage | None, price: int = 0, stored: StoredSize | None = None) -> None:
         """Settle a guard's call in every unit. `price` is in billionths of a dollar."""
-        self._settle_now(call_spend(usage, price), remember)
+        self._settle_now(call_spend(usage, price), stored)
 
     async def acharge(
-        self, usage: Usage | None, price: int = 0, remember: StoredSize | None = None
+        self, usage: Usage | None, price: int = 0, stored: StoredSize | None = None
     ) -> None:
         """`charge`, without blocking the event loop."""
-        await self._settle(call_spend(usage, price), remember, blocking=False)
+        await self._settle(call_spend(usage, price), stored, blocking=False)
 
     @property
     def exceeded(self) -> tuple[str, ...]:
@@ -101,11 +99,11 @@ class Hold(ABC):
     def _spend(self, figure: float | Decimal) -> Amounts:
         return (to_amount(figure, self._shares[0][0][0].unit, "tokens"),) * len(UNITS)
 
-    def _settle_now(self, spent: Amounts, remember: StoredSize | None) -> None:
-        run_blocking(self._settle(spent, remember, blocking=True))
+    def _settle_now(self, spent: Amounts, stored: StoredSize | None) -> None:
+        run_blocking(self._settle(spent, stored, blocking=True))
 
     @abstractmethod
-    async def _settle(self, spent: Amounts, remember: StoredSize | None, blocking: bool) -> None:
+    async def _settle(self, spent: Amounts, stored: StoredSize | None, blocking: bool) -> None:
         """Swap what is held for `spent`, unless that has been done."""
 
 
@@ -117,9 +115,9 @@ class JointHold(Hold):
         self._shares = [share for hold in holds for share in hold._shares]
         self.unchecked = any(hold.unchecked for hold in holds)
 
-    async def _settle(self, spent: Amounts, remember: StoredSize | None, blocking: bool) -> None:
+    async def _settle(self, spent: Amounts, stored: StoredSize | None, blocking: bool) -> None:
         async with AsyncExitStack() as each:  # so that a cancellation skips none of them
             for hold in self._holds:
-                each.push_async_callback(hold._settle, spent, remember, blocking)
+                each.push_async_callback(hold._settle, spent, stored, blocking)
                 if hold._first_budget()._shared:
-                    remember = None  # the group recalls it from its first shared store
+                    stored = None  # the group loads it from its first shared store

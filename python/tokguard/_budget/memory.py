@@ -17,7 +17,7 @@ from .units import Amounts, Demand
 
 _FOREVER = 10**18
 
-# One lock for all ledgers makes a reservation on several of them atomic. It is re-entrant because
+# One lock for all budgets makes a reservation on several of them atomic. It is re-entrant because
 # the garbage collector can close an abandoned stream, and so settle a hold, at any allocation.
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -67,7 +67,7 @@ class _Window:
         self.buckets, self.used = [], 0
 
 
-class Ledger:
+class SlidingAccounts:
     """One sliding budget's windows, by account.
 
     Idle accounts are forgotten without a scan: once every `per`, the recent accounts become the
@@ -98,7 +98,7 @@ class Ledger:
         return window
 
 
-class CalendarLedger:
+class CalendarAccounts:
     """One calendar budget's windows in the current period, by account."""
 
     __slots__ = ("_calendar", "_ends", "_windows")
@@ -118,7 +118,7 @@ class _MemoryHold(Hold):
     suspends = False
     _open = True
 
-    def _settle_now(self, spent: Amounts, remember: StoredSize | None) -> None:
+    def _settle_now(self, spent: Amounts, stored: StoredSize | None) -> None:
         with _lock:
             if not self._open:
                 return
@@ -129,11 +129,11 @@ class _MemoryHold(Hold):
                 bucket.likely_refund -= likely_refund
                 amount = spent[budget._unit_index]
                 if bucket.leaves <= now or (
-                    budget._calendar and budget._ledger.window(account, now) is not window
+                    budget._calendar and budget._accounts.window(account, now) is not window
                 ):  # the hold no longer counts, so it covers nothing
-                    budget._ledger.window(account, now).charge(amount, now)
+                    budget._accounts.window(account, now).charge(amount, now)
                 elif (unused := held - amount) < 0:
-                    budget._ledger.window(account, now).charge(-unused, now)
+                    budget._accounts.window(account, now).charge(-unused, now)
                 elif unused <= bucket.amount:
                     bucket.amount -= unused
                     window.used -= unused
@@ -142,12 +142,12 @@ class _MemoryHold(Hold):
         if waiting.queues:
             waiting.wake(share[0] for share in self._shares)
 
-    async def _settle(self, spent: Amounts, remember: StoredSize | None, blocking: bool) -> None:
-        self._settle_now(spent, remember)
+    async def _settle(self, spent: Amounts, stored: StoredSize | None, blocking: bool) -> None:
+        self._settle_now(spent, stored)
 
 
 class MemoryStore(Store):
-    """Works on the ledger that each budget carries, so that a budget's memory goes with it."""
+    """Works on the accounts that each budget carries, so that a budget's memory goes with it."""
 
     def reserve_now(self, claims: list[Claim], demand: Demand) -> Hold | list[Balance]:
         """`_reserve`, without the cost of a coroutine."""
@@ -158,7 +158,7 @@ class MemoryStore(Store):
             now = time.monotonic_ns()
             for claim in claims:
                 budget, account, limit = claim
-                window = budget._ledger.window(account, now)
+                window = budget._accounts.window(account, now)
                 unit = budget._unit_index
                 held = required[unit]
                 if window.used + held > limit:
@@ -189,16 +189,16 @@ class MemoryStore(Store):
     async def _credit(self, claim: Claim, amount: int | None, blocking: bool) -> None:
         budget, account, _ = claim
         with _lock:
-            window = budget._ledger.window(account, time.monotonic_ns())
+            window = budget._accounts.window(account, time.monotonic_ns())
             if amount is None:
                 window.clear()
             else:
                 window.take_back(amount, window.buckets)
 
-    async def _remember(self, key: str, size: int, blocking: bool) -> None:
+    async def _save_size(self, key: str, size: int, blocking: bool) -> None:
         """There is no other process to tell, and a guard keeps its own copy."""
 
-    async def _recall(self, key: str, blocking: bool) -> int | None:
+    async def _load_size(self, key: str, blocking: bool) -> int | None:
         return None
 
 
@@ -208,7 +208,7 @@ def _balances(claims: list[Claim], now: int) -> list[Balance]:
 
 def _balance(claim: Claim, now: int) -> Balance:
     budget, account, _ = claim
-    window = budget._ledger.window(account, now)
+    window = budget._accounts.window(account, now)
     buckets = window.buckets
     return Balance(
         used=window.used,

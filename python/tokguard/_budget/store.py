@@ -70,9 +70,9 @@ class Store(ABC):
         """Take `amount` off what the account has used, or with `None` forget all its charges."""
 
     @abstractmethod
-    async def _remember(self, key: str, size: int, blocking: bool) -> None:
+    async def _save_size(self, key: str, size: int, blocking: bool) -> None:
         """Tell other processes the size of a response that the provider has stored."""
 
     @abstractmethod
-    async def _recall(self, key: str, blocking: bool) -> int | None:
-        """The size that was remembered under `key`. Neither method raises if the store is away."""
+    async def _load_size(self, key: str, blocking: bool) -> int | None:
+        """The size that was saved under `key`. Neither method raises if the store is away."""

@@ -14,7 +14,7 @@ from .._objects import plain
 from .._usage import read_usage
 from ..models import get as get_model
 from ._meters import Draft, Meters
-from ._tree import Node, Shape, node_of, setup_of
+from ._tree import DetectedApi, Node, node_of, setup_of
 from ._version1 import migrated, stand_in_for_old_classes
 
 stand_in_for_old_classes()
@@ -44,7 +44,7 @@ class Conversation:
         self._meters = Meters(self._nodes, self._setup, model, method)
         self._active: Hashable | None = None
         self._added = 0
-        self._meters.history(model, self._first_shape.api)
+        self._meters.checkpoints(model, self._first_shape.api)
 
     @property
     def active(self) -> Hashable | None:
@@ -75,12 +75,12 @@ class Conversation:
             raise InvalidRequestError(f"a message already has the id {reprlib.repr(id)}", "id")
         billed = None if usage is None else read_usage(usage)
         node = node_of(message, parent, billed, self._shape(parent), self._model)
-        history = self._meters.history(self._model, node.shape.api)
-        checkpoint = history.after(node)
+        checkpoints = self._meters.checkpoints(self._model, node.shape.api)
+        checkpoint = checkpoints.after(node)
         self._added += 1
         if id is None:
             id = self._new_id()
-        history.keep(id, checkpoint)
+        checkpoints.keep(id, checkpoint)
         self._nodes[id] = node
         self._active = id
         return id
@@ -150,7 +150,7 @@ class Conversation:
             self.add(items, parent=parent, usage=usage, id=id)
         self._active = state["active"]
 
-    def _shape(self, id: Hashable | None) -> Shape:
+    def _shape(self, id: Hashable | None) -> DetectedApi:
         return self._first_shape if id is None else self._nodes[id].shape
 
     def _node(self, id: Hashable, argument: str) -> Node:

@@ -10,7 +10,7 @@ from .._core import Checkpoint
 from .._meter import Meter
 from ..models import Model
 from ..models import get as get_model
-from ._history import History
+from ._checkpoints import Checkpoints
 from ._tree import Node, Setup
 
 
@@ -41,19 +41,19 @@ class Meters:
     ) -> None:
         self._nodes, self._setup = nodes, setup
         self._billed_model, self._method = billed_model, method
-        self._histories: dict[tuple[str, Model, str, str], History] = {}
+        self._checkpoints: dict[tuple[str, Model, str, str], Checkpoints] = {}
 
-    def history(self, name: str, api: str, method: str | None = None) -> History:
+    def checkpoints(self, name: str, api: str, method: str | None = None) -> Checkpoints:
         method = method or self._method
         key = name, get_model(name), api, method  # a name may be registered again as another model
-        if key not in self._histories:
-            self._histories[key] = History(self._nodes, self._setup, name, api, method)
-        return self._histories[key]
+        if key not in self._checkpoints:
+            self._checkpoints[key] = Checkpoints(self._nodes, self._setup, name, api, method)
+        return self._checkpoints[key]
 
     def forget(self, ids: Iterable[Hashable]) -> None:
         for id in ids:
-            for history in self._histories.values():
-                history.forget(id)
+            for checkpoints in self._checkpoints.values():
+                checkpoints.forget(id)
 
     def meter(self, name: str, draft: Draft) -> Meter:
         history, prompt, checkpoint = self._sizes(name, draft, self._method)
@@ -76,13 +76,13 @@ class Meters:
         )
 
     def _sizes(self, name: str, draft: Draft, method: str) -> _Sizes:
-        before, after = self._checkpoints(name, draft, method)
+        before, after = self._around(name, draft, method)
         is_billed = before.billed(False) is not None
         # With no bill and no draft, the figure is that of `estimate` for the messages as they are.
         turn_is_over = after.began_turn if draft.message else is_billed and before.awaits_user
         own: tuple[Checkpoint | None, ...] = (None, None)
         if is_billed and name != self._billed_model:
-            own = self._checkpoints(self._billed_model, draft, self._method)
+            own = self._around(self._billed_model, draft, self._method)
 
         history = self._size(name, before, own[0], turn_is_over)
         if draft.parent is None and not self._setup.given:
@@ -90,13 +90,15 @@ class Meters:
         prompt = self._size(name, after, own[1], False) if draft.message else history
         return _Sizes(history, prompt, after)
 
-    def _checkpoints(self, name: str, draft: Draft, method: str) -> tuple[Checkpoint, Checkpoint]:
+    def _around(self, name: str, draft: Draft, method: str) -> tuple[Checkpoint, Checkpoint]:
         """Before the draft and after it."""
-        history = self.history(name, draft.api, method)
-        before = history.at(draft.parent)
+        checkpoints = self.checkpoints(name, draft.api, method)
+        before = checkpoints.at(draft.parent)
         if isinstance(draft.message, Node):
-            return before, history.after(draft.message)
-        return before, history.after_text(draft.message, draft.parent) if draft.message else before
+            return before, checkpoints.after(draft.message)
+        if not draft.message:
+            return before, before
+        return before, checkpoints.after_text(draft.message, draft.parent)
 
     def _size(self, name: str, at: Checkpoint, own: Checkpoint | None, turn_is_over: bool) -> _Size:
         """`own` is the same place for the model that was billed, if `name` is another."""

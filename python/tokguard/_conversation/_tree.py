@@ -13,7 +13,7 @@ from .._objects.request import with_plain_setup
 from .._usage import Usage
 
 
-class Shape(NamedTuple):
+class DetectedApi(NamedTuple):
     """The API that a history is written for."""
 
     api: str
@@ -39,11 +39,13 @@ class Node(NamedTuple):
     usage: Usage | None
     own_api: str | None
     """The API that only this message could be for, if there is one."""
-    shape: Shape
+    shape: DetectedApi
     """Of the history up to here."""
 
 
-def setup_of(system: object, tools: object, api: str | None, model: str) -> tuple[Setup, Shape]:
+def setup_of(
+    system: object, tools: object, api: str | None, model: str
+) -> tuple[Setup, DetectedApi]:
     system, tools = with_plain_setup({"system": system, "tools": tools}).values()
     tools = plain(tools)
     listed = tools if isinstance(tools, (list, tuple)) else [] if tools is None else [tools]
@@ -53,12 +55,12 @@ def setup_of(system: object, tools: object, api: str | None, model: str) -> tupl
     shown = _core.apis_of_setup(given, model)  # before the copy, since it enforces the limits
     certain = shown.get("tools") if api is None else api
     guess = shown.get("system") or _core.api_of_messages([], model)[0]
-    shape = Shape(guess, False) if certain is None else Shape(certain, True)
+    shape = DetectedApi(guess, False) if certain is None else DetectedApi(certain, True)
     return Setup(snapshot(given), api), shape
 
 
 def node_of(
-    message: object, parent: Hashable | None, usage: Usage | None, before: Shape, model: str
+    message: object, parent: Hashable | None, usage: Usage | None, before: DetectedApi, model: str
 ) -> Node:
     if (history := history_of(message)) is not None:
         # Instructions are sent once, however many messages repeat them.
@@ -73,7 +75,7 @@ def node_of(
         )
     if not items:
         raise InvalidRequestError("the list of items is empty", "message")
-    own = Shape(*_core.api_of_messages(items, model))  # before the copy, as above
+    own = DetectedApi(*_core.api_of_messages(items, model))  # before the copy, as above
     shows_a_sign = own.is_certain or own.api != _core.api_of_messages([], model)[0]
     shape = own if shows_a_sign and not before.is_certain else before
     return Node(snapshot(items), parent, usage, own.api if own.is_certain else None, shape)

@@ -109,7 +109,7 @@ class Call:
 
     def __enter__(self) -> Call:
         found, budgets = self._assessment, self._guard._budgets
-        if found.missing_response and self._checker.memory.recall(found, budgets):
+        if found.missing_response and self._checker.memory.load_size(found, budgets):
             self._assess()
         self._start()
         if budgets is not None:
@@ -119,7 +119,7 @@ class Call:
 
     async def __aenter__(self) -> Call:
         found, budgets = self._assessment, self._guard._budgets
-        if found.missing_response and await self._checker.memory.arecall(found, budgets):
+        if found.missing_response and await self._checker.memory.aload_size(found, budgets):
             self._assess()
         self._start()
         if budgets is not None:

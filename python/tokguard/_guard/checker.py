@@ -1,4 +1,4 @@
-"""The core's gates, applied with what a guard knows of one holder."""
+"""The core's estimates and checks, made with what a guard knows of one holder."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class Checker:
         """An assessment with no verdict."""
         arguments = request, self.model, self.api, method or self.method
         found = self.memory.bills.estimate(*arguments)
-        return self.memory.bills.estimate(*arguments) if self._recall(found) else found
+        return self.memory.bills.estimate(*arguments) if self._load_size(found) else found
 
     def check(
         self, request: object, ceilings: Ceilings, window: int | None, reserve: int | None
@@ -48,7 +48,7 @@ class Checker:
         """The verdict with room for the whole reply."""
         options = self.model, self.api, self.method, self.max_input, ceilings, window, reserve
         found = self.memory.bills.check(request, *options)
-        if self._recall(found):
+        if self._load_size(found):
             found = self.memory.bills.check(request, *options)
         assert found.verdict is not None
         return found.verdict
@@ -59,7 +59,7 @@ class Checker:
             request, self.model, self.api, self.method, self.max_input, ceilings
         )
 
-    def _recall(self, assessment: Assessment) -> bool:
+    def _load_size(self, assessment: Assessment) -> bool:
         """The store is asked once, however many versions of the request are assessed."""
         budgets, self._budgets = self._budgets, None
-        return self.memory.recall(assessment, budgets)
+        return self.memory.load_size(assessment, budgets)

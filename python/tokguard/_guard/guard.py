@@ -125,7 +125,7 @@ class Guard:
             assessment = checker.estimate(request, "fast")
             stored = checker.memory.learn_bill(assessment, bill, scanner.response_id)
             if stored is not None and self._budgets is not None:
-                self._budgets.remember(*stored)
+                self._budgets.save_size(*stored)
         elif (overflow := overflow_details(usage)) is not None:
             checker.memory.learn_overflow(checker.estimate(request), overflow)
 

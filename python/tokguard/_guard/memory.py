@@ -52,17 +52,17 @@ class Memory:
         """The limits over which a request is known to fail."""
         return {model: limit.certain_ceiling() for model, limit in self.live_limits().items()}
 
-    def recall(self, assessment: Assessment, budgets: BudgetGroup | None) -> bool:
+    def load_size(self, assessment: Assessment, budgets: BudgetGroup | None) -> bool:
         """Ask the store for the size of the response that a request continues. True if it knew."""
         if budgets is None or (response_id := assessment.missing_response) is None:
             return False
-        return self._keep_size(response_id, budgets.recall(self._store_key(response_id)))
+        return self._keep_size(response_id, budgets.load_size(self._store_key(response_id)))
 
-    async def arecall(self, assessment: Assessment, budgets: BudgetGroup | None) -> bool:
-        """`recall`, without blocking the event loop."""
+    async def aload_size(self, assessment: Assessment, budgets: BudgetGroup | None) -> bool:
+        """`load_size`, without blocking the event loop."""
         if budgets is None or (response_id := assessment.missing_response) is None:
             return False
-        return self._keep_size(response_id, await budgets.arecall(self._store_key(response_id)))
+        return self._keep_size(response_id, await budgets.aload_size(self._store_key(response_id)))
 
     def learn_bill(
         self, assessment: Assessment, usage: Usage, response_id: str | None

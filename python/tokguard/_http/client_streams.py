@@ -81,7 +81,7 @@ class SyncBody(_Body):
                 self._call._finish(*self._outcome(None, True))
                 return response
             self._chunks = self._read(reply)
-            while reply.in_doubt and self._exchange.may_resend:
+            while reply.may_be_overflow and self._exchange.may_resend:
                 self._ahead.append(next(self._chunks))
             if self._call._overflow is not None:
                 self._ahead += self._chunks
@@ -142,7 +142,7 @@ class AsyncBody(_Body):
                 await self._call._afinish(*self._outcome(None, True))
                 return response
             self._chunks = self._read(reply)
-            while reply.in_doubt and self._exchange.may_resend:
+            while reply.may_be_overflow and self._exchange.may_resend:
                 self._ahead.append(await anext(self._chunks))
             if self._call._overflow is not None:
                 self._ahead += [chunk async for chunk in self._chunks]

@@ -121,7 +121,7 @@ class Relay(Replay):
             passed = reply.feed(chunk := message.get("body", b""))
             self._unsent -= len(chunk)
             if (self._unsent <= 0 or not message.get("more_body")) and not call._ended:
-                if reply.in_doubt or reply.rewrites:
+                if reply.may_be_overflow or reply.rewrites:
                     passed += reply.end()
                 # Settled first, so that a client who has its whole reply also has its refund.
                 await call._afinish(self._failed(), reply.ok and not self.hung_up)
@@ -131,7 +131,7 @@ class Relay(Replay):
         if self._kept is not None:
             self._kept.append(message)
             assert self._reply is not None
-            if not self._reply.in_doubt and call._overflow is None:
+            if not self._reply.may_be_overflow and call._overflow is None:
                 await self._release()
             return
         self._sent = True
@@ -187,7 +187,7 @@ class Relay(Replay):
         if hold is not None:
             self._standings += hold.standings()
             headers += rate_limit_headers(self._standings, dialect)
-        if reply.in_doubt and exchange.may_resend:
+        if reply.may_be_overflow and exchange.may_resend:
             self._kept = []
         return {**message, "headers": headers}
 

@@ -25,7 +25,7 @@ class Reply:
     """Feeds a response's body to its call.
 
     Attributes:
-        in_doubt: Whether the body so far could still be a too-long error.
+        may_be_overflow: Whether the body so far could still be a too-long error.
         rewrites: Whether `feed` returns other bytes than it takes, and never compressed ones.
     """
 
@@ -35,7 +35,7 @@ class Reply:
         "_inflater",
         "_readable",
         "_start",
-        "in_doubt",
+        "may_be_overflow",
         "ok",
         "rewrites",
         "status",
@@ -46,7 +46,7 @@ class Reply:
     ) -> None:
         self.status = status
         self.ok = 200 <= status < 300
-        self.in_doubt = peeks if self.ok else status >= 400 and status != 429
+        self.may_be_overflow = peeks if self.ok else status >= 400 and status != 429
         self.rewrites = False
         self._call = call
         self._inflater: Inflater | None = None
@@ -84,15 +84,15 @@ class Reply:
 
     def end(self) -> bytes:
         """Take the end of the body, and return what the caller has yet to get."""
-        if self.in_doubt and (not self.ok or self._call._scanner.error):
+        if self.may_be_overflow and (not self.ok or self._call._scanner.error):
             self._call._read_error(bytes(self._start))
-        self.in_doubt = False
+        self.may_be_overflow = False
         return b"" if self._filter is None else self._filter.flush()
 
     def _read(self, piece: bytes) -> bytes:
         if self.ok and not self._call._ended:
             self._call._scanner.feed(piece)
-        if self.in_doubt:
+        if self.may_be_overflow:
             self._keep(piece)
         return piece if self._filter is None else self._filter.feed(piece)
 
@@ -105,9 +105,9 @@ class Reply:
             or (len(start) >= _ENOUGH_TO_MATCH and not _OPENING.match(start))
         )
         if answering or len(start) > _LONGEST_ERROR:
-            self.in_doubt = False
+            self.may_be_overflow = False
             start.clear()
 
     def _lose_track(self) -> None:
-        self._readable = self.in_doubt = False
+        self._readable = self.may_be_overflow = False
         self._call._unreadable = self.ok

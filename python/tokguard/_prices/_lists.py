@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from .._core import listed_names
 from .._errors import UnknownModelError
-from .._usage import dollars
+from .._usage import checked_dollars
 from ._rates import PRICED_EACH, Rates, rates_from
 
 # Published prices change by date and by time of day, always on a quarter of an hour.
@@ -69,7 +69,7 @@ def own_prices(prices: object) -> PriceList:
     for name in ("input", "output"):
         if name not in prices:
             raise ValueError(f"prices needs {name!r}, in dollars a million tokens; it may be 0")
-    checked = {name: dollars(price, f"prices[{name!r}]") for name, price in prices.items()}
+    checked = {name: checked_dollars(price, f"prices[{name!r}]") for name, price in prices.items()}
     return PriceList((), (rates_from(checked),))
 
 

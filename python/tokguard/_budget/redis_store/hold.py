@@ -43,7 +43,7 @@ class RedisHold(Hold):
             if may_pass and isinstance(error, StoreUnavailableError):
                 return self._pass_unchecked(demand, error)
             if self._reserved:  # the server may have the hold, and nobody else will settle it
-                session.owe(Settlement(self._step, windows, [0] * len(windows), True), error)
+                session.defer(Settlement(self._step, windows, [0] * len(windows), True), error)
             else:
                 session.free_lane(self._step)
             raise
@@ -63,14 +63,14 @@ class RedisHold(Hold):
         _log.warning("%s %s were let through unchecked: %s", self.tokens, unit, error)
         return self
 
-    async def _settle(self, spent: Amounts, remember: StoredSize | None, blocking: bool) -> None:
+    async def _settle(self, spent: Amounts, stored: StoredSize | None, blocking: bool) -> None:
         if next(self._settlements):
             return
         amounts = [spent[budget._unit_index] for budget, _, _ in self._claims]
         # Found afresh, since a call that ends in a new calendar period is charged to that one.
         windows = scripts.windows_of(self._claims)
         settlement = Settlement(self._step, windows, amounts, self._reserved)
-        size = (scripts.size_key(remember[0]), remember[1]) if remember else None
+        size = (scripts.size_key(stored[0]), stored[1]) if stored else None
         if await self._current_session().settle(settlement, size, blocking):
             self._session.free_lane(self._step)
         if waiting.queues:

@@ -31,7 +31,7 @@ class Script:
 
 
 _RESERVE, _SETTLE, _BALANCES = Script("reserve"), Script("settle"), Script("balances")
-_CREDIT, _REMEMBER = Script("credit"), Script("remember")
+_CREDIT, _SAVE_SIZE = Script("credit"), Script("save_size")
 
 
 class Command(NamedTuple):
@@ -135,8 +135,8 @@ def settle(
     return Command([*keys, size[0]] if size else keys, _SETTLE, arguments)
 
 
-def remember(key: bytes, size: int) -> Command:
-    return Command([key], _REMEMBER, [size, _DAY * 1e6])
+def save_size(key: bytes, size: int) -> Command:
+    return Command([key], _SAVE_SIZE, [size, _DAY * 1e6])
 
 
 def credit(step: Step, window: Window, amount: int | None, timeout: float) -> Command:

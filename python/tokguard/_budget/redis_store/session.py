@@ -1,4 +1,4 @@
-"""What one process has of a store: its clients, its lanes and the settlements that it owes."""
+"""What one process has of a store: its clients, its lanes and its pending settlements."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Session:
         self._free_lanes.append(step.lane)
 
     async def send(self, command: Command, windows: Sequence[Window], blocking: bool) -> Any:
-        """Send a command about `windows`, after the settlements that are owed on them."""
+        """Send a command about `windows`, after the settlements that are pending on them."""
         if self._backlog:
             await self._catch_up(windows, blocking)
         return await self.sender.send(command, blocking)
@@ -59,19 +59,19 @@ class Session:
                 await self._catch_up(settlement.windows, blocking)
             await self._deliver(settlement, size, blocking)
         except StoreUnavailableError as error:
-            self.owe(settlement, error)
+            self.defer(settlement, error)
             _log.warning("a hold is not settled yet: %s", error)
             return False
         except BaseException as error:
-            self.owe(settlement, error)
+            self.defer(settlement, error)
             raise
         return True
 
-    async def remember(self, key: bytes, size: int, blocking: bool) -> None:
+    async def save_size(self, key: bytes, size: int, blocking: bool) -> None:
         with suppress(StoreUnavailableError):  # without it a follow-up is only held for less
-            await self.sender.send(scripts.remember(key, size), blocking)
+            await self.sender.send(scripts.save_size(key, size), blocking)
 
-    def owe(self, settlement: Settlement, cause: BaseException) -> None:
+    def defer(self, settlement: Settlement, cause: BaseException) -> None:
         if not isinstance(cause, asyncio.CancelledError):
             self._backlog.add(settlement)
             return
@@ -103,13 +103,13 @@ class Session:
                 command = scripts.settle(step, part.windows, part.spent, None, timeout)
                 await self.sender.send(command, blocking)
             if size:
-                await self.remember(*size, blocking)
+                await self.save_size(*size, blocking)
 
     async def _catch_up(self, windows: Sequence[Window], blocking: bool) -> None:
         tags = [window[0] for window in windows]
         if self._backlog.has(tags):
             try:
-                await self._send_owed(tags, _MOST_OWN, blocking)
+                await self._send_backlog(tags, _MOST_OWN, blocking)
             except StoreUnavailableError as error:
                 raise NotSentError(*error.args) from error.__cause__
         elif not self.sender.is_failing(tags[0]) and (oldest := self._backlog.oldest()):
@@ -117,9 +117,9 @@ class Session:
             tag = oldest.windows[0][0]
             if not self.sender.is_failing(tag):
                 with suppress(StoreUnavailableError):
-                    await self._send_owed([tag], _MOST_OTHERS, blocking)
+                    await self._send_backlog([tag], _MOST_OTHERS, blocking)
 
-    async def _send_owed(self, tags: Sequence[bytes], most: int, blocking: bool) -> None:
+    async def _send_backlog(self, tags: Sequence[bytes], most: int, blocking: bool) -> None:
         # A settlement that was sent once can be repeated only while its receipt lasts. So a read
         # goes first, and no settlement is tried on a server that is still away.
         await self.sender.send(Command(tags[:1]), blocking)

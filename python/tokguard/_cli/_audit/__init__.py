@@ -18,7 +18,7 @@ from .._output import (
 )
 from ._calls import audited
 from ._page import page
-from ._tables import Figures, models_table, results_table, summary, tools_table
+from ._tables import AuditDict, models_table, results_table, summary, tools_table
 from ._totals import Audit
 from ._traffic import exchanges
 
@@ -51,7 +51,7 @@ def run(args: Namespace) -> int:
     return status
 
 
-def _print(figures: Figures) -> None:
+def _print(figures: AuditDict) -> None:
     for table in (models_table(figures), tools_table(figures), results_table(figures)):
         if table.rows[1:]:
             print_table(table.rows, table.align)

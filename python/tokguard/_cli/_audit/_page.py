@@ -10,7 +10,7 @@ from string import Template
 
 from ..._explain._page import table_html
 from ..._explain._table import Table, shown
-from ._tables import Figures, models_table, money, percent, results_table, summary, tools_table
+from ._tables import AuditDict, models_table, money, percent, results_table, summary, tools_table
 from ._totals import TOP, Point
 
 # The plot's area, inside the `viewBox` in page.html.
@@ -19,7 +19,7 @@ _LEFT, _TOP, _WIDTH, _HEIGHT = 50, 10, 930, 280
 _SCALES = (0.02, 0.04, 0.1, 0.2, 0.5)
 
 
-def page(figures: Figures, points: Collection[Point]) -> str:
+def page(figures: AuditDict, points: Collection[Point]) -> str:
     total = figures["total"]
     headline = {
         "median error": percent(total["median_error"]),

@@ -7,10 +7,10 @@ from typing import Any
 from ..._explain._table import Table, shown
 from .._output import plural
 
-Figures = dict[str, Any]
+AuditDict = dict[str, Any]
 
 
-def summary(figures: Figures) -> list[str]:
+def summary(figures: AuditDict) -> list[str]:
     """How many entries were audited, and what was left out."""
     total, skipped = figures["total"], figures["skipped"]
     lines = [f"{plural(total['calls'], 'call')} audited."]
@@ -28,7 +28,7 @@ def summary(figures: Figures) -> list[str]:
     return lines
 
 
-def models_table(figures: Figures) -> Table:
+def models_table(figures: AuditDict) -> Table:
     rows = [_model_row(shown(row["model"]), row) for row in figures["models"]]
     if len(rows) > 1:
         rows.append(_model_row("total", figures["total"]))
@@ -37,13 +37,13 @@ def models_table(figures: Figures) -> Table:
     return Table("<>>>>>>>>", [heading, *rows])
 
 
-def tools_table(figures: Figures) -> Table:
+def tools_table(figures: AuditDict) -> Table:
     columns = ("tokens", "definition", "calls", "results")
     rows = [(shown(row["tool"]), *(f"{row[key]:,}" for key in columns)) for row in figures["tools"]]
     return Table("<>>>>", [("tool", *columns), *rows])
 
 
-def results_table(figures: Figures) -> Table:
+def results_table(figures: AuditDict) -> Table:
     counts = ("total_tokens", "tokens", "times_sent")
     rows = [
         (shown(row["tool"]), *(f"{row[key]:,}" for key in counts), row["path"], shown(row["model"]))
@@ -62,7 +62,7 @@ def money(dollars: float | None) -> str:
     return f"{dollars:,.2f}" if dollars >= 10 else f"{dollars:.4f}"
 
 
-def _model_row(name: str, row: Figures) -> tuple[str, ...]:
+def _model_row(name: str, row: AuditDict) -> tuple[str, ...]:
     return (
         name,
         f"{row['calls']:,}",

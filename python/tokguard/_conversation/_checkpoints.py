@@ -13,7 +13,7 @@ from .._usage import Usage, last_pass
 from ._tree import Node, Setup
 
 
-class History:
+class Checkpoints:
     """The checkpoints of a tree of nodes, for one model, API and method."""
 
     def __init__(
