@@ -7,7 +7,7 @@ use crate::bills::{Bills, Prefixes, Reuse};
 use crate::count::framing::{FramingEstimator, Itemised, Itemiser};
 use crate::count::{Chars, Estimator, Method, Totals, Wire};
 use crate::count::{text, wire};
-use crate::error::{Error, ErrorKind, Result, Step};
+use crate::error::{Error, ErrorKind, Result};
 use crate::input::compact;
 use crate::input::{Text, Value};
 use crate::models::ModelSpec;
@@ -268,14 +268,11 @@ impl<'a> Request<'a> {
         Terms::of(self.api, self.body)
     }
 
-    /// Every place in the request where an output cap stands.
-    pub fn cap_paths(&self) -> Result<Vec<Vec<Step<'a>>>> {
+    /// Every output cap in the request.
+    pub fn caps(&self) -> Result<Vec<Value<'a>>> {
         let pass = Pass::Measure { cleared: false };
         let caps = self.read_in(pass, &mut Chars::default())?.caps;
-        Ok(caps
-            .into_iter()
-            .map(|cap| self.body.steps_to(cap))
-            .collect())
+        Ok(caps.into_iter().map(|cap| self.body.at(cap)).collect())
     }
 
     /// The estimate, and the blocks that make it up.

@@ -117,15 +117,8 @@ fn best_bill<'a>(
 /// The totals of a request estimated at `whole`, whose prefix was estimated at `prefix` and billed.
 fn extend(bill: u64, prefix: Totals, whole: Totals, margin: u64) -> Totals {
     let tokens = (bill + whole.tokens()).saturating_sub(prefix.tokens());
-    // The bill has no breakdown, so the estimate's is scaled to it.
-    let mut breakdown = whole.breakdown;
-    for share in &mut breakdown.0 {
-        *share =
-            (u128::from(*share) * u128::from(tokens) / u128::from(whole.tokens().max(1))) as u64;
-    }
-    breakdown[Section::Messages] += tokens - breakdown.sum();
     Totals {
-        breakdown,
+        breakdown: whole.breakdown.scaled_to(tokens),
         upper: tokens + margin,
     }
 }

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use super::decode::unit_escape;
 use super::source::describe_each;
-use super::{Kind, Node, Number, ParsedItems, Source, Tape, Text, Tree};
+use super::{Kind, Node, Number, ParsedItems, Source, Tape, Text, Tree, Value};
 use crate::error::{Error, MAX_BYTES, MAX_DEPTH, Result, Step};
+use crate::scratch::Scratch;
 use crate::simd;
 
 // A handle has a start in its low half, and a length above these flags in its high half. A
@@ -308,6 +309,19 @@ impl<'a> Json<'a> {
             "malformed JSON at line {line}, column {column}: {what}"
         ))
     }
+}
+
+/// Shows `read` the object that `text` spells in JSON, if it spells one.
+pub fn with_json_object<R>(text: Text, read: impl FnOnce(Option<Value>) -> R) -> R {
+    let mut utf8 = Scratch::take();
+    text.append_to(&mut utf8);
+    let json = Json::parse(&utf8).ok();
+    let tree = json.as_ref().map(Json::tree);
+    read(
+        tree.as_ref()
+            .map(|tree| tree.root())
+            .filter(|root| root.kind() == Kind::Object),
+    )
 }
 
 fn number_len(bytes: &[u8]) -> Option<usize> {

@@ -7,6 +7,7 @@ pub mod compact;
 mod decode;
 mod field;
 mod json;
+mod locate;
 mod new_value;
 mod packed;
 mod resume;
@@ -19,7 +20,8 @@ mod value;
 
 pub use field::Field;
 pub(crate) use field::pick;
-pub use json::Json;
+pub use json::{Json, with_json_object};
+pub use locate::Locator;
 pub use new_value::NewValue;
 pub use resume::ParsedItems;
 pub use source::{Number, Source};

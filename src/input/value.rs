@@ -81,20 +81,6 @@ impl<'a> Value<'a> {
         self.index..self.end()
     }
 
-    /// The keys and indices that lead from this value to the one at `position` inside it.
-    pub fn steps_to(self, position: usize) -> Vec<Step<'a>> {
-        let (mut steps, mut holder) = (Vec::new(), self);
-        let holds = |(_, child): &(usize, Value)| child.span().contains(&position);
-        while let Some((index, child)) = holder.children().enumerate().find(holds) {
-            steps.push(match holder.kind() {
-                Kind::Object => Step::Key(child.key()),
-                _ => Step::Index(index),
-            });
-            holder = child;
-        }
-        steps
-    }
-
     /// The value at another [`Value::position`] in the same tree.
     #[inline(always)]
     pub fn at(self, index: usize) -> Self {
@@ -269,6 +255,9 @@ impl<'a> Value<'a> {
     }
 
     /// The paths of the values at ascending `positions` in this one's tree, in one pass.
+    ///
+    /// It keeps no list of children, as a [`Locator`](super::Locator) does, so an error at the end
+    /// of a huge list takes no memory to place.
     pub fn paths(self, positions: &[usize]) -> Vec<String> {
         let mut paths = Vec::with_capacity(positions.len());
         self.tree

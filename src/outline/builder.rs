@@ -2,10 +2,10 @@
 
 use super::growth::{Growth, Watched};
 use super::pairs::OpenCalls;
-use super::{Block, BlockKind, Cost, Locator, Message, MessageKind, Outline};
+use super::{Block, BlockKind, Cost, Message, MessageKind, Outline};
 use crate::count::Estimator;
 use crate::error::Result;
-use crate::input::{Kind, Text, Value};
+use crate::input::{Kind, Locator, Text, Value};
 use crate::shapes::{History, Part, Role, Sink, Unseen};
 
 /// No tool's name or role is longer, and what is longer may be a user's text.

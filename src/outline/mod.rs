@@ -5,14 +5,12 @@
 
 mod builder;
 mod growth;
-mod locate;
 mod pairs;
 mod tools;
 
 use std::ops::{Add, AddAssign, Range, Sub};
 
 pub use builder::Builder;
-pub use locate::Locator;
 
 use crate::count::wire;
 use crate::input::Value;

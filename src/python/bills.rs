@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString, PyTuple};
+use pyo3::types::{PyDict, PyString};
 
 use super::arguments::{self, Name};
 use super::request::Options;
@@ -12,7 +12,7 @@ use super::usage::UsageScanner;
 use crate::bills::{self, Reuse};
 use crate::count::Method;
 use crate::count::text::fast::Table;
-use crate::error::{Result, Step};
+use crate::error::Result;
 use crate::estimate::{Request, Survey};
 use crate::models::MAX_NAME;
 use crate::shapes::Api;
@@ -299,36 +299,7 @@ fn counts(tokens: &Bound<PyAny>, cached: &Bound<PyAny>) -> PyResult<(u64, u64)> 
     ))
 }
 
-/// The keys that lead to each output cap in `request`.
-#[pyfunction]
-fn cap_paths<'py>(
-    request: &Bound<'py, PyAny>,
-    model: Name,
-    api: Option<Api>,
-) -> PyResult<Vec<Bound<'py, PyTuple>>> {
-    #[derive(IntoPyObject)]
-    enum OwnedStep {
-        Key(String),
-        Index(usize),
-    }
-    let owned = |step: Step| match step {
-        Step::Key(key) => OwnedStep::Key(String::from_utf8_lossy(&key.to_utf8()).into_owned()),
-        Step::Index(index) => OwnedStep::Index(index),
-    };
-    let paths: Vec<Vec<_>> = Options::new(model, api, Method::Chars).open(request, |request| {
-        let paths = request.cap_paths()?.into_iter();
-        Ok(paths
-            .map(|path| path.into_iter().map(owned).collect())
-            .collect())
-    })?;
-    let tuples = paths.into_iter();
-    tuples
-        .map(|path| PyTuple::new(request.py(), path))
-        .collect()
-}
-
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(cap_paths, module)?)?;
     module.add_class::<Bills>()?;
     module.add_class::<Assessment>()
 }

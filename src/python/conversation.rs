@@ -14,9 +14,8 @@ use crate::conversation::{self, Addition, Bill, Size};
 use crate::count::{Breakdown, Method};
 use crate::error::Result;
 use crate::estimate::in_doubt;
-use crate::input::{Kind, NewValue, Value};
+use crate::input::{Kind, Locator, NewValue, Value};
 use crate::models::ModelSpec;
-use crate::outline::Locator;
 use crate::shapes::{Api, History, Role};
 use crate::window::MAX_COUNT;
 

@@ -6,7 +6,8 @@ use super::arguments::Name;
 use super::request::Options;
 use super::results::Estimate;
 use crate::count::Method;
-use crate::outline::{BlockKind, Locator};
+use crate::input::Locator;
+use crate::outline::BlockKind;
 use crate::shapes::Api;
 
 /// Path, kind, name and tokens.

@@ -9,11 +9,9 @@ use pyo3::types::PyString;
 
 use super::arguments::{count, exact_count, text};
 use super::tokenizer::from_callable;
-use crate::models::ModelSpec;
-use crate::models::{self, MAX_NAME};
+use crate::error::{Error, ErrorKind};
+use crate::models::{self, MAX_NAME, ModelSpec};
 use crate::window::Limits;
-
-pyo3::import_exception!(tokguard._errors, UnknownModelError);
 
 /// The fields of `tokguard.models.Model`, in order.
 type Fields = (
@@ -40,8 +38,8 @@ fn fields(spec: &ModelSpec) -> Fields {
 fn known(name: &Bound<'_, PyString>) -> PyResult<Rc<ModelSpec>> {
     let spec = ModelSpec::of(text(name));
     if !spec.model.known {
-        let message = models::unknown_message(&spec.model.name);
-        return Err(UnknownModelError::new_err(message));
+        let name = Some(spec.model.name.clone());
+        return Err(Error::from(ErrorKind::UnknownModel(name)).into());
     }
     Ok(spec)
 }

@@ -6,8 +6,7 @@ use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyTuple};
 
 use crate::error::Step;
-use crate::input::{NewValue, Value};
-use crate::outline::Locator;
+use crate::input::{Locator, NewValue, Value};
 
 /// Becomes a tuple of keys and indices.
 pub struct Path(Vec<PathStep>);

@@ -4,17 +4,14 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyBool;
 
+use super::error::foreign;
 use crate::count::text::Tokenizer;
-use crate::error::{Error, ErrorKind};
 
 /// Sums of counts up to this cannot overflow.
 const MAX_COUNT: u64 = 1 << 32;
 
 pub fn from_callable(callable: Py<PyAny>) -> Tokenizer {
-    Tokenizer::new(move |text| {
-        Python::attach(|py| call(callable.bind(py), text))
-            .map_err(|error| Error::from(ErrorKind::Foreign(Box::new(error))))
-    })
+    Tokenizer::new(move |text| Python::attach(|py| call(callable.bind(py), text)).map_err(foreign))
 }
 
 fn call(callable: &Bound<'_, PyAny>, text: &str) -> PyResult<u64> {

@@ -1,4 +1,4 @@
-//! The native halves of `trim` and `shorten`.
+//! The native halves of `trim`, `shorten` and the lowering of an output cap.
 
 use pyo3::prelude::*;
 use pyo3::types::PyString;
@@ -7,9 +7,9 @@ use super::arguments::{self, Name};
 use super::new_value::{Path, Template};
 use super::request::{Options, detached_if_long};
 use crate::count::Method;
-use crate::input::{Kind, NewValue, Text, Value};
+use crate::input::{Kind, Locator, NewValue, Text, Value};
 use crate::models::ModelSpec;
-use crate::outline::{Locator, Outline};
+use crate::outline::Outline;
 use crate::shapes::Api;
 use crate::trim::{self, Entry, Steps, Trimmer, middle};
 
@@ -48,6 +48,16 @@ fn messages_path(request: &Bound<PyAny>, model: Name, api: Option<Api>) -> PyRes
         let (outline, _) = request.outline(Method::Fast)?;
         let mut locator = Locator::new(outline.root);
         Ok(message_list(&outline, &mut locator).map(|list| Path::to(list, &mut locator)))
+    })
+}
+
+/// The path of each output cap in `request`.
+#[pyfunction]
+fn cap_paths(request: &Bound<PyAny>, model: Name, api: Option<Api>) -> PyResult<Vec<Path>> {
+    Options::new(model, api, Method::Chars).open(request, |request| {
+        let mut locator = Locator::new(request.body);
+        let caps = request.caps()?.into_iter();
+        Ok(caps.map(|cap| Path::to(cap, &mut locator)).collect())
     })
 }
 
@@ -151,6 +161,7 @@ fn shorten<'py>(
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(cap_paths, module)?)?;
     module.add_function(wrap_pyfunction!(messages_path, module)?)?;
     module.add_function(wrap_pyfunction!(plan_trim, module)?)?;
     module.add_function(wrap_pyfunction!(shorten, module)?)

@@ -103,11 +103,6 @@ impl UsageScanner {
         self.lock().model().map(Into::into)
     }
 
-    #[getter]
-    fn ran_server_tool(&self) -> bool {
-        self.lock().ran_server_tool()
-    }
-
     /// Whether something was fed that could not be read.
     #[getter]
     fn unreadable(&self) -> bool {

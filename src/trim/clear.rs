@@ -3,8 +3,8 @@
 use super::shorten::strings_in;
 use super::{Action, Edit, Trimmer};
 use crate::error::Result;
-use crate::input::{Json, Kind, NewValue, Text, Value, compact};
-use crate::outline::{Block, BlockKind, Locator, MessageKind, Outline};
+use crate::input::{Kind, Locator, NewValue, Text, Value, compact, with_json_object};
+use crate::outline::{Block, BlockKind, MessageKind, Outline};
 use crate::shapes::Role;
 
 const RESULT_NOTE: &str = "[result cleared to save space]";
@@ -130,7 +130,7 @@ fn arguments<'a>(trimmer: &Trimmer<'a>, block: &Block<'a>) -> Result<Option<Edit
     let note_tokens = trimmer.tokens(ARGUMENT_NOTE.into())?;
     let (mut saved, mut changes) = (0, Vec::new());
     if let Some(text) = arguments.as_text() {
-        let shorter = without_bulk(trimmer, text)?;
+        let shorter = with_json_object(text, |object| without_bulk(trimmer, object))?;
         let tokens = trimmer.tokens(text)?;
         if tokens > BULKY_TOKENS {
             saved = tokens - trimmer.tokens(shorter.as_str().into())?;
@@ -157,17 +157,10 @@ fn arguments<'a>(trimmer: &Trimmer<'a>, block: &Block<'a>) -> Result<Option<Edit
 }
 
 /// Arguments that are a string of JSON stay that, with the note for each bulky one.
-fn without_bulk(trimmer: &Trimmer, arguments: Text) -> Result<String> {
+fn without_bulk(trimmer: &Trimmer, object: Option<Value>) -> Result<String> {
     use compact::Output;
 
-    let utf8 = arguments.to_utf8();
-    let json = Json::parse(&utf8).ok();
-    let tree = json.as_ref().map(Json::tree);
-    let Some(object) = tree
-        .as_ref()
-        .map(|tree| tree.root())
-        .filter(|root| root.kind() == Kind::Object)
-    else {
+    let Some(object) = object else {
         return Ok(ARGUMENT_NOTE.into());
     };
     let mut out = b"{".to_vec();

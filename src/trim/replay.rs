@@ -44,6 +44,15 @@ struct Moment {
     turn: usize,
 }
 
+impl Moment {
+    fn view(self, cleared: usize) -> View {
+        View {
+            cleared,
+            turn: self.turn,
+        }
+    }
+}
+
 /// What stays of the dropped rounds, because the model cannot go on without it.
 #[derive(Default)]
 pub struct Carried {
@@ -202,10 +211,7 @@ impl<'r> Replay<'r> {
 
     /// The size that a move aims for.
     fn goal(&self, now: Moment) -> i64 {
-        let view = View {
-            cleared: 0,
-            turn: now.turn,
-        };
+        let view = now.view(0);
         // Rounds that an earlier trim cleared say nothing of how fast the history grows.
         let whole_from = self
             .last_cleared
@@ -231,10 +237,7 @@ impl<'r> Replay<'r> {
 
     /// A percentage of the room that pinned messages, tools and the system prompt leave.
     fn share(&self, now: Moment, percent: i64) -> i64 {
-        let view = View {
-            cleared: 0,
-            turn: now.turn,
-        };
+        let view = now.view(0);
         let taken = self.sums.fixed + self.sums.pinned(0..now.messages, view);
         (self.trimmer.room - taken).max(0).saturating_mul(percent) / 100
     }
@@ -276,10 +279,7 @@ impl<'r> Replay<'r> {
 
     fn carried(&self, now: Moment, marks: Marks, terms: Terms) -> Carried {
         let mut carried = Carried::default();
-        let view = View {
-            cleared: marks.cleared,
-            turn: now.turn,
-        };
+        let view = now.view(marks.cleared);
         let is_cheap = |messages| {
             !terms.carries_least
                 && self.sums.droppable(messages, view) <= self.share(now, MOST_FOR_CONTEXT)
@@ -329,10 +329,7 @@ impl<'r> Replay<'r> {
     }
 
     fn size(&self, now: Moment, marks: Marks, terms: Terms) -> i64 {
-        let view = View {
-            cleared: marks.cleared,
-            turn: now.turn,
-        };
+        let view = now.view(marks.cleared);
         let droppable = |messages: Range<usize>| self.sums.droppable(messages, view);
         let whole =
             self.sums.fixed + self.sums.pinned(0..now.messages, view) + droppable(0..now.messages);

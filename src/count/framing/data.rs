@@ -4,7 +4,7 @@ use super::schema::{Effort, Page, Style};
 use crate::count::text::{self, Counter, Measure, UNIT};
 use crate::error::Result;
 use crate::input::compact;
-use crate::input::{Json, Kind, Text, Value};
+use crate::input::{Kind, Text, Value, with_json_object};
 use crate::scratch::Scratch;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,7 +31,7 @@ impl Notation {
         let mut data = Data::default();
         match arguments.as_text() {
             Some(text) if self == Notation::Json => data.text = counter.measure(text)?,
-            Some(text) => parsed(text, |object| match object {
+            Some(text) => with_json_object(text, |object| match object {
                 Some(object) => data.arguments(self, object, counter),
                 None => data.text(text, counter),
             })?,
@@ -56,19 +56,6 @@ impl Notation {
 #[inline]
 pub fn whole(units: u64) -> u64 {
     UNIT * text::tokens(units)
-}
-
-/// Shows `read` the object that `text` spells in JSON, if it spells one.
-pub fn parsed<R>(text: Text, read: impl FnOnce(Option<Value>) -> R) -> R {
-    let mut utf8 = Scratch::take();
-    text.append_to(&mut utf8);
-    let json = Json::parse(&utf8).ok();
-    let tree = json.as_ref().map(Json::tree);
-    read(
-        tree.as_ref()
-            .map(|tree| tree.root())
-            .filter(|root| root.kind() == Kind::Object),
-    )
 }
 
 impl Data {

@@ -8,7 +8,7 @@ use crate::count::Section;
 use crate::count::text::Measure;
 use crate::count::text::memo;
 use crate::error::Result;
-use crate::input::{Text, Value};
+use crate::input::{Text, Value, with_json_object};
 use crate::models::Family;
 use crate::shapes::{Choice, Format, Setting, Tool};
 
@@ -161,7 +161,7 @@ impl FramingEstimator<'_> {
             page.line(format.name);
             page.line(format.description);
             match format.schema.as_text() {
-                Some(text) => data::parsed(text, |schema| {
+                Some(text) => with_json_object(text, |schema| {
                     page.json(style, schema.unwrap_or(format.schema))
                 }),
                 None => page.json(style, format.schema),

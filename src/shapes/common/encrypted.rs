@@ -1,7 +1,5 @@
 //! Encrypted reasoning and signatures, as far as they can be read without the key.
 
-use std::fmt;
-
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 
@@ -49,18 +47,6 @@ impl EncryptedReasoning {
             chars: chars.saturating_sub(claude_header_len(head).unwrap_or(0) * 4 / 3),
             streamed: first_piece.is_some_and(|(len, _)| len + SLACK < chars * 3 / 4),
         }
-    }
-}
-
-/// All that its cost depends on, for a request's digest.
-impl fmt::Display for EncryptedReasoning {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(
-            out,
-            "{}{}",
-            self.chars,
-            if self.streamed { "+" } else { "" }
-        )
     }
 }
 
