@@ -1,4 +1,7 @@
-//! Figures as people read them.
+//! Numbers and verdicts as people read them.
+
+use crate::count::Totals;
+use crate::window::Fit;
 
 /// `21,904`
 pub fn grouped(number: u64) -> String {
@@ -11,4 +14,62 @@ pub fn grouped(number: u64) -> String {
 /// `~21,904 tok`
 pub fn approximate(tokens: u64) -> String {
     format!("~{} tok", grouped(tokens))
+}
+
+/// Whether a request fits, by how much, and what to do if it does not.
+pub fn verdict(totals: Totals, fit: Fit) -> String {
+    let Fit {
+        reserve,
+        window,
+        headroom,
+        max_output,
+        ..
+    } = fit;
+    let gap = grouped(headroom.unsigned_abs());
+    let at_once = if fit.projected < totals.upper {
+        " at once"
+    } else {
+        ""
+    };
+    let input = format!(
+        "{} (up to {}{at_once})",
+        approximate(totals.tokens()),
+        grouped(fit.projected)
+    );
+    // The limit that binds is the one that the headroom was taken from.
+    let room = headroom.saturating_add_unsigned(fit.projected);
+    let sum = if room == (window as i64).saturating_sub_unsigned(reserve) {
+        format!(
+            "{input} + {} for the reply, in a window of {}",
+            grouped(reserve),
+            grouped(window)
+        )
+    } else {
+        format!(
+            "{input}, against an input limit of {}",
+            grouped(room.unsigned_abs())
+        )
+    };
+    if let Some(limit) = fit.exceeded_output_limit {
+        let advice = match max_output {
+            Some(cap) if cap > 0 => format!("cap the reply at {}", grouped(cap)),
+            _ => "lower the cap and cut the input".to_owned(),
+        };
+        let limit = grouped(limit);
+        return format!(
+            "too long: {sum}; the output cap is above the model's largest output of {limit}, so {advice}"
+        );
+    }
+    match max_output {
+        _ if fit.fits() => format!("fits: {sum}; {gap} to spare"),
+        Some(cap) if cap > 0 && room <= 0 => {
+            format!("too long: {sum}; cap the reply at {}", grouped(cap))
+        }
+        Some(cap) if cap > 0 => format!(
+            "too long: {sum}; cut {gap} tokens or cap the reply at {}",
+            grouped(cap)
+        ),
+        _ if room <= 0 => format!("too long: {sum}; cut {gap} tokens from the two together"),
+        _ => format!("too long: {sum}; cut {gap} tokens"),
+    }
 }

@@ -13,7 +13,8 @@ use crate::input::{Text, Value};
 use crate::models::ModelSpec;
 use crate::outline::{Builder, Outline};
 use crate::resent::{Marks, Resuming};
-use crate::shapes::{self, Api, Output, Part, Pass, Reading, Sink, Terms};
+use crate::separate_inputs::SeparateInputs;
+use crate::shapes::{self, Api, Output, Pass, Reading, Sink, Terms};
 use crate::window::{Fit, Leniency, Limits};
 
 /// `auto` trusts the fast table to within this fraction of its figure, whatever `upper` says:
@@ -44,15 +45,7 @@ pub struct Survey {
     /// The provider cuts a prompt that is too long, and does not refuse it.
     pub shortened: bool,
     /// Set when the request holds separate inputs.
-    inputs: Option<Inputs>,
-}
-
-/// The separate inputs of a request, each of which must fit on its own.
-#[derive(Clone, Copy, Default)]
-struct Inputs {
-    count: u64,
-    /// The `tokens` and `upper` of the largest.
-    largest: (u64, u64),
+    inputs: Option<SeparateInputs>,
 }
 
 /// A request whose model and API are settled.
@@ -224,7 +217,7 @@ impl<'a> Request<'a> {
         loop {
             let mut survey = self.survey(method)?;
             if self.api.behaviour.separate_inputs {
-                survey.inputs = Some(self.inputs(&survey)?);
+                survey.inputs = Some(SeparateInputs::of(self, survey.estimate.method)?);
             }
             let fit = fit(survey.largest_prompt().1, &survey);
             let may_refine = method == Method::Auto && survey.estimate.method == Method::Fast;
@@ -235,33 +228,6 @@ impl<'a> Request<'a> {
             }
             method = Method::Exact;
         }
-    }
-
-    #[inline(never)]
-    fn inputs(&self, survey: &Survey) -> Result<Inputs> {
-        self.estimator(survey.estimate.method, |estimator| {
-            let (mut inputs, mut start) = (Inputs::default(), Totals::default());
-            let mut end_input = |totals: Totals| {
-                let tokens = totals.tokens().saturating_sub(start.tokens());
-                let upper = totals.upper.saturating_sub(start.upper).max(tokens);
-                if upper > inputs.largest.1 {
-                    inputs.largest = (tokens, upper);
-                }
-                start = totals;
-            };
-            let mut count = 0;
-            self.watch(estimator, |part, estimator| {
-                if matches!(part, Part::Message { .. }) {
-                    // What comes before the first input is a part of it.
-                    if count > 0 {
-                        end_input(estimator.totals());
-                    }
-                    count += 1;
-                }
-            })?;
-            end_input(estimator.totals());
-            Ok(Inputs { count, ..inputs })
-        })
     }
 
     pub fn terms(&self) -> Terms<'a> {
@@ -324,15 +290,6 @@ impl<'a> Request<'a> {
         }
     }
 
-    /// Reads the request into `estimator`, showing `before` each part first.
-    fn watch(
-        &self,
-        estimator: &mut dyn Estimator,
-        before: impl FnMut(&Part, &dyn Estimator),
-    ) -> Result<Reading> {
-        self.read(&mut Watched { estimator, before })
-    }
-
     fn unknown(&self, reading: &Reading) -> Vec<Unknown> {
         if reading.unknown.is_empty() {
             return Vec::new();
@@ -374,16 +331,4 @@ pub fn in_doubt((tokens, upper): (u64, u64), billed: u64, fit: Fit) -> bool {
     let margin = upper - tokens;
     let spare = fit.headroom.saturating_add_unsigned(margin);
     spare.unsigned_abs() <= margin.max(tokens.saturating_sub(billed) / DOUBT)
-}
-
-struct Watched<'a, F> {
-    estimator: &'a mut dyn Estimator,
-    before: F,
-}
-
-impl<F: FnMut(&Part, &dyn Estimator)> Sink for Watched<'_, F> {
-    fn take(&mut self, at: Value, part: &Part) -> Result<Option<&'static str>> {
-        (self.before)(part, self.estimator);
-        self.estimator.take(at, part)
-    }
 }

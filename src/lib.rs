@@ -27,6 +27,7 @@ mod outline;
 mod python;
 mod resent;
 mod scratch;
+mod separate_inputs;
 mod shapes;
 mod simd;
 mod trim;

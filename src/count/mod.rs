@@ -43,6 +43,7 @@ impl Method {
     }
 }
 
+/// A pickled `Estimate` has its figures in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Section {
     System,
@@ -57,11 +58,20 @@ pub enum Section {
 pub struct Breakdown(pub [u64; 5]);
 
 impl Breakdown {
-    pub const NAMES: [&'static str; 5] = ["system", "messages", "tools", "media", "framing"];
-
     #[inline]
     pub fn sum(self) -> u64 {
         self.0.iter().sum()
+    }
+
+    /// Each section's name and figure.
+    pub fn named(self) -> [(&'static str, u64); 5] {
+        [
+            ("system", self[Section::System]),
+            ("messages", self[Section::Messages]),
+            ("tools", self[Section::Tools]),
+            ("media", self[Section::Media]),
+            ("framing", self[Section::Framing]),
+        ]
     }
 
     /// The same shares of another sum, since a bill has no breakdown of its own.

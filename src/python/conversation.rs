@@ -11,7 +11,7 @@ use super::new_value::Template;
 use super::objects;
 use super::request::Options;
 use crate::conversation::{self, Addition, Bill, Size};
-use crate::count::{Breakdown, Method};
+use crate::count::Method;
 use crate::error::Result;
 use crate::estimate::in_doubt;
 use crate::input::{Kind, Locator, NewValue, Value};
@@ -105,10 +105,8 @@ impl Checkpoint {
 
     /// The estimate's breakdown, scaled to sum to `tokens`.
     fn breakdown<'py>(&self, py: Python<'py>, tokens: u64) -> PyResult<Bound<'py, PyDict>> {
-        Breakdown::NAMES
-            .into_iter()
-            .zip(self.0.totals.breakdown.scaled_to(tokens).0)
-            .into_py_dict(py)
+        let scaled = self.0.totals.breakdown.scaled_to(tokens);
+        scaled.named().into_py_dict(py)
     }
 }
 

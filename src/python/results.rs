@@ -4,7 +4,7 @@ use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyMappingProxy, PyTuple};
 
 use crate::count::{Breakdown, Method, Totals};
-use crate::display::{approximate, grouped};
+use crate::display;
 use crate::estimate;
 use crate::shapes::Api;
 use crate::window::Fit;
@@ -165,7 +165,7 @@ impl Estimate {
     }
 
     fn __str__(&self) -> String {
-        approximate(self.tokens())
+        display::approximate(self.tokens())
     }
 
     fn __repr__(slf: &Bound<Self>) -> PyResult<String> {
@@ -214,10 +214,7 @@ impl Estimate {
 
 impl Estimate {
     fn shares<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        Breakdown::NAMES
-            .into_iter()
-            .zip(self.0.totals.breakdown.0)
-            .into_py_dict(py)
+        self.0.totals.breakdown.named().into_py_dict(py)
     }
 }
 
@@ -297,60 +294,7 @@ impl Verdict {
     }
 
     fn __str__(&self) -> String {
-        let Fit {
-            reserve,
-            window,
-            headroom,
-            max_output,
-            ..
-        } = self.fit;
-        let gap = grouped(headroom.unsigned_abs());
-        let at_once = if self.projected() < self.estimate.upper() {
-            " at once"
-        } else {
-            ""
-        };
-        let input = format!(
-            "{} (up to {}{at_once})",
-            self.estimate.__str__(),
-            grouped(self.projected())
-        );
-        // The limit that binds is the one that the headroom was taken from.
-        let room = headroom.saturating_add_unsigned(self.projected());
-        let sum = if room == (window as i64).saturating_sub_unsigned(reserve) {
-            format!(
-                "{input} + {} for the reply, in a window of {}",
-                grouped(reserve),
-                grouped(window)
-            )
-        } else {
-            format!(
-                "{input}, against an input limit of {}",
-                grouped(room.unsigned_abs())
-            )
-        };
-        if let Some(limit) = self.fit.exceeded_output_limit {
-            let advice = match max_output {
-                Some(cap) if cap > 0 => format!("cap the reply at {}", grouped(cap)),
-                _ => "lower the cap and cut the input".to_owned(),
-            };
-            let limit = grouped(limit);
-            return format!(
-                "too long: {sum}; the output cap is above the model's largest output of {limit}, so {advice}"
-            );
-        }
-        match max_output {
-            _ if self.fits() => format!("fits: {sum}; {gap} to spare"),
-            Some(cap) if cap > 0 && room <= 0 => {
-                format!("too long: {sum}; cap the reply at {}", grouped(cap))
-            }
-            Some(cap) if cap > 0 => format!(
-                "too long: {sum}; cut {gap} tokens or cap the reply at {}",
-                grouped(cap)
-            ),
-            _ if room <= 0 => format!("too long: {sum}; cut {gap} tokens from the two together"),
-            _ => format!("too long: {sum}; cut {gap} tokens"),
-        }
+        display::verdict(self.estimate.0.totals, self.fit)
     }
 
     fn __repr__(slf: &Bound<Self>) -> PyResult<String> {

@@ -2,12 +2,12 @@
 
 use std::ops::Add;
 
+use super::content::Content;
 use super::payload::Payload;
 use super::pdf::{self, Document};
 use super::picture::Picture;
 use super::rates::{MOST_FPS, OFFICE_WRAPPER};
-use super::{Clip, Cost, Detail, Excerpt, Item, Kind, RawSound, Recording, Rules, Size};
-use super::{audio, image, mp4, office, webm};
+use super::{Clip, Cost, Detail, Excerpt, Item, Kind, Recording, Rules, Size};
 use crate::count::text::{Counter, UNIT};
 use crate::error::Result;
 use crate::input::Text;
@@ -72,14 +72,6 @@ impl Price {
     }
 }
 
-/// What a file was found to be.
-enum Content {
-    Image(Size),
-    Recording(Recording),
-    Office(Excerpt),
-    Pdf(Document),
-}
-
 impl Rules {
     /// `counter` is the one that counts the rest of the request, so that a text costs the same
     /// inside a document as outside.
@@ -92,7 +84,7 @@ impl Rules {
             let reason = "the file is not in the request, so its cost is an allowance";
             return Ok(self.allowance(item, None).cost(Some(reason)));
         };
-        Ok(match self.read(&file, item) {
+        Ok(match Content::of(&file, item, self.pages.bills_text) {
             Some(Content::Image(size)) => self.image(size, item.detail).cost(None),
             Some(Content::Recording(recording)) => self.recording(recording, item).cost(None),
             Some(Content::Office(excerpt)) => {
@@ -107,30 +99,6 @@ impl Rules {
                     .cost(Some(reason))
             }
         })
-    }
-
-    fn read(&self, file: &Payload, item: &Item) -> Option<Content> {
-        let head = file.slice(0, 12)?;
-        // Bare samples can begin like any format, but a WAV file is often labelled as them.
-        if let Some(format) = item
-            .options
-            .raw_sound
-            .filter(|_| !head.starts_with(b"RIFF"))
-        {
-            return raw_recording(file, format).map(Content::Recording);
-        }
-        if let Some(size) = image::size(file, &head) {
-            return Some(Content::Image(size));
-        }
-        if let Some(recording) = recording(file, &head) {
-            return Some(Content::Recording(recording));
-        }
-        if head.starts_with(b"PK\x03\x04") {
-            return office::excerpt(file).map(Content::Office);
-        }
-        // Readers allow other bytes before a PDF's signature.
-        memchr::memmem::find(&file.slice(0, 1024)?, b"%PDF-")?;
-        pdf::read(file, item.options.pages, self.pages.bills_text).map(Content::Pdf)
     }
 
     fn pdf(&self, document: &Document, item: &Item, counter: Counter) -> Result<Cost> {
@@ -301,33 +269,4 @@ impl Excerpt {
         let units = counter.units(Text::Utf8(self.text.as_bytes()))?;
         Ok(units as f64 / UNIT as f64 * self.scale)
     }
-}
-
-fn raw_recording(file: &Payload, format: RawSound) -> Option<Recording> {
-    let seconds = format.seconds(file.len());
-    (seconds.is_finite() && seconds > 0.0).then_some(Recording {
-        seconds,
-        sound: true,
-        video: false,
-    })
-}
-
-fn recording(file: &Payload, head: &[u8]) -> Option<Recording> {
-    let found = match head.split_at_checked(4)? {
-        (b"\x1a\x45\xdf\xa3", _) => webm::recording(file)?,
-        (_, rest)
-            if [b"ftyp", b"moov", b"mdat", b"wide", b"free"]
-                .iter()
-                .any(|name| rest.starts_with(*name)) =>
-        {
-            mp4::recording(file)?
-        }
-        _ => Recording {
-            seconds: audio::seconds(file)?,
-            sound: true,
-            video: false,
-        },
-    };
-    (found.seconds.is_finite() && found.seconds > 0.0 && (found.sound || found.video))
-        .then_some(found)
 }

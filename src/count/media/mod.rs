@@ -6,6 +6,7 @@
 
 mod audio;
 mod budget;
+mod content;
 mod cost;
 mod image;
 mod mp4;

@@ -25,6 +25,7 @@ pub enum Keyword {
     Other,
 }
 
+/// Each keyword that is declared before `Definitions` has a slot in [`Keywords`].
 const SLOTS: usize = Keyword::Definitions as usize;
 
 pub struct Keywords<'a> {

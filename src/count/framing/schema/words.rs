@@ -19,7 +19,8 @@ impl Page {
     }
 
     fn mark(&mut self, feature: Feature) {
-        self.marks[feature as usize - Self::MARKS[0] as usize] += 1;
+        let slot = Self::MARKS.iter().position(|&mark| mark == feature);
+        self.marks[slot.expect("the feature is one of MARKS")] += 1;
     }
 
     fn marked(&mut self, feature: Feature, text: Text) {
