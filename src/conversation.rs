@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::estimate::Request;
 use crate::input::Value;
 use crate::outline::{BlockKind, Builder, Cost, Message, MessageKind, Outline};
-use crate::shapes::{BilledReasoning, History, Part, ReplyForm, Sink, is_server_tool};
+use crate::shapes::{BilledReasoning, HistoryRules, Part, ReplyForm, Sink, is_server_tool};
 
 /// Reasoning that a model does not read may still cost this many tokens of framing.
 const REASONING_FRAMING: i64 = 2;
@@ -44,7 +44,7 @@ pub struct Size {
 
 /// The last pass of the call that wrote a reply.
 #[derive(Clone, Copy)]
-pub struct Bill {
+pub struct ReplyBill {
     pub input: i64,
     pub output: i64,
     pub reasoning: i64,
@@ -80,7 +80,7 @@ impl Checkpoint {
         request: &Request,
         method: Method,
         addition: Addition,
-        bill: Option<Bill>,
+        bill: Option<ReplyBill>,
     ) -> Result<Option<Self>> {
         let resumed = match (addition, &self.state) {
             (Addition::Alone, None) => return Ok(None),
@@ -184,7 +184,7 @@ impl Reply {
     }
 
     /// The history with this reply: the whole bill, less reasoning that the model will not read.
-    fn size(self, bill: Bill, history: &History) -> Size {
+    fn size(self, bill: ReplyBill, history: &HistoryRules) -> Size {
         let reasoning = bill.reasoning.min(bill.output);
         let mut size = Size {
             tokens: bill.input + bill.output,
@@ -249,7 +249,7 @@ impl<'a> Read<'a> {
         estimator: &mut dyn Estimator,
         is_resumed: bool,
     ) -> Result<Self> {
-        let mut sink = Resuming {
+        let mut sink = StartSkipper {
             builder: Builder::new(request.body, request.api.history(), estimator),
             is_resumed,
         };
@@ -277,12 +277,12 @@ impl<'a> Read<'a> {
     }
 }
 
-struct Resuming<'a, 'e> {
+struct StartSkipper<'a, 'e> {
     builder: Builder<'a, 'e>,
     is_resumed: bool,
 }
 
-impl Sink for Resuming<'_, '_> {
+impl Sink for StartSkipper<'_, '_> {
     fn take(&mut self, at: Value, part: &Part) -> Result<Option<&'static str>> {
         // The saved state has paid for the request's own framing.
         if self.is_resumed && matches!(part, Part::Start) {

@@ -1,4 +1,4 @@
-//! From a request to its estimate and its verdict. Every gate comes through here.
+//! From a request to its estimate and its verdict. Every check comes through here.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use crate::input::compact;
 use crate::input::{Text, Value};
 use crate::models::ModelSpec;
 use crate::outline::{Builder, Outline};
-use crate::resent::{Marks, Resuming};
+use crate::resent::{ResumePoints, Resuming};
 use crate::separate_inputs::SeparateInputs;
 use crate::shapes::{self, Api, Output, Pass, Reading, Sink, Terms};
 use crate::window::{Fit, Leniency, Limits};
@@ -55,7 +55,7 @@ pub struct Request<'a> {
     pub api: Api,
     bills: Option<&'a Bills>,
     /// Where an earlier count of the same raw body may be taken up.
-    pub marks: Option<Marks>,
+    pub resume_points: Option<ResumePoints>,
 }
 
 /// The tokens in plain text.
@@ -86,7 +86,7 @@ impl<'a> Request<'a> {
             spec,
             api,
             bills,
-            marks: None,
+            resume_points: None,
         })
     }
 
@@ -126,10 +126,10 @@ impl<'a> Request<'a> {
                 };
                 Ok((reading?, estimator.totals()))
             };
-            let (reading, totals) = match (self.marks, self.bills, method) {
+            let (reading, totals) = match (self.resume_points, self.bills, method) {
                 // Bills are matched message by message, so with them none is skipped.
-                (Some(marks), None, Method::Fast | Method::Exact) => {
-                    let mut sink = Resuming::new(&self.spec, self.api, method, marks)?;
+                (Some(resume_points), None, Method::Fast | Method::Exact) => {
+                    let mut sink = Resuming::new(&self.spec, self.api, method, resume_points)?;
                     (read(&mut sink)?, sink.estimator.totals())
                 }
                 _ => self.estimator(method, whole)?,

@@ -1,12 +1,12 @@
 //! Groups a reader's parts into blocks and messages.
 
-use super::growth::{Growth, Watched};
+use super::growth::{Growth, GrowthTracker};
 use super::pairs::OpenCalls;
 use super::{Block, BlockKind, Cost, Message, MessageKind, Outline};
 use crate::count::Estimator;
 use crate::error::Result;
 use crate::input::{Kind, Locator, Text, Value};
-use crate::shapes::{History, Part, Role, Sink, Unseen};
+use crate::shapes::{HistoryRules, Part, Role, Sink, Unseen};
 
 /// No tool's name or role is longer, and what is longer may be a user's text.
 const LONGEST_NAME: usize = 128;
@@ -15,9 +15,9 @@ const MOST_RESULT_FRAMING: i64 = 32;
 
 pub struct Builder<'a, 'e> {
     pub(super) outline: Outline<'a>,
-    pub(super) watched: Watched<'e>,
+    pub(super) tracker: GrowthTracker<'e>,
     pub(super) locator: Locator<'a>,
-    history: Option<&'static History>,
+    history: Option<&'static HistoryRules>,
     /// The block that holds what the tools cost together, beyond their own definitions.
     pub(super) tool_preamble: Option<usize>,
     /// The message or the system prompt that is being read.
@@ -44,7 +44,7 @@ struct Container<'a> {
 impl<'a, 'e> Builder<'a, 'e> {
     pub fn new(
         root: Value<'a>,
-        history: Option<&'static History>,
+        history: Option<&'static HistoryRules>,
         estimator: &'e mut dyn Estimator,
     ) -> Self {
         estimator.itemise_tools();
@@ -55,7 +55,7 @@ impl<'a, 'e> Builder<'a, 'e> {
                 messages: Vec::new(),
                 contents: Vec::new(),
             },
-            watched: Watched::new(estimator),
+            tracker: GrowthTracker::new(estimator),
             locator: Locator::new(root),
             history,
             tool_preamble: None,
@@ -336,7 +336,7 @@ impl Sink for Builder<'_, '_> {
         if matches!(part, Part::Hosted(_)) && self.container.is_none() {
             self.pay_tool_preamble(at)?;
         }
-        let (growth, doubt) = self.watched.take(at, part)?;
+        let (growth, doubt) = self.tracker.take(at, part)?;
         self.note(at, part, growth);
         Ok(doubt)
     }

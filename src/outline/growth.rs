@@ -7,7 +7,7 @@ use crate::input::Value;
 use crate::shapes::Part;
 
 /// An estimator, and its totals after the last part.
-pub struct Watched<'e> {
+pub struct GrowthTracker<'e> {
     pub estimator: &'e mut dyn Estimator,
     totals: Growth,
     reasoning_drops: u32,
@@ -22,15 +22,15 @@ pub struct Growth {
     pub dropped_reasoning: bool,
 }
 
-impl<'e> Watched<'e> {
+impl<'e> GrowthTracker<'e> {
     pub fn new(estimator: &'e mut dyn Estimator) -> Self {
-        let mut watched = Watched {
+        let mut tracker = GrowthTracker {
             estimator,
             totals: Growth::default(),
             reasoning_drops: 0,
         };
-        watched.growth();
-        watched
+        tracker.growth();
+        tracker
     }
 
     /// Gives the estimator a part. Returns what that added, and the estimator's doubt about it.

@@ -139,10 +139,10 @@ impl<'a> Outline<'a> {
     pub fn shares(&self) -> Vec<u64> {
         let mut shares: Vec<i64> = self.blocks.iter().map(|block| block.now().tokens).collect();
         // A fitted weight can be negative. The blocks that follow, and then those before, make it up.
-        let mut owed = 0;
+        let mut deficit = 0;
         for index in (0..shares.len()).chain(0..shares.len()) {
-            let left = shares[index] - owed;
-            (shares[index], owed) = (left.max(0), (-left).max(0));
+            let left = shares[index] - deficit;
+            (shares[index], deficit) = (left.max(0), (-left).max(0));
         }
         shares.into_iter().map(i64::unsigned_abs).collect()
     }

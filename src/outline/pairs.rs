@@ -5,14 +5,14 @@ use std::collections::{HashMap, VecDeque};
 use crate::input::Text;
 
 /// The index of a call's message, and that of its block.
-type Call = (usize, usize);
+type CallIndices = (usize, usize);
 
 /// The calls that have no result yet, by id or, where the API has no ids, by name.
 #[derive(Default)]
-pub struct OpenCalls(HashMap<Vec<u8>, VecDeque<Call>>);
+pub struct OpenCalls(HashMap<Vec<u8>, VecDeque<CallIndices>>);
 
 impl OpenCalls {
-    pub fn open(&mut self, id: Text, name: Text, call: Call) {
+    pub fn open(&mut self, id: Text, name: Text, call: CallIndices) {
         let waiting = self
             .0
             .entry(key(id, name).to_utf8().into_owned())
@@ -25,7 +25,7 @@ impl OpenCalls {
         waiting.push_back(call);
     }
 
-    pub fn close(&mut self, id: Text, name: Text) -> Option<Call> {
+    pub fn close(&mut self, id: Text, name: Text) -> Option<CallIndices> {
         self.0.get_mut(&*key(id, name).to_utf8())?.pop_front()
     }
 }

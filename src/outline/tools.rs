@@ -16,7 +16,7 @@ impl<'a> Builder<'a, '_> {
     /// The first tool brings the preamble with it. An empty list brings the preamble alone, and
     /// so keeps it out of the figure of a tool that the provider defines.
     pub(super) fn pay_tool_preamble(&mut self, at: Value) -> Result<()> {
-        let (growth, _) = self.watched.take(at, &Part::Tools(&[]))?;
+        let (growth, _) = self.tracker.take(at, &Part::Tools(&[]))?;
         // With no list of tools, it goes to the framing of the request, which is the first block.
         self.outline.blocks[self.tool_preamble.unwrap_or(0)].lasting += growth.lasting;
         Ok(())
@@ -30,7 +30,7 @@ impl<'a> Builder<'a, '_> {
             let place = self.list_entry(at.at(tool.at.position()));
             // An entry with no name is one more schema of the tool before it.
             let is_new = index == 0 || !tool.name.is_empty();
-            let tokens = match self.watched.estimator.tool_tokens().get(index) {
+            let tokens = match self.tracker.estimator.tool_tokens().get(index) {
                 Some(&tokens) => tokens as i64,
                 None if is_new => wire_tokens(place),
                 None => 0,

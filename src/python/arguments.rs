@@ -1,4 +1,4 @@
-//! The options that every gate takes.
+//! The options that most functions take.
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;

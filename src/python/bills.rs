@@ -1,4 +1,4 @@
-//! The native half of `Guard`: the gates again, with one holder's bills and learnt limits.
+//! The native half of `Guard`: estimates and checks with one holder's bills and learnt limits.
 
 use std::collections::HashMap;
 

@@ -10,13 +10,13 @@ use super::arguments::{self, Name};
 use super::new_value::Template;
 use super::objects;
 use super::request::Options;
-use crate::conversation::{self, Addition, Bill, Size};
+use crate::conversation::{self, Addition, ReplyBill, Size};
 use crate::count::Method;
 use crate::error::Result;
 use crate::estimate::in_doubt;
 use crate::input::{Kind, Locator, NewValue, Value};
 use crate::models::ModelSpec;
-use crate::shapes::{Api, History, Role};
+use crate::shapes::{Api, HistoryRules, Role};
 use crate::window::MAX_COUNT;
 
 /// Where a conversation stands after one message. A new one stands before the system prompt.
@@ -24,9 +24,9 @@ use crate::window::MAX_COUNT;
 struct Checkpoint(conversation::Checkpoint);
 
 /// Tokens, their margin, how many of them a provider reported, and whether the figure is exact.
-type Figures = (i64, i64, i64, bool);
+type SizeFields = (i64, i64, i64, bool);
 
-fn figures(size: Size, turn_is_over: bool) -> Figures {
+fn size_fields(size: Size, turn_is_over: bool) -> SizeFields {
     let size = if turn_is_over {
         size.after_turn()
     } else {
@@ -41,7 +41,7 @@ fn figures(size: Size, turn_is_over: bool) -> Figures {
 }
 
 /// From a `Usage`.
-impl FromPyObject<'_, '_> for Bill {
+impl FromPyObject<'_, '_> for ReplyBill {
     type Error = PyErr;
 
     fn extract(usage: Borrowed<PyAny>) -> PyResult<Self> {
@@ -51,7 +51,7 @@ impl FromPyObject<'_, '_> for Bill {
                 arguments::count(name, &usage.getattr(name)?, 0)?.min(MAX_COUNT >> 2) as i64,
             )
         };
-        Ok(Bill {
+        Ok(ReplyBill {
             input: tokens("input_tokens")?,
             output: tokens("output_tokens")?,
             reasoning: tokens("reasoning_tokens")?,
@@ -73,7 +73,7 @@ impl Checkpoint {
         &self,
         request: &Bound<PyAny>,
         last: Option<usize>,
-        bill: Option<Bill>,
+        bill: Option<ReplyBill>,
         model: Name,
         api: Option<Api>,
         method: Method,
@@ -85,12 +85,12 @@ impl Checkpoint {
         Ok(next.map(Checkpoint))
     }
 
-    fn estimated(&self, turn_is_over: bool) -> Figures {
-        figures(self.0.estimated, turn_is_over)
+    fn estimated(&self, turn_is_over: bool) -> SizeFields {
+        size_fields(self.0.estimated, turn_is_over)
     }
 
-    fn billed(&self, turn_is_over: bool) -> Option<Figures> {
-        self.0.billed.map(|size| figures(size, turn_is_over))
+    fn billed(&self, turn_is_over: bool) -> Option<SizeFields> {
+        self.0.billed.map(|size| size_fields(size, turn_is_over))
     }
 
     #[getter]
@@ -137,7 +137,7 @@ fn api_of_messages(messages: &Bound<PyAny>, model: Name) -> PyResult<(&'static s
     })
 }
 
-fn history_of(api: Api) -> PyResult<&'static History> {
+fn history_of(api: Api) -> PyResult<&'static HistoryRules> {
     api.history().ok_or_else(|| {
         PyValueError::new_err(format!("a request for {} is no conversation", api.name()))
     })

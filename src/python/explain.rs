@@ -11,7 +11,7 @@ use crate::outline::BlockKind;
 use crate::shapes::Api;
 
 /// Path, kind, name and tokens.
-type Part = (String, &'static str, Option<String>, u64);
+type PartFields = (String, &'static str, Option<String>, u64);
 
 /// The estimate of `request`, and its parts.
 #[pyfunction]
@@ -20,7 +20,7 @@ fn explain(
     model: Name,
     api: Option<Api>,
     method: Method,
-) -> PyResult<(Estimate, Vec<Part>)> {
+) -> PyResult<(Estimate, Vec<PartFields>)> {
     let (estimate, parts) = Options::new(model, api, method).open(request, |request| {
         let (outline, estimate) = request.outline(method)?;
         let (shares, mut locator) = (outline.shares(), Locator::new(outline.root));

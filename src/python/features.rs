@@ -10,7 +10,7 @@ use crate::count::text::UNIT;
 use crate::shapes::Api;
 
 /// The amount of each feature, and the tokens and the margin that no weight gives.
-type Cut = (Vec<f64>, u64, f64);
+type CutFields = (Vec<f64>, u64, f64);
 
 /// The names of the weights that may apply to `request`, the names of the features, and the
 /// request's figures when it is cut to its first 0, 1, ... n messages.
@@ -20,7 +20,7 @@ fn framing_features(
     model: Name,
     api: Api,
     method: Method,
-) -> PyResult<(Vec<String>, Vec<&'static str>, Vec<Cut>)> {
+) -> PyResult<(Vec<String>, Vec<&'static str>, Vec<CutFields>)> {
     let cut = |itemised: &Itemised| {
         let amounts = itemised.amounts.map(|units| units as f64 / UNIT as f64);
         (

@@ -2,12 +2,12 @@
 
 mod arguments;
 mod bills;
+mod check;
 mod compact;
 mod conversation;
 mod error;
 mod explain;
 mod features;
-mod gates;
 mod models;
 mod new_value;
 mod objects;
@@ -33,7 +33,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     conversation::register(module)?;
     explain::register(module)?;
     features::register(module)?;
-    gates::register(module)?;
+    check::register(module)?;
     models::register(module)?;
     prices::register(module)?;
     results::register(module)?;

@@ -81,17 +81,17 @@ impl<'a> Options<'a> {
         work: impl Fn(&Request) -> Result<R> + Sync,
     ) -> PyResult<R> {
         let py = request.py();
-        let read = |tree: Tree, bytes, api, marks| {
+        let read = |tree: Tree, bytes, api, resume_points| {
             let mut request = Request::new(tree.root(), self.model, api, self.bills)?;
-            request.marks = marks;
+            request.resume_points = resume_points;
             if matches!(self.method, Method::Auto | Method::Fast) {
                 text::prepare(request.spec.family.table, bytes);
             }
             work(&request)
         };
         let raw = |bytes: &[u8]| {
-            let (json, marks) = resent::parse(bytes)?;
-            read(json.tree(), bytes.len(), self.api, marks)
+            let (json, resume_points) = resent::parse(bytes)?;
+            read(json.tree(), bytes.len(), self.api, resume_points)
         };
         if !request.is_instance_of::<PyDict>() && !request.is_instance_of::<PyList>() {
             if let Ok(bytes) = request.cast::<PyBytes>() {

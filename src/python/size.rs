@@ -18,7 +18,7 @@ use crate::input::{Kind, Number};
 pub fn check(root: Object, converter: &'static Converter) -> Result<u64> {
     let mut walk = Walk::unchecked(
         root,
-        Size {
+        SizeCheck {
             json: Compact(Length(0)),
             known: HashMap::new(),
         },
@@ -30,13 +30,13 @@ pub fn check(root: Object, converter: &'static Converter) -> Result<u64> {
     }
 }
 
-struct Size {
+struct SizeCheck {
     json: Compact<Length>,
     /// Of shared objects, by address. Each is held, so that its address is not reused.
     known: HashMap<usize, (u64, Py<PyAny>)>,
 }
 
-impl Size {
+impl SizeCheck {
     fn within_limit(&self) -> Result<()> {
         if self.json.0.0 > MAX_BYTES as u64 {
             Err(Error::too_long())
@@ -46,7 +46,7 @@ impl Size {
     }
 }
 
-impl Visitor for Size {
+impl Visitor for SizeCheck {
     fn literal(&mut self, kind: Kind) -> Result<()> {
         self.json.literal(kind)
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Marks;
+use super::ResumePoints;
 use super::recent::Recent;
 use crate::count::Method;
 use crate::count::framing::{FramingEstimator, State};
@@ -23,25 +23,30 @@ struct Context {
     state: State,
 }
 
-struct Checkpoint {
+struct CountedPrefix {
     context: Context,
     /// Of the body up to the message that comes next.
     hash: u128,
     state: State,
 }
 
-static CHECKPOINTS: Recent<Arc<Checkpoint>> = Recent::new();
+static CHECKPOINTS: Recent<Arc<CountedPrefix>> = Recent::new();
 
 /// An estimator that skips the messages that it has counted before.
 pub struct Resuming<'a> {
     pub estimator: FramingEstimator<'a>,
-    marks: Marks,
+    resume_points: ResumePoints,
     context: Context,
 }
 
 impl<'a> Resuming<'a> {
     /// `method` is `Fast` or `Exact`.
-    pub fn new(spec: &'a ModelSpec, api: Api, method: Method, marks: Marks) -> Result<Self> {
+    pub fn new(
+        spec: &'a ModelSpec,
+        api: Api,
+        method: Method,
+        resume_points: ResumePoints,
+    ) -> Result<Self> {
         let counter = match method {
             Method::Exact => spec.exact()?,
             _ => spec.fast(),
@@ -56,12 +61,12 @@ impl<'a> Resuming<'a> {
         };
         Ok(Resuming {
             estimator,
-            marks,
+            resume_points,
             context,
         })
     }
 
-    fn is_at(&self, checkpoint: &Checkpoint, hash: u128) -> bool {
+    fn is_at(&self, checkpoint: &CountedPrefix, hash: u128) -> bool {
         checkpoint.hash == hash && checkpoint.context == self.context
     }
 }
@@ -72,8 +77,8 @@ impl Sink for Resuming<'_> {
     }
 
     fn resume(&mut self, list: Value) -> Option<Range<usize>> {
-        let Marks { known, next, .. } = self.marks;
-        if list.position() != self.marks.list {
+        let ResumePoints { known, next, .. } = self.resume_points;
+        if list.position() != self.resume_points.list {
             return None;
         }
         self.context.state = self.estimator.state();
@@ -88,8 +93,8 @@ impl Sink for Resuming<'_> {
     }
 
     fn checkpoint(&mut self) {
-        let Marks { known, next, .. } = self.marks;
-        let checkpoint = Checkpoint {
+        let ResumePoints { known, next, .. } = self.resume_points;
+        let checkpoint = CountedPrefix {
             context: self.context.clone(),
             hash: next.hash,
             state: self.estimator.state(),

@@ -15,7 +15,7 @@ pub use prefix::parse;
 
 /// The start of an item in a body's longest list.
 #[derive(Clone, Copy)]
-struct Mark {
+struct ResumePoint {
     /// The item's position in the tree.
     position: usize,
     /// Of the body up to the item.
@@ -24,11 +24,11 @@ struct Mark {
 
 /// Where a body can be taken up, now and the next time.
 #[derive(Clone, Copy)]
-pub struct Marks {
+pub struct ResumePoints {
     /// The position of the list.
     list: usize,
     /// The end of what an earlier body had too.
-    known: Option<Mark>,
+    known: Option<ResumePoint>,
     /// The end of what the next body is likely to have too.
-    next: Mark,
+    next: ResumePoint,
 }

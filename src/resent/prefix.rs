@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use super::recent::Recent;
-use super::{Mark, Marks};
+use super::{ResumePoint, ResumePoints};
 use crate::count::text::memo::{self, Memo};
 use crate::error::{MAX_BYTES, Result};
 use crate::input::{Json, ParsedItems};
@@ -19,17 +19,17 @@ const UNSETTLED_ITEMS: usize = 4;
 const ALL_NODES: usize = 256 << 10;
 const MOST_NODES: usize = ALL_NODES / 4;
 
-struct Prefix {
+struct ParsedPrefix {
     sample: u128,
     hash: u128,
     items: ParsedItems,
 }
 
-static PREFIXES: Recent<Arc<Prefix>> = Recent::new();
+static PREFIXES: Recent<Arc<ParsedPrefix>> = Recent::new();
 
-/// As [`Json::parse`]. There are marks only for a long body that may have been sent before.
+/// As [`Json::parse`]. There are resume points only for a long body that may have been sent before.
 #[inline]
-pub fn parse(bytes: &[u8]) -> Result<(Json<'_>, Option<Marks>)> {
+pub fn parse(bytes: &[u8]) -> Result<(Json<'_>, Option<ResumePoints>)> {
     match bytes.get(SAMPLE).map(memo::hash) {
         Some(sample) if bytes.len() <= MAX_BYTES && was_seen(sample) => parse_again(bytes, sample),
         _ => Ok((Json::parse(bytes)?, None)),
@@ -47,7 +47,7 @@ fn was_seen(sample: u128) -> bool {
     seen
 }
 
-fn parse_again(bytes: &[u8], sample: u128) -> Result<(Json<'_>, Option<Marks>)> {
+fn parse_again(bytes: &[u8], sample: u128) -> Result<(Json<'_>, Option<ResumePoints>)> {
     let bytes_read = Json::without_byte_order_mark(bytes);
     let mut hashes = PrefixHashes::of(bytes_read);
     let known = PREFIXES
@@ -57,24 +57,24 @@ fn parse_again(bytes: &[u8], sample: u128) -> Result<(Json<'_>, Option<Marks>)> 
     let Some(items) = json.parsed_items(UNSETTLED_ITEMS, MOST_NODES) else {
         return Ok((json, None));
     };
-    let next = Prefix {
+    let next = ParsedPrefix {
         sample,
         hash: hashes.up_to(items.end()),
         items,
     };
-    let mark = |prefix: &Prefix| Mark {
+    let point = |prefix: &ParsedPrefix| ResumePoint {
         position: prefix.items.positions().end,
         hash: prefix.hash,
     };
-    let marks = Marks {
+    let resume_points = ResumePoints {
         list: next.items.positions().start - 1,
-        known: known.as_deref().map(mark),
-        next: mark(&next),
+        known: known.as_deref().map(point),
+        next: point(&next),
     };
-    let replaces = |old: &Arc<Prefix>| old.sample == sample;
-    let size = |prefix: &Arc<Prefix>| prefix.items.positions().len();
+    let replaces = |old: &Arc<ParsedPrefix>| old.sample == sample;
+    let size = |prefix: &Arc<ParsedPrefix>| prefix.items.positions().len();
     PREFIXES.keep(Arc::new(next), replaces, size, ALL_NODES);
-    Ok((json, Some(marks)))
+    Ok((json, Some(resume_points)))
 }
 
 /// The hashes of a body's prefixes, for about one pass over the longest.

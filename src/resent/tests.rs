@@ -5,10 +5,14 @@ use crate::count::Method;
 use crate::estimate::{Estimate, Request};
 use crate::input::{Json, Source};
 
-fn estimate(json: &Json, marks: Option<super::Marks>, method: Method) -> Result<Estimate, String> {
+fn estimate(
+    json: &Json,
+    resume_points: Option<super::ResumePoints>,
+    method: Method,
+) -> Result<Estimate, String> {
     let tree = json.tree();
     let survey = Request::new(tree.root(), None, None, None).and_then(|mut request| {
-        request.marks = marks;
+        request.resume_points = resume_points;
         request.survey(method)
     });
     (survey.map(|survey| survey.estimate)).map_err(|error| error.to_string())
@@ -16,7 +20,7 @@ fn estimate(json: &Json, marks: Option<super::Marks>, method: Method) -> Result<
 
 /// Returns whether the body's start was known.
 fn assert_same_as_unseen(body: &[u8]) -> bool {
-    let (plain, (json, marks)) = match (Json::parse(body), parse(body)) {
+    let (plain, (json, resume_points)) = match (Json::parse(body), parse(body)) {
         (Ok(plain), Ok(again)) => (plain, again),
         (Err(plain), Err(again)) => {
             assert_eq!(plain.to_string(), again.to_string());
@@ -28,11 +32,11 @@ fn assert_same_as_unseen(body: &[u8]) -> bool {
     assert!(nodes(&plain) == nodes(&json));
     for method in [Method::Fast, Method::Exact] {
         assert_eq!(
-            estimate(&json, marks, method),
+            estimate(&json, resume_points, method),
             estimate(&plain, None, method)
         );
     }
-    marks.is_some_and(|marks| marks.known.is_some())
+    resume_points.is_some_and(|resume_points| resume_points.known.is_some())
 }
 
 fn message(rng: &mut fastrand::Rng, odd: bool) -> Value {

@@ -1,6 +1,6 @@
 //! Anthropic's Messages, also as Bedrock and Vertex host it.
 
-use super::common::history::History;
+use super::common::history::HistoryRules;
 use super::common::{
     Behaviour, Dialect, Endpoint, Reader, Shape, Sign, Signs, Unseen, extras, has_block,
     has_tool_key, ignored, messages, settings, tools,
@@ -16,9 +16,9 @@ pub static SHAPE: Shape = Shape {
         message: message_sign,
         model: |model| Sign::strong_if(model.family.name == "claude"),
     },
-    history: Some(History {
+    history: Some(HistoryRules {
         system_precedes_reply: true,
-        ..History::TYPED_BLOCKS
+        ..HistoryRules::TYPED_BLOCKS
     }),
     endpoints: &[Endpoint::CommonPath("messages")],
     dialect: Dialect::Anthropic,

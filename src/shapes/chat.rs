@@ -1,6 +1,6 @@
 //! OpenAI's Chat Completions, and the many hosts that copy it.
 
-use super::common::history::{History, Members, members};
+use super::common::history::{HistoryRules, Members, members};
 use super::common::{
     Behaviour, Dialect, Endpoint, Reader, Shape, Sign, Signs, extras, has_block, has_tool_key,
     messages, settings, tools,
@@ -16,9 +16,9 @@ pub static SHAPE: Shape = Shape {
         message: message_sign,
         model: |_| Sign::Weak,
     },
-    history: Some(History {
+    history: Some(HistoryRules {
         body,
-        ..History::TYPED_BLOCKS
+        ..HistoryRules::TYPED_BLOCKS
     }),
     endpoints: &[
         Endpoint::Path("chat/completions"),

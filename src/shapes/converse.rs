@@ -1,7 +1,7 @@
 //! Bedrock's Converse.
 
 use super::common::files::File;
-use super::common::history::{History, Members, members, replace_member, untyped_text};
+use super::common::history::{HistoryRules, Members, members, replace_member, untyped_text};
 use super::common::{
     Behaviour, Choice, Dialect, Endpoint, Format, Part, Reader, Role, Shape, Sign, Signs, Unseen,
     extras, has_block, ignored, settings, tools, unknown,
@@ -18,7 +18,7 @@ pub static SHAPE: Shape = Shape {
         message: message_sign,
         model: |_| Sign::None,
     },
-    history: Some(History {
+    history: Some(HistoryRules {
         content_may_be_text: false,
         text_block: untyped_text,
         replace_result: |block, text| {
@@ -32,7 +32,7 @@ pub static SHAPE: Shape = Shape {
         // Most of the models behind it insist on that.
         roles_alternate: true,
         system_precedes_reply: true,
-        ..History::TYPED_BLOCKS
+        ..HistoryRules::TYPED_BLOCKS
     }),
     endpoints: &[
         Endpoint::ModelAction("/converse"),

@@ -1,7 +1,7 @@
 //! Gemini's `generateContent`, in camelCase or snake_case, and the arguments of its SDK.
 
 use super::common::history::{
-    BilledReasoning, Changes, History, ReplyForm, members, replace_member, untyped_text,
+    BilledReasoning, Changes, HistoryRules, ReplyForm, members, replace_member, untyped_text,
 };
 use super::common::parts::{content, one_or_many};
 use super::common::{
@@ -20,7 +20,7 @@ pub static SHAPE: Shape = Shape {
         message: |message| Sign::strong_if(message.get(b"parts").is_set()),
         model: |_| Sign::Weak,
     },
-    history: Some(History {
+    history: Some(HistoryRules {
         messages_key: "contents",
         content_key: "parts",
         content_may_be_text: false,

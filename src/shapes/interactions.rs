@@ -1,6 +1,6 @@
 //! Gemini's Interactions.
 
-use super::common::history::{BilledReasoning, History, ReplyForm, members, replace_member};
+use super::common::history::{BilledReasoning, HistoryRules, ReplyForm, members, replace_member};
 use super::common::{
     Behaviour, Dialect, Endpoint, Format, Part, Reader, Role, Shape, Sign, Signs, Unseen, blocks,
     extras, messages, parts, settings, tools, unknown,
@@ -21,7 +21,7 @@ pub static SHAPE: Shape = Shape {
             Sign::strong_if(model.family.name == "gemini" && is_google)
         },
     },
-    history: Some(History {
+    history: Some(HistoryRules {
         messages_key: "input",
         content_may_be_text: false,
         role_key: "type",
@@ -34,7 +34,7 @@ pub static SHAPE: Shape = Shape {
         body: |system, tools| members([("system_instruction", system), ("tools", tools)]),
         reply_form: ReplyForm::Items,
         billed_reasoning: BilledReasoning::ListedButSummarised,
-        ..History::TYPED_BLOCKS
+        ..HistoryRules::TYPED_BLOCKS
     }),
     endpoints: &[Endpoint::CommonPath("interactions")],
     dialect: Dialect::Google,

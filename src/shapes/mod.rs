@@ -16,8 +16,8 @@ mod responses;
 
 pub use common::history::{BilledReasoning, ReplyForm, call_id};
 pub use common::{
-    Api, Choice, EncryptedReasoning, Format, History, Output, Part, Pass, Reading, Role, Route,
-    Setting, Sink, Terms, Tool, Unseen, find_route, is_server_tool, model_of,
+    Api, Choice, EncryptedReasoning, Format, HistoryRules, Output, Part, Pass, Reading, Role,
+    Route, Setting, Sink, Terms, Tool, Unseen, find_route, is_server_tool, model_of,
 };
 pub use converse::is_prompt_arn;
 

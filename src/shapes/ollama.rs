@@ -1,8 +1,8 @@
 //! Ollama's own `/api/chat`, and `/api/generate`, which is the same with one prompt.
 
 use super::common::{
-    Behaviour, Dialect, Endpoint, Format, History, Part, Reader, Role, Setting, Shape, Sign, Signs,
-    Unseen, extras, messages, output, settings, tools,
+    Behaviour, Dialect, Endpoint, Format, HistoryRules, Part, Reader, Role, Setting, Shape, Sign,
+    Signs, Unseen, extras, messages, output, settings, tools,
 };
 use crate::error::Result;
 use crate::input::{Kind, Value, pick};
@@ -15,7 +15,7 @@ pub static SHAPE: Shape = Shape {
         message: message_sign,
         model: |_| Sign::None,
     },
-    history: Some(History::TYPED_BLOCKS),
+    history: Some(HistoryRules::TYPED_BLOCKS),
     endpoints: &[
         Endpoint::CommonPath("api/chat"),
         Endpoint::CommonPath("api/generate"),

@@ -1,7 +1,7 @@
 //! OpenAI's Responses.
 
 use super::common::history::{
-    BilledReasoning, Changes, History, ReplyForm, members, replace_member, typed_text,
+    BilledReasoning, Changes, HistoryRules, ReplyForm, members, replace_member, typed_text,
 };
 use super::common::{
     Behaviour, Dialect, Endpoint, Part, Reader, Role, Shape, Sign, Signs, Unseen, blocks, extras,
@@ -21,7 +21,7 @@ pub static SHAPE: Shape = Shape {
         message: message_sign,
         model: |_| Sign::Weak,
     },
-    history: Some(History {
+    history: Some(HistoryRules {
         messages_key: "input",
         text_block: |role, text| match role {
             Role::Assistant => typed_text("output_text", text),
@@ -32,7 +32,7 @@ pub static SHAPE: Shape = Shape {
         old_calls_need_reasoning: true,
         reply_form: ReplyForm::Items,
         billed_reasoning: BilledReasoning::Listed,
-        ..History::TYPED_BLOCKS
+        ..HistoryRules::TYPED_BLOCKS
     }),
     endpoints: &[
         Endpoint::CommonPath("responses"),

@@ -22,7 +22,7 @@ use crate::estimate::{self, Request};
 use crate::input::{NewValue, Text, Value};
 use crate::models::ModelSpec;
 use crate::outline::{BlockKind, Cost, MessageKind, Outline};
-use crate::shapes::History;
+use crate::shapes::HistoryRules;
 use replay::Replay;
 use rounds::Rounds;
 use sums::Sums;
@@ -37,7 +37,7 @@ pub struct Steps {
 /// What to trim to, and how.
 pub struct Trimmer<'a> {
     pub outline: &'a Outline<'a>,
-    pub history: &'static History,
+    pub history: &'static HistoryRules,
     /// Two messages of one role may not stand side by side.
     pub must_alternate: bool,
     pub spec: &'a ModelSpec,

@@ -81,9 +81,9 @@ pub struct Replay<'r> {
     last_cleared: Option<usize>,
 }
 
-/// The terms of one replay.
+/// What one replay may do.
 #[derive(Clone, Copy)]
-struct Terms {
+struct Policy {
     may_drop: bool,
     /// What a summary adds once anything is dropped.
     summary: i64,
@@ -132,53 +132,53 @@ impl<'r> Replay<'r> {
     /// after it, because it holds results that the model has not read.
     pub fn run(&self, summary: i64, keeps_results: bool) -> Outcome {
         let (end, room) = (self.moments[self.rounds.all.len()], self.trimmer.room);
-        let mut terms = Terms {
+        let mut policy = Policy {
             may_drop: false,
             summary: 0,
             carries_least: false,
             keeps_results,
         };
         // Nothing is dropped while clearing is enough.
-        terms.may_drop = self.trimmer.steps.drop
+        policy.may_drop = self.trimmer.steps.drop
             && (self.last_cleared.is_some()
-                || self.size(end, self.furthest(end, terms), terms) > room);
-        let (mut marks, moved) = self.replay(Marks::default(), 0, terms);
-        if summary > 0 && terms.may_drop {
+                || self.size(end, self.furthest(end, policy), policy) > room);
+        let (mut marks, moved) = self.replay(Marks::default(), 0, policy);
+        if summary > 0 && policy.may_drop {
             // An app trims once to learn what to summarise, and again with the summary. Going on
             // from the last move makes both drop the same, whenever the summary fits in what is left.
-            terms.summary = summary;
-            (marks, _) = self.replay(marks, moved, terms);
+            policy.summary = summary;
+            (marks, _) = self.replay(marks, moved, policy);
         }
-        if self.size(end, marks, terms) > room {
-            marks = self.furthest(end, terms);
-            terms.carries_least = self.size(end, marks, terms) > room;
+        if self.size(end, marks, policy) > room {
+            marks = self.furthest(end, policy);
+            policy.carries_least = self.size(end, marks, policy) > room;
         }
         Outcome {
             marks,
-            carried: self.carried(end, marks, terms),
-            size: self.size(end, marks, terms),
+            carried: self.carried(end, marks, policy),
+            size: self.size(end, marks, policy),
             newest_round: self.newest_round(end),
         }
     }
 
     /// The marks at the end, and the index of the last moment at which they moved.
-    fn replay(&self, mut marks: Marks, from: usize, terms: Terms) -> (Marks, usize) {
+    fn replay(&self, mut marks: Marks, from: usize, policy: Policy) -> (Marks, usize) {
         let (room, mut moved) = (self.trimmer.room, from);
         for (index, &now) in self.moments.iter().enumerate().skip(from) {
             marks.dropped = self.valid_cut(now, marks.dropped);
             // A round that is too large whatever goes is cut down by itself, and costs no history.
-            if self.size(now, marks, terms) > room
-                && self.size(now, self.furthest(now, terms), terms) <= room
+            if self.size(now, marks, policy) > room
+                && self.size(now, self.furthest(now, policy), policy) <= room
             {
-                (marks, moved) = (self.moved(now, marks, terms), index);
+                (marks, moved) = (self.moved(now, marks, policy), index);
             }
         }
         (marks, moved)
     }
 
-    fn moved(&self, now: Moment, mut marks: Marks, terms: Terms) -> Marks {
-        let (room, furthest) = (self.trimmer.room, self.furthest(now, terms));
-        let size = |cleared, dropped| self.size(now, Marks { cleared, dropped }, terms);
+    fn moved(&self, now: Moment, mut marks: Marks, policy: Policy) -> Marks {
+        let (room, furthest) = (self.trimmer.room, self.furthest(now, policy));
+        let size = |cleared, dropped| self.size(now, Marks { cleared, dropped }, policy);
         let goal = self.goal(now);
         let is_nearer = |from: i64, to: i64| from > room || from + to > 2 * goal;
 
@@ -248,15 +248,15 @@ impl<'r> Replay<'r> {
             .map_or(0, |round| round.messages.start)
     }
 
-    fn furthest(&self, now: Moment, terms: Terms) -> Marks {
+    fn furthest(&self, now: Moment, policy: Policy) -> Marks {
         let newest = self.newest_round(now);
         // The newest round may go only when the user has spoken after it.
-        let is_spared = terms.keeps_results && now.rounds == self.rounds.all.len();
+        let is_spared = policy.keeps_results && now.rounds == self.rounds.all.len();
         let may_go = !is_spared && now.question.is_some_and(|question| question >= newest);
         let rounds = now.rounds.saturating_sub(usize::from(!may_go));
         Marks {
             cleared: if self.trimmer.steps.clear { newest } else { 0 },
-            dropped: if terms.may_drop { rounds } else { 0 },
+            dropped: if policy.may_drop { rounds } else { 0 },
         }
     }
 
@@ -277,11 +277,11 @@ impl<'r> Replay<'r> {
             .unwrap_or(now.rounds)
     }
 
-    fn carried(&self, now: Moment, marks: Marks, terms: Terms) -> Carried {
+    fn carried(&self, now: Moment, marks: Marks, policy: Policy) -> Carried {
         let mut carried = Carried::default();
         let view = now.view(marks.cleared);
         let is_cheap = |messages| {
-            !terms.carries_least
+            !policy.carries_least
                 && self.sums.droppable(messages, view) <= self.share(now, MOST_FOR_CONTEXT)
         };
         // A model that reasons once, at the start of its turn, must be shown that round again.
@@ -319,7 +319,7 @@ impl<'r> Replay<'r> {
             .filter(|&opening| Some(opening) != now.question && !self.rounds.pinned[opening]);
         carried.messages[2] = opening.filter(|&opening| {
             self.rounds.holding(opening).is_some_and(|round| {
-                let went_last = round + 1 == marks.dropped && !terms.carries_least;
+                let went_last = round + 1 == marks.dropped && !policy.carries_least;
                 round < marks.dropped
                     && !carried.rounds.contains(&Some(round))
                     && (went_last || is_cheap(opening..opening + 1))
@@ -328,7 +328,7 @@ impl<'r> Replay<'r> {
         carried
     }
 
-    fn size(&self, now: Moment, marks: Marks, terms: Terms) -> i64 {
+    fn size(&self, now: Moment, marks: Marks, policy: Policy) -> i64 {
         let view = now.view(marks.cleared);
         let droppable = |messages: Range<usize>| self.sums.droppable(messages, view);
         let whole =
@@ -338,11 +338,11 @@ impl<'r> Replay<'r> {
         };
         let dropped =
             droppable(self.rounds.all[0].messages.start..self.rounds.all[last].messages.end);
-        let carried = self.carried(now, marks, terms);
+        let carried = self.carried(now, marks, policy);
         let rounds = carried.rounds.into_iter().flatten();
         let messages = carried.messages.into_iter().flatten();
         whole - dropped
-            + terms.summary
+            + policy.summary
             + rounds
                 .map(|round| droppable(self.rounds.all[round].messages.clone()))
                 .sum::<i64>()

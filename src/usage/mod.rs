@@ -1,8 +1,8 @@
 //! What providers report: usage, from responses and streams, and too-long errors.
 //!
 //! ```text
-//! bytes -> framing (none, sse, aws) -> lexer -+-> event reader, by path -> findings -> Usage
-//!                     Python objects -> tree -+
+//! bytes -> encoding (none, sse, aws) -> lexer -+-> event reader, by path -> findings -> Usage
+//!                      Python objects -> tree -+
 //! ```
 //!
 //! Every stage can stop at any byte and holds a bounded amount, so a stream of any length, split
@@ -31,14 +31,14 @@ pub use overflow::read_overflow;
 pub use report::{PassKind, Usage};
 pub use surcharges::Surcharges;
 
-/// Reads one response, whatever its API and framing.
+/// Reads one response, whatever its API and encoding.
 #[derive(Default)]
 pub struct Scanner {
-    framing: Option<Framing>,
+    encoding: Option<Encoding>,
     findings: Findings,
 }
 
-enum Framing {
+enum Encoding {
     Json(Box<JsonEvents>),
     Sse(Box<sse::Events>),
     Aws(Box<aws::Frames>),
@@ -54,21 +54,21 @@ impl Scanner {
 
     /// Reads the next bytes of the response's body.
     pub fn feed(&mut self, mut bytes: &[u8]) {
-        if self.framing.is_none() {
+        if self.encoding.is_none() {
             let blank = |b: &&u8| b.is_ascii_whitespace() || "\u{FEFF}".as_bytes().contains(b);
             bytes = &bytes[bytes.iter().take_while(blank).count()..];
-            self.framing = bytes.first().map(|first| match first {
-                b'{' | b'[' => Framing::Json(Box::default()),
+            self.encoding = bytes.first().map(|first| match first {
+                b'{' | b'[' => Encoding::Json(Box::default()),
                 // The top byte of a frame's length, which is at most 24 MiB.
-                0 | 1 => Framing::Aws(Box::default()),
-                _ => Framing::Sse(Box::default()),
+                0 | 1 => Encoding::Aws(Box::default()),
+                _ => Encoding::Sse(Box::default()),
             });
-            self.findings.known_shape |= matches!(self.framing, Some(Framing::Aws(_)));
+            self.findings.known_shape |= matches!(self.encoding, Some(Encoding::Aws(_)));
         }
-        match &mut self.framing {
-            Some(Framing::Json(events)) => events.feed(bytes, &mut self.findings),
-            Some(Framing::Sse(events)) => events.feed(bytes, &mut self.findings),
-            Some(Framing::Aws(frames)) => frames.feed(bytes, &mut self.findings),
+        match &mut self.encoding {
+            Some(Encoding::Json(events)) => events.feed(bytes, &mut self.findings),
+            Some(Encoding::Sse(events)) => events.feed(bytes, &mut self.findings),
+            Some(Encoding::Aws(frames)) => frames.feed(bytes, &mut self.findings),
             None => {}
         }
     }

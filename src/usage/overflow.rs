@@ -1,7 +1,7 @@
 //! Errors that say that a request was too long for its model, and the figures in them.
 //!
 //! Few providers have a code for this, so their wordings are matched. In a pattern, `#` and a
-//! letter stand for a number: see [`Figures`].
+//! letter stand for a number: see [`StatedSizes`].
 
 use memchr::memmem;
 
@@ -135,7 +135,7 @@ const FIGURES: &[&str] = &[
 ];
 
 #[derive(Clone, Copy, Default)]
-struct Figures {
+struct StatedSizes {
     /// `#I`
     input: Option<u64>,
     /// `#O`: the output cap.
@@ -154,14 +154,14 @@ struct Figures {
 pub fn read_overflow(error: &[u8]) -> Option<Overflow> {
     let mut messages = error_messages(error);
     let has_any = |message: &[u8], patterns: &[&str]| {
-        (patterns.iter()).any(|pattern| Figures::default().find(pattern, message))
+        (patterns.iter()).any(|pattern| StatedSizes::default().find(pattern, message))
     };
     messages.retain(|message| !has_any(message, RATE_LIMITS));
     let text = messages.join(&b'\n');
     if !has_any(&text, WORDINGS) {
         return None;
     }
-    let mut found = Figures::default();
+    let mut found = StatedSizes::default();
     for pattern in FIGURES {
         found.find(pattern, &text);
     }
@@ -178,7 +178,7 @@ pub fn read_overflow(error: &[u8]) -> Option<Overflow> {
     })
 }
 
-impl Figures {
+impl StatedSizes {
     /// Whether `pattern` is in `text`. Its numbers fill the figures that are still unknown.
     fn find(&mut self, pattern: &str, text: &[u8]) -> bool {
         let start = pattern.split('#').next().unwrap_or_default();

@@ -1,6 +1,6 @@
 //! A call's arguments and a tool's structured result, as a family writes them.
 
-use super::schema::{Effort, Page, Style};
+use super::schema::{Effort, SchemaWriter, Style};
 use crate::count::text::{self, Counter, Measure, UNIT};
 use crate::error::Result;
 use crate::input::compact;
@@ -78,7 +78,7 @@ impl Data {
         if !matches!(value.kind(), Kind::Array | Kind::Object) {
             return self.json(value, counter);
         }
-        let mut page = Page::new(Effort::after(0));
+        let mut page = SchemaWriter::new(Effort::after(0));
         page.json(Style::Json, value);
         self.text(Text::Utf8(&page.text), counter)
     }

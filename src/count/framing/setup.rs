@@ -2,7 +2,7 @@
 
 use std::mem::take;
 
-use super::schema::{Effort, Page, Style};
+use super::schema::{Effort, SchemaWriter, Style};
 use super::{Feature, FramingEstimator, KeepsReasoning, data};
 use crate::count::Section;
 use crate::count::text::Measure;
@@ -119,7 +119,7 @@ impl FramingEstimator<'_> {
     fn price_each(&mut self, tools: &[Tool]) -> Result<Vec<u64>> {
         let hidden = self.spec.hides_tools && self.setup.forbidden;
         let (state, before) = (self.state(), self.accumulator.totals().tokens());
-        let mut page = Page::new(Effort::after(self.setup.effort));
+        let mut page = SchemaWriter::new(Effort::after(self.setup.effort));
         let price = |tool: &Tool| {
             page.tool(self.spec.family.tools, tool);
             page.count(self.counter)?;
@@ -240,7 +240,7 @@ impl FramingEstimator<'_> {
         &mut self,
         feature: Feature,
         describe: impl FnOnce(&mut Vec<u8>),
-        write: impl FnOnce(&mut Page) -> Result<()>,
+        write: impl FnOnce(&mut SchemaWriter) -> Result<()>,
     ) -> Doubt {
         let (counter, before) = (self.counter, self.setup.effort);
         let describe = |out: &mut Vec<u8>| {
@@ -248,7 +248,7 @@ impl FramingEstimator<'_> {
             describe(out);
         };
         let [text, spent, marks @ ..] = counter.remember(describe, || {
-            let mut page = Page::new(Effort::after(before));
+            let mut page = SchemaWriter::new(Effort::after(before));
             write(&mut page)?;
             page.count(counter)?;
             let [a, b, c, d, e] = page.marks;
@@ -262,7 +262,7 @@ impl FramingEstimator<'_> {
     fn charge(&mut self, feature: Feature, text: Measure, marks: [u64; 5]) {
         self.accumulator.text(Section::Tools, feature, text.units);
         self.accumulator.widen(text.margin);
-        for (mark, times) in Page::MARKS.into_iter().zip(marks) {
+        for (mark, times) in SchemaWriter::MARKS.into_iter().zip(marks) {
             self.accumulator.count(Section::Tools, mark, times as i64);
         }
     }

@@ -5,7 +5,6 @@
 //! ```
 
 mod audio;
-mod budget;
 mod content;
 mod cost;
 mod image;
@@ -15,6 +14,7 @@ mod payload;
 mod pdf;
 mod picture;
 pub mod plain;
+mod work_limit;
 #[rustfmt::skip]
 #[path = "../../../data/media.rs"]
 pub mod rates;

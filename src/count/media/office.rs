@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use quick_xml::escape::unescape;
 
 use super::Excerpt;
-use super::budget::Budget;
 use super::payload::Payload;
+use super::work_limit::WorkLimit;
 
 /// The parts that hold what a reader sees, by the start of their names.
 const PARTS: [&[u8]; 6] = [
@@ -23,7 +23,7 @@ const BREAKS: [&[u8]; 6] = [b"/w:p", b"/a:p", b"/si", b"/c", b"/text:p", b"/text
 const LONGEST_PART: usize = 1 << 20;
 
 pub fn excerpt(file: &Payload) -> Option<Excerpt> {
-    let budget = Budget::for_file(file.len());
+    let work_limit = WorkLimit::for_file(file.len());
     let tail = file.len().saturating_sub(1024);
     let end = tail + memchr::memmem::rfind(&file.slice(tail, 1024)?, b"PK\x05\x06")?;
     let mut entry = file.after(0, file.le::<4>(end + 16)?);
@@ -34,7 +34,7 @@ pub fn excerpt(file: &Payload) -> Option<Excerpt> {
         let name = file.slice(entry + 46, 20)?;
         if PARTS.iter().any(|part| name.starts_with(part)) {
             stored += file.le::<4>(entry + 20)? as f64;
-            if let Some((xml, bytes)) = part(file, entry, &budget) {
+            if let Some((xml, bytes)) = part(file, entry, &work_limit) {
                 found += &unescaped(&String::from_utf8_lossy(&text(&xml)));
                 read += bytes;
             }
@@ -49,18 +49,18 @@ pub fn excerpt(file: &Payload) -> Option<Excerpt> {
 }
 
 /// The start of an entry's content, and how many stored bytes gave it.
-fn part(file: &Payload, entry: usize, budget: &Budget) -> Option<(Vec<u8>, f64)> {
+fn part(file: &Payload, entry: usize, work_limit: &WorkLimit) -> Option<(Vec<u8>, f64)> {
     let local = file.after(0, file.le::<4>(entry + 42)?);
     let start = file.after(
         local + 30,
         file.le::<2>(local + 26)? + file.le::<2>(local + 28)?,
     );
     let len = file.after(start, file.le::<4>(entry + 20)?) - start;
-    budget.spend(len.min(LONGEST_PART))?;
+    work_limit.spend(len.min(LONGEST_PART))?;
     let bytes = file.slice(start, len.min(LONGEST_PART))?;
     let (xml, share) = match file.le::<2>(entry + 10)? {
         0 => (bytes.to_vec(), 1.0),
-        8 => budget.inflate(&bytes)?,
+        8 => work_limit.inflate(&bytes)?,
         _ => return None,
     };
     Some((xml, bytes.len() as f64 * share))

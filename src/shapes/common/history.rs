@@ -6,7 +6,7 @@ use crate::input::{NewValue, Value, pick};
 /// Values to replace, each with what to put in its place.
 pub type Changes<'a> = Vec<(Value<'a>, NewValue<'a>)>;
 
-pub struct History {
+pub struct HistoryRules {
     /// The key of a body's list of messages, and that of a message's blocks.
     pub messages_key: &'static str,
     pub content_key: &'static str,
@@ -56,9 +56,9 @@ pub enum BilledReasoning {
     ListedButSummarised,
 }
 
-impl History {
+impl HistoryRules {
     /// What Chat, Responses and Messages have in common.
-    pub const TYPED_BLOCKS: History = History {
+    pub const TYPED_BLOCKS: HistoryRules = HistoryRules {
         messages_key: "messages",
         content_key: "content",
         content_may_be_text: true,

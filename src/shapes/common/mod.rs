@@ -26,7 +26,7 @@ pub mod unknown;
 
 pub use detect::{Sign, Signs, has_block, has_tool_key};
 pub use encrypted::EncryptedReasoning;
-pub use history::History;
+pub use history::HistoryRules;
 pub use ignored::Pass;
 pub use output::Output;
 pub use part::{Choice, Format, Part, Role, Setting, Sink, Tool, Unseen};

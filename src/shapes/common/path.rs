@@ -2,9 +2,9 @@
 //! route gets past a gateway.
 
 /// The segments of a path, without empty ones, dots and `;parameters`.
-pub struct Path<'a>(Vec<&'a str>);
+pub struct UrlPath<'a>(Vec<&'a str>);
 
-impl<'a> Path<'a> {
+impl<'a> UrlPath<'a> {
     pub fn parse(path: &'a str) -> Self {
         let mut segments = Vec::new();
         for segment in path.split('/') {
@@ -14,7 +14,7 @@ impl<'a> Path<'a> {
                 segment => segments.push(segment),
             }
         }
-        Path(segments)
+        UrlPath(segments)
     }
 
     /// What comes before `tail`, if the path ends with it in any case. `*` stands for one segment.

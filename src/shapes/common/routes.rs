@@ -1,6 +1,6 @@
 //! Which URLs a provider charges for, in which API, and for which model.
 
-use super::path::{self, Path};
+use super::path::{self, UrlPath};
 use super::{Api, Dialect};
 use crate::input::{Json, Kind, Value, pick};
 use crate::models::ModelSpec;
@@ -100,7 +100,7 @@ const UNMETERED_ACTIONS: &[(&str, Dialect)] = &[
 /// What a POST to a percent-decoded path is; `None` if it is free, or no provider's route.
 pub fn find_route(path: &str, body: Option<&[u8]>) -> Option<Route> {
     let find = |path: &str| {
-        let path = Path::parse(path);
+        let path = UrlPath::parse(path);
         let route = metered(&path, body)
             .or_else(|| passed_through(&path, body))
             .or_else(|| unmetered(&path))?;
@@ -135,7 +135,7 @@ impl Route {
     }
 }
 
-fn metered(path: &Path, body: Option<&[u8]>) -> Option<Route> {
+fn metered(path: &UrlPath, body: Option<&[u8]>) -> Option<Route> {
     let mut doubtful = None;
     for &api in Api::ALL {
         let to = |model| Route::new(Some(api), api.dialect, model);
@@ -210,7 +210,7 @@ fn may_have_key(body: &[u8], start: &str) -> bool {
     }
 }
 
-fn passed_through(path: &Path, body: Option<&[u8]>) -> Option<Route> {
+fn passed_through(path: &UrlPath, body: Option<&[u8]>) -> Option<Route> {
     let mut actions = PASS_THROUGH.iter();
     let (model, dialect) =
         actions.find_map(|&(action, dialect)| Some((path.model_before(action)?, dialect)))?;
@@ -245,7 +245,7 @@ fn shape_for(model: &str, body: &[u8]) -> Option<Api> {
     native.or_else(|| Api::recognise(body, &spec).unwrap_or(any))
 }
 
-fn unmetered(path: &Path) -> Option<Route> {
+fn unmetered(path: &UrlPath) -> Option<Route> {
     let matches = |dialect: Dialect, tail: &&str| {
         path.before(tail).is_some_and(|root| match root {
             // Bedrock's paths have no version to follow, and no other service spells one so.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 
-use super::{Endpoint, History, Pass, Reader, Reading, Signs, Sink};
+use super::{Endpoint, HistoryRules, Pass, Reader, Reading, Signs, Sink};
 use crate::error::Result;
 use crate::input::{Text, Value, pick};
 use crate::models::ModelSpec;
@@ -16,7 +16,7 @@ pub struct Shape {
     pub read: for<'a> fn(&mut Reader<'a, '_>, Value<'a>) -> Result<()>,
     pub signs: Signs,
     /// `None` if its requests are not conversations.
-    pub history: Option<History>,
+    pub history: Option<HistoryRules>,
     pub endpoints: &'static [Endpoint],
     pub dialect: Dialect,
     pub behaviour: Behaviour,
@@ -83,7 +83,7 @@ impl Api {
         self.0.name
     }
 
-    pub fn history(self) -> Option<&'static History> {
+    pub fn history(self) -> Option<&'static HistoryRules> {
         self.0.history.as_ref()
     }
 

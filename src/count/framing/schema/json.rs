@@ -1,11 +1,11 @@
 //! Schemas as JSON.
 
-use super::{Page, Style};
+use super::{SchemaWriter, Style};
 use crate::input::compact::{self, Output};
 use crate::input::{Kind, Value};
 use crate::shapes::Tool;
 
-impl Page {
+impl SchemaWriter {
     pub(super) fn tool_json(&mut self, style: Style, tool: &Tool) {
         self.put("{\"description\": ");
         self.text.string(tool.description);

@@ -41,18 +41,18 @@ pub enum Style {
 }
 
 /// What has been written.
-pub struct Page {
+pub struct SchemaWriter {
     pub text: Scratch<u8>,
-    /// The measure of the text that [`Page::count`] has taken away.
+    /// The measure of the text that [`SchemaWriter::count`] has taken away.
     pub counted: Measure,
-    /// How often each of [`Page::MARKS`] was met.
+    /// How often each of [`SchemaWriter::MARKS`] was met.
     pub marks: [u64; 5],
     /// The number of comment lines so far.
     comments: usize,
     pub effort: Effort,
 }
 
-impl Page {
+impl SchemaWriter {
     pub const MARKS: [Feature; 5] = [
         Feature::Property,
         Feature::Description,
@@ -62,7 +62,7 @@ impl Page {
     ];
 
     pub fn new(effort: Effort) -> Self {
-        Page {
+        SchemaWriter {
             text: Scratch::take(),
             counted: Measure::default(),
             marks: [0; 5],

@@ -18,7 +18,7 @@
 
 use super::keywords::{Keyword, Keywords};
 use super::refs::Refs;
-use super::{Page, Style};
+use super::{SchemaWriter, Style};
 use crate::input::{Kind, Text, Value};
 use crate::scratch::Scratch;
 use crate::shapes::Tool;
@@ -28,7 +28,7 @@ const LONGEST_LINE: usize = 4096;
 /// JSON Schema has this many.
 const TYPES: usize = 7;
 
-impl Page {
+impl SchemaWriter {
     pub(super) fn tool_type(&mut self, tool: &Tool) {
         self.comment(tool.description);
         self.put("type ");

@@ -3,11 +3,11 @@
 
 use super::keywords::{Keyword, Keywords};
 use super::refs::Refs;
-use super::{Feature, Page, Style};
+use super::{Feature, SchemaWriter, Style};
 use crate::input::{Kind, Text, Value};
 use crate::shapes::Tool;
 
-impl Page {
+impl SchemaWriter {
     pub(super) fn tool_words(&mut self, tool: &Tool) {
         self.line(tool.name);
         self.marked(Feature::Description, tool.description);

@@ -29,7 +29,7 @@ impl Font {
             .stream(dictionary.get(b"ToUnicode"))
             .unwrap_or_default();
         let map = Payload::Bytes(&map);
-        let mut lexer = Lexer::new(&map, 0, &objects.budget);
+        let mut lexer = Lexer::new(&map, 0, &objects.work_limit);
         let (mut width, mut entry) = (0, Vec::new());
         while let Some(object) = lexer.object() {
             match object.word() {

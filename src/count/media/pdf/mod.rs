@@ -128,7 +128,7 @@ fn leaves(objects: &Objects, root: &Object) -> (Vec<Leaf>, bool) {
             whole = false;
         }
     }
-    (leaves, whole && !objects.budget.is_spent())
+    (leaves, whole && !objects.work_limit.is_spent())
 }
 
 fn size(bounds: &Object) -> Option<Size> {
@@ -162,7 +162,7 @@ fn by_size<'a>(objects: &Objects, leaves: &'a [Leaf]) -> Vec<&'a Leaf> {
 fn sample(objects: &Objects, leaves: &[Leaf], pages: usize) -> Option<Text> {
     let leaves = by_size(objects, leaves);
     let count = leaves.len().min(SAMPLE);
-    // In this order the pages read so far are spread evenly, should the budget run out.
+    // In this order the pages read so far are spread evenly, should the work limit run out.
     let mut order: Vec<_> = (0..count).collect();
     order.sort_unstable_by_key(|index| index.reverse_bits());
     let mut reader = text::Reader::new(objects);

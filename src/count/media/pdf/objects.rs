@@ -10,8 +10,8 @@ use std::ops::Range;
 
 use super::cipher::Cipher;
 use super::syntax::{Lexer, Object, is_space};
-use crate::count::media::budget::Budget;
 use crate::count::media::payload::Payload;
+use crate::count::media::work_limit::WorkLimit;
 
 /// The work of noting where one object is.
 const ENTRY: usize = 64;
@@ -43,7 +43,7 @@ enum Location {
 
 pub struct Objects<'a> {
     file: &'a Payload<'a>,
-    pub budget: Budget,
+    pub work_limit: WorkLimit,
     /// `None` when the file needs a password, so that no stream can be read.
     cipher: Option<Cipher>,
     locations: HashMap<u32, Location>,
@@ -71,7 +71,7 @@ impl<'a> Objects<'a> {
     fn read_with(file: &'a Payload<'a>, cipher: Option<Cipher>) -> Option<Self> {
         let mut objects = Self {
             file,
-            budget: Budget::for_file(file.len()),
+            work_limit: WorkLimit::for_file(file.len()),
             cipher,
             locations: HashMap::new(),
             packs: Vec::new(),
@@ -81,7 +81,7 @@ impl<'a> Objects<'a> {
         while let Some(next) = objects.scan(at) {
             at = next;
         }
-        (!objects.budget.is_spent()).then_some(objects)
+        (!objects.work_limit.is_spent()).then_some(objects)
     }
 
     pub fn needs_password(&self) -> bool {
@@ -101,7 +101,7 @@ impl<'a> Objects<'a> {
 
     /// Notes what lies from `at` to the end of the next stream, and returns that end.
     fn scan(&mut self, at: usize) -> Option<usize> {
-        let mut lexer = Lexer::new(self.file, at, &self.budget);
+        let mut lexer = Lexer::new(self.file, at, &self.work_limit);
         let (mut recent, mut open) = (0u64, None);
         // The latest two whole numbers, which before `obj` are its number and generation.
         let mut numbers = [0u32; 2];
@@ -122,7 +122,7 @@ impl<'a> Objects<'a> {
                 | [.., b'0'..=b'9', b'o', b'b', b'j']
                     if open.is_none() || numbers[1] == 0 =>
                 {
-                    self.budget.spend(ENTRY)?;
+                    self.work_limit.spend(ENTRY)?;
                     self.locations.insert(
                         numbers[0],
                         Location::File {
@@ -150,7 +150,7 @@ impl<'a> Objects<'a> {
 
     /// Returns the end of the stream, if the object at `at` is one.
     fn note_stream(&mut self, id: ObjectId, at: usize) -> Option<usize> {
-        let mut lexer = Lexer::new(self.file, at, &self.budget);
+        let mut lexer = Lexer::new(self.file, at, &self.work_limit);
         let dictionary = lexer.object()?;
         lexer
             .object()
@@ -195,9 +195,9 @@ impl<'a> Objects<'a> {
         let pack = self.packs.len();
         self.packs.push(self.decode(dictionary, stream)?);
         let contents = Payload::Bytes(&self.packs[pack]);
-        let mut lexer = Lexer::new(&contents, 0, &self.budget);
+        let mut lexer = Lexer::new(&contents, 0, &self.work_limit);
         for _ in 0..count {
-            self.budget.spend(ENTRY)?;
+            self.work_limit.spend(ENTRY)?;
             let number = lexer.object()?.number()? as u32;
             let at = contents.after(0, (first + lexer.object()?.number()?) as u64);
             self.locations.insert(number, Location::Packed { pack, at });
@@ -214,9 +214,9 @@ impl<'a> Objects<'a> {
             .locations
             .get(number)
             .and_then(|location| match *location {
-                Location::File { at, .. } => Lexer::new(self.file, at, &self.budget).object(),
+                Location::File { at, .. } => Lexer::new(self.file, at, &self.work_limit).object(),
                 Location::Packed { pack, at } => {
-                    Lexer::new(&Payload::Bytes(&self.packs[pack]), at, &self.budget).object()
+                    Lexer::new(&Payload::Bytes(&self.packs[pack]), at, &self.work_limit).object()
                 }
             });
         Cow::Owned(found.unwrap_or_default())
@@ -245,18 +245,18 @@ impl<'a> Objects<'a> {
 
     fn decode(&self, dictionary: &Object, stream: &Stream) -> Option<Vec<u8>> {
         let cipher = self.cipher.as_ref()?;
-        self.budget.spend(stream.bytes.len())?;
+        self.work_limit.spend(stream.bytes.len())?;
         let stored = self.file.slice(stream.bytes.start, stream.bytes.len())?;
         let mut bytes = cipher.decrypt(stream.id, stored.into_owned())?;
         for filter in self.resolve(dictionary.get(b"Filter")).items() {
             bytes = if filter.is(b"FlateDecode") {
                 // The first two bytes are zlib's header.
-                self.budget
+                self.work_limit
                     .inflate(bytes.get(2..)?)
                     .filter(|(_, share)| *share == 1.0)?
                     .0
             } else if filter.is(b"ASCII85Decode") {
-                self.budget.spend(4 * bytes.len() + ENTRY)?;
+                self.work_limit.spend(4 * bytes.len() + ENTRY)?;
                 ascii85(&bytes)
             } else {
                 return None;

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use crate::count::media::budget::Budget;
 use crate::count::media::payload::Payload;
+use crate::count::media::work_limit::WorkLimit;
 
 /// The fewest and most bytes decoded at a time. Most objects are short.
 const WINDOW: (usize, usize) = (96, 3072);
@@ -88,7 +88,7 @@ fn dictionary(items: Vec<Object>) -> Object {
 
 pub struct Lexer<'a> {
     file: &'a Payload<'a>,
-    budget: &'a Budget,
+    work_limit: &'a WorkLimit,
     window: Cow<'a, [u8]>,
     start: usize,
     pub at: usize,
@@ -104,10 +104,10 @@ fn is_regular(byte: u8) -> bool {
 }
 
 impl<'a> Lexer<'a> {
-    pub fn new(file: &'a Payload<'a>, at: usize, budget: &'a Budget) -> Self {
+    pub fn new(file: &'a Payload<'a>, at: usize, work_limit: &'a WorkLimit) -> Self {
         Self {
             file,
-            budget,
+            work_limit,
             window: Cow::Borrowed(&[]),
             start: at,
             at,
@@ -120,7 +120,7 @@ impl<'a> Lexer<'a> {
         }
         let len = (2 * self.window.len()).clamp(WINDOW.0, WINDOW.1);
         (self.window, self.start) = (self.file.slice(self.at, len)?, self.at);
-        self.budget.spend(self.window.len())?;
+        self.work_limit.spend(self.window.len())?;
         self.window.first().copied()
     }
 
@@ -135,13 +135,13 @@ impl<'a> Lexer<'a> {
         self.take(|_| true)
     }
 
-    /// The next object. `None` at the end of the file or of the budget.
+    /// The next object. `None` at the end of the file or of the work limit.
     pub fn object(&mut self) -> Option<Object> {
         self.nested(0)
     }
 
     fn nested(&mut self, depth: usize) -> Option<Object> {
-        self.budget.spend(OBJECT)?;
+        self.work_limit.spend(OBJECT)?;
         let first = loop {
             match self.byte()? {
                 b'%' => while self.take(|byte| !matches!(byte, b'\r' | b'\n')).is_some() {},
@@ -257,7 +257,7 @@ mod tests {
     use super::*;
 
     fn parse(source: &[u8]) -> Option<Object> {
-        Lexer::new(&Payload::Bytes(source), 0, &Budget::for_file(1000)).object()
+        Lexer::new(&Payload::Bytes(source), 0, &WorkLimit::for_file(1000)).object()
     }
 
     #[test]

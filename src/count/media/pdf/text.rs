@@ -6,8 +6,8 @@ use std::rc::Rc;
 use super::font::Font;
 use super::objects::Objects;
 use super::syntax::{Lexer, Object};
-use crate::count::media::budget::Budget;
 use crate::count::media::payload::Payload;
+use crate::count::media::work_limit::WorkLimit;
 
 /// A gap inside a line that is a space, in thousandths of the font's size.
 const WORD_GAP: f64 = 150.0;
@@ -48,7 +48,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// `None` when the page's content cannot be decoded within the budget.
+    /// `None` when the page's content cannot be decoded within the work limit.
     pub fn page(&mut self, contents: &Object, resources: &Object) -> Option<Page> {
         let resolved = self.objects.resolve(contents);
         let streams = if matches!(*resolved, Object::Array(_)) {
@@ -77,7 +77,7 @@ impl<'a> Reader<'a> {
         let fonts = objects.resolve(resources.get(b"Font"));
         let drawings = objects.resolve(resources.get(b"XObject"));
         let content = Payload::Bytes(content);
-        let mut lexer = Lexer::new(&content, 0, &objects.budget);
+        let mut lexer = Lexer::new(&content, 0, &objects.work_limit);
         let (mut pen, mut operands) = (Pen::default(), Vec::new());
         while let Some(object) = lexer.object() {
             let Some(operator) = object.word() else {
@@ -97,7 +97,7 @@ impl<'a> Reader<'a> {
                 (b"T*", _) => pen.line.1 -= 10.0,
                 (b"Tj" | b"TJ" | b"'" | b"\"", [.., shown]) => {
                     pen.line.1 -= if operator.len() == 1 { 10.0 } else { 0.0 };
-                    pen.show(shown, &mut page.text, &objects.budget)?;
+                    pen.show(shown, &mut page.text, &objects.work_limit)?;
                 }
                 (b"Do", [Object::Name(name)]) if depth < DEEPEST => {
                     self.include(drawings.get(name), resources, page, depth)?;
@@ -110,7 +110,7 @@ impl<'a> Reader<'a> {
             }
             operands.clear();
         }
-        (!objects.budget.is_spent()).then_some(())
+        (!objects.work_limit.is_spent()).then_some(())
     }
 
     fn include(
@@ -143,7 +143,7 @@ impl<'a> Reader<'a> {
 }
 
 impl Pen {
-    fn show(&mut self, shown: &Object, text: &mut String, budget: &Budget) -> Option<()> {
+    fn show(&mut self, shown: &Object, text: &mut String, work_limit: &WorkLimit) -> Option<()> {
         let separate = |text: &mut String, by| {
             if !text.ends_with([by, '\n']) {
                 text.push(by);
@@ -158,7 +158,7 @@ impl Pen {
         for item in shown.items() {
             match item {
                 Object::Text(codes) => {
-                    budget.spend(CODE * codes.len())?;
+                    work_limit.spend(CODE * codes.len())?;
                     self.font.show(codes, text);
                 }
                 Object::Number(shift) if -shift > WORD_GAP => separate(text, ' '),

@@ -12,9 +12,9 @@ use miniz_oxide::inflate::core::{DecompressorOxide, decompress};
 const BLOCK: usize = 1024;
 
 /// Units of work left. Reading or inflating a byte is one.
-pub struct Budget(Cell<usize>);
+pub struct WorkLimit(Cell<usize>);
 
-impl Budget {
+impl WorkLimit {
     /// In proportion to the file, so that the work on many small files stays linear. A small file
     /// gets more for each byte, since repetitive text compresses a hundredfold.
     pub fn for_file(len: usize) -> Self {
@@ -33,7 +33,7 @@ impl Budget {
     }
 
     /// The start of what a raw deflate stream holds, and the share of the stream that gave it.
-    /// It stops at half of the budget, which leaves enough to read the result.
+    /// It stops at half of the work limit, which leaves enough to read the result.
     pub fn inflate(&self, stream: &[u8]) -> Option<(Vec<u8>, f64)> {
         let flags = TINFL_FLAG_USING_NON_WRAPPING_OUTPUT_BUF | TINFL_FLAG_STOP_ON_BLOCK_BOUNDARY;
         let limit = self.0.get() / 2;
@@ -70,14 +70,14 @@ mod tests {
     #[test]
     fn inflates_a_stream_that_fits() {
         let text = b"so much depends ".repeat(500);
-        let found = Budget::for_file(1000).inflate(&compress_to_vec(&text, 6));
+        let found = WorkLimit::for_file(1000).inflate(&compress_to_vec(&text, 6));
         assert_eq!(found, Some((text, 1.0)));
     }
 
     #[test]
-    fn a_bomb_stops_at_half_the_budget() {
+    fn a_bomb_stops_at_half_the_limit() {
         let stream = compress_to_vec(&vec![0; 1 << 22], 6);
-        let (start, share) = Budget(Cell::new(stream.len() * 64))
+        let (start, share) = WorkLimit(Cell::new(stream.len() * 64))
             .inflate(&stream)
             .unwrap();
         assert_eq!(start.len(), stream.len() * 32);
@@ -88,8 +88,8 @@ mod tests {
     fn empty_blocks_are_paid_for() {
         // Four empty blocks with the fixed tables, of ten bits each.
         let stream = [0x02, 0x08, 0x20, 0x80, 0x00].repeat(1000);
-        let budget = Budget(Cell::new(stream.len() * 64));
-        assert_eq!(budget.inflate(&stream), None);
-        assert!(budget.is_spent());
+        let work_limit = WorkLimit(Cell::new(stream.len() * 64));
+        assert_eq!(work_limit.inflate(&stream), None);
+        assert!(work_limit.is_spent());
     }
 }
