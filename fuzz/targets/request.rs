@@ -40,7 +40,7 @@ fn estimate(json: &Json, model: Option<&str>, api: Option<Api>, method: Method) 
     let limits = request.limits(Some(1000));
     let (survey, _) = request.admit(method, limits)?;
     assert!(survey.input_to_hold(limits) <= survey.estimate.totals.upper);
-    request.cap_paths()?;
+    request.caps()?;
     Ok(totals)
 }
 
