@@ -270,6 +270,8 @@ impl<'a, 'e> Builder<'a, 'e> {
             Part::Result { id, name } if block.kind == BlockKind::Result => {
                 // A method that counts a message as a whole has counted the content by now.
                 block.framing_tokens = block.lasting.tokens.min(MOST_RESULT_FRAMING);
+                let framing = block.lasting.scaled_to(block.framing_tokens);
+                block.framing_margin = framing.upper - framing.tokens;
                 let call = self.open_calls.close(id, name);
                 block.answers = call.map(|(message, _)| message);
                 block.name =
@@ -319,6 +321,7 @@ impl<'a, 'e> Builder<'a, 'e> {
             turn_is_over: false,
             media_tokens: 0,
             framing_tokens: 0,
+            framing_margin: 0,
             contents: contents..contents,
             arguments: None,
             loads_tools: false,

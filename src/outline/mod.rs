@@ -43,6 +43,8 @@ pub struct Block<'a> {
     pub media_tokens: i64,
     /// Of a result: the tokens that it costs with nothing in it.
     pub framing_tokens: i64,
+    /// Of a result: the margin on those tokens.
+    pub framing_margin: i64,
     /// Of a result: its range of [`Outline::contents`].
     pub contents: Range<usize>,
     /// Of a call: an object, or a string of JSON.

@@ -2,6 +2,7 @@
 
 use super::shorten::strings_in;
 use super::{Action, Edit, Trimmer};
+use crate::count::Method;
 use crate::error::Result;
 use crate::input::{Kind, Locator, NewValue, Text, Value, compact, with_json_object};
 use crate::outline::{Block, BlockKind, MessageKind, Outline};
@@ -12,6 +13,8 @@ const MEDIA_NOTE: &str = "[attachment cleared to save space]";
 const ARGUMENT_NOTE: &str = "[cleared to save space]";
 /// What stays of a cleared result or file at the most: the note, and the framing around it.
 const NOTE_TOKENS: i64 = 16;
+/// The margin of a fast count of the note for a result, rounded up.
+const FAST_NOTE_MARGIN: i64 = 3;
 /// An argument of more tokens is content, such as a file to write. A shorter one says what was done.
 const BULKY_TOKENS: i64 = 48;
 
@@ -98,7 +101,15 @@ fn result<'a>(trimmer: &Trimmer<'a>, block: &Block<'a>) -> Result<Option<Edit<'a
     let changes = (trimmer.history.replace_result)(block.place, RESULT_NOTE.into());
     let stays = block.framing_tokens + trimmer.tokens(RESULT_NOTE.into())?;
     let saved = block.lasting.tokens - stays;
-    Ok((!changes.is_empty() && saved >= NOTE_TOKENS).then(|| cleared(block, saved, changes)))
+    if changes.is_empty() || saved < NOTE_TOKENS {
+        return Ok(None);
+    }
+    // Framing and a short string have wider margins than the long text that goes.
+    let note_margin = FAST_NOTE_MARGIN * i64::from(trimmer.method == Method::Fast);
+    let most = block.lasting.upper - (stays + block.framing_margin + note_margin);
+    let mut edit = cleared(block, saved, changes);
+    edit.saved.upper = edit.saved.upper.min(most);
+    Ok(Some(edit))
 }
 
 fn media<'a>(
