@@ -5,13 +5,13 @@ Every string is new, but excerpts overlap, so most of their words have been seen
 
 import random
 import string
-import time
 
 import ctok
 import peers
 import pytest
 import tokguard
 import workloads
+from timing import assert_near_linear
 
 MODEL = "claude-opus-4-7"
 MESSAGE_TOKENS = 11
@@ -54,14 +54,6 @@ def test_beside_ctok(race):
 
 @pytest.mark.parametrize("kind", WORST)
 def test_time_is_near_linear(kind):
-    def seconds_a_character(size):
-        text, times = "".join(random.Random(0).choices(WORST[kind], k=size)), []
-        for _ in range(3):
-            unseen, start = workloads.fresh(text), time.process_time()
-            exact(unseen)
-            times.append(time.process_time() - start)
-        return min(times) / size
-
-    small, large = seconds_a_character(200_000), seconds_a_character(2_000_000)
-    print(f"\n{kind}: {small * 1e9:.1f} ns a character in 200,000, {large * 1e9:.1f} in 2,000,000")
-    assert large < 4 * small  # quadratic time would give 10
+    assert_near_linear(
+        kind, exact, lambda size: "".join(random.Random(0).choices(WORST[kind], k=size))
+    )

@@ -10,14 +10,13 @@ import statistics
 import string
 import subprocess
 import sys
-import time
 
 import page
 import peers_exact
 import pytest
 import tokguard
 import workloads
-from timing import seconds_each
+from timing import assert_near_linear, seconds_each
 
 
 def exact(text):
@@ -101,17 +100,7 @@ def test_worst_text(race, kind):
 
 @pytest.mark.parametrize("kind", WORST)
 def test_time_is_near_linear(kind):
-    def seconds_a_character(size):
-        text, times = WORST[kind](size), []
-        for _ in range(3):
-            unseen, start = workloads.fresh(text), time.process_time()
-            exact(unseen)
-            times.append(time.process_time() - start)
-        return min(times) / len(text)
-
-    small, large = seconds_a_character(200_000), seconds_a_character(2_000_000)
-    print(f"\n{kind}: {small * 1e9:.1f} ns a character in 200,000, {large * 1e9:.1f} in 2,000,000")
-    assert large < 4 * small  # quadratic time would give 10
+    assert_near_linear(kind, exact, WORST[kind])
 
 
 FIRST_USE = """

@@ -4,6 +4,8 @@ import gc
 import statistics
 import time
 
+from workloads import fresh
+
 ROUNDS = 9
 BATCH_SECONDS = 0.004
 LARGEST_BATCH = 200
@@ -33,3 +35,19 @@ def interleaved(contenders, make_input=None):
         for _ in range(ROUNDS)
     ]
     return {name: statistics.median(times[name] for times in rounds) for name in contenders}
+
+
+def assert_near_linear(kind, count, make_text):
+    """`count` takes about as long a character on ten times the text."""
+
+    def seconds_a_character(size):
+        text, times = make_text(size), []
+        for _ in range(3):
+            unseen, start = fresh(text), time.process_time()
+            count(unseen)
+            times.append(time.process_time() - start)
+        return min(times) / len(text)
+
+    small, large = seconds_a_character(200_000), seconds_a_character(2_000_000)
+    print(f"\n{kind}: {small * 1e9:.1f} ns a character in 200,000, {large * 1e9:.1f} in 2,000,000")
+    assert large < 4 * small  # quadratic time would give 10
