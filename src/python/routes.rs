@@ -49,9 +49,16 @@ fn find_route(path: &Bound<PyString>, body: Option<&[u8]>) -> Option<Route> {
     shapes::find_route(&path.to_string_lossy(), body).map(Route)
 }
 
+/// Whether a request gets back a response that an earlier call made, and so perhaps its bill.
+#[pyfunction]
+fn fetches_stored_response(method: &str, path: &Bound<PyString>) -> bool {
+    shapes::fetches_stored_response(method, &path.to_string_lossy())
+}
+
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     let names = Api::ALL.iter().map(|api| api.name());
     module.add("APIS", PyTuple::new(module.py(), names)?)?;
     module.add_class::<Route>()?;
+    module.add_function(wrap_pyfunction!(fetches_stored_response, module)?)?;
     module.add_function(wrap_pyfunction!(find_route, module)?)
 }

@@ -71,6 +71,7 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         thread,
         resumption,
         compaction,
+        extra,
     ] = pick!(
         body,
         b"messages",
@@ -86,7 +87,13 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
         b"thread",
         b"resumption",
         b"compaction",
+        b"extra_body",
     );
+    // Outside its beta methods, the SDK takes context edits only so.
+    let context = match extra.get(b"context_management") {
+        nested if nested.is_set() => nested,
+        _ => context,
+    };
     let lists = reader.lists(messages, "messages")?;
     reader.cap(cap)?;
     for stored in [

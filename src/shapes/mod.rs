@@ -17,7 +17,8 @@ mod responses;
 pub use common::history::{BilledReasoning, ReplyForm, call_id};
 pub use common::{
     Api, Choice, EncryptedReasoning, Format, HistoryRules, Output, Part, Pass, Reading, Role,
-    Route, Setting, Sink, Terms, Tool, Unseen, find_route, is_server_tool, model_of,
+    Route, Setting, Sink, Terms, Tool, Unseen, fetches_stored_response, find_route, is_server_tool,
+    model_of, server_output,
 };
 pub use converse::is_prompt_arn;
 

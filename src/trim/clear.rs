@@ -1,7 +1,7 @@
 //! The step that puts a short note in place of old results, bulky arguments and old media.
 
 use super::shorten::strings_in;
-use super::{Action, Edit, Trimmer};
+use super::{Action, Edit, Trimmer, server_output};
 use crate::count::Method;
 use crate::error::Result;
 use crate::input::{Kind, Locator, NewValue, Text, Value, compact, with_json_object};
@@ -41,6 +41,7 @@ pub fn candidates<'a>(trimmer: &Trimmer<'a>, sizes: &[i64]) -> Result<Vec<Cleari
             let block = &outline.blocks[number];
             let edit = match block.kind {
                 _ if block.lasting.tokens < 2 * NOTE_TOKENS || block.loads_tools => None,
+                _ if server_output::is_in(block) => server_result(trimmer, block)?,
                 BlockKind::Result => result(trimmer, block)?,
                 BlockKind::Call => arguments(trimmer, block)?,
                 BlockKind::Media => {
@@ -110,6 +111,19 @@ fn result<'a>(trimmer: &Trimmer<'a>, block: &Block<'a>) -> Result<Option<Edit<'a
     let mut edit = cleared(block, saved, changes);
     edit.saved.upper = edit.saved.upper.min(most);
     Ok(Some(edit))
+}
+
+fn server_result<'a>(trimmer: &Trimmer<'a>, block: &Block<'a>) -> Result<Option<Edit<'a>>> {
+    let note_tokens = trimmer.tokens(RESULT_NOTE.into())?;
+    let (mut saved, mut changes) = (0, Vec::new());
+    for output in server_output::of(trimmer, block)? {
+        if output.tokens > 2 * note_tokens {
+            saved += output.tokens - note_tokens;
+            changes.push((output.place, RESULT_NOTE.into()));
+        }
+    }
+    let saved = saved.min(block.lasting.tokens - note_tokens);
+    Ok((saved >= NOTE_TOKENS).then(|| cleared(block, saved, changes)))
 }
 
 fn media<'a>(

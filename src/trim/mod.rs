@@ -11,6 +11,7 @@ pub mod middle;
 mod replay;
 mod rounds;
 mod seams;
+mod server_output;
 mod shorten;
 mod sums;
 
@@ -124,7 +125,7 @@ impl<'a> Trimmer<'a> {
 
     pub fn plan(&self) -> Result<Plan<'a>> {
         let rounds = Rounds::new(self);
-        let mut sizes = shorten::oversized_results(self);
+        let mut sizes = shorten::oversized_results(self)?;
         let mut clearings = clear::candidates(self, &sizes)?;
         let replay = Replay::new(self, &rounds, Sums::new(self, &rounds, &sizes, &clearings));
         let summary = self.summary_size()?;

@@ -2,7 +2,7 @@
 //!
 //! It first decides on a size for each block, and cuts only those that the other steps leave.
 
-use super::{Action, Edit, Trimmer, middle};
+use super::{Action, Edit, Trimmer, middle, server_output};
 use crate::error::Result;
 use crate::input::{Kind, NewValue, Value, compact};
 use crate::outline::{Block, BlockKind};
@@ -13,18 +13,23 @@ const SHARE: i64 = 4;
 const LEAST_SIZE: i64 = 48;
 
 /// The size that each block is to have: its own, but for results that take too much of the room.
-pub fn oversized_results(trimmer: &Trimmer) -> Vec<i64> {
+pub fn oversized_results(trimmer: &Trimmer) -> Result<Vec<i64>> {
     let blocks = &trimmer.outline.blocks;
     let mut sizes: Vec<i64> = blocks.iter().map(|block| block.lasting.upper).collect();
+    let share = (trimmer.room / SHARE).max(LEAST_SIZE);
     for index in results(trimmer, 0) {
-        // Text can be cut and a picture cannot, so the share is for the text.
-        let media = blocks[index]
-            .lasting
-            .scaled_to(blocks[index].media_tokens)
-            .upper;
-        sizes[index] = sizes[index].min(media + (trimmer.room / SHARE).max(LEAST_SIZE));
+        let block = &blocks[index];
+        if sizes[index] <= share {
+            continue;
+        }
+        // The share is for the text that can be cut, which a picture cannot.
+        let stays = match server_output::of(trimmer, block)? {
+            outputs if outputs.is_empty() => block.media_tokens,
+            outputs => server_output::rest(block, &outputs),
+        };
+        sizes[index] = sizes[index].min(block.lasting.scaled_to(stays).upper + share);
     }
-    sizes
+    Ok(sizes)
 }
 
 /// The most that [`newest_results`] could save.
@@ -49,10 +54,13 @@ fn results<'t>(trimmer: &'t Trimmer, first_message: usize) -> impl Iterator<Item
     let outline = trimmer.outline;
     let can_cut = move |&index: &usize| {
         let block = &outline.blocks[index];
-        block.kind == BlockKind::Result
-            && !block.loads_tools
+        let is_replaceable = || {
+            block.kind == BlockKind::Result
+                && !(trimmer.history.replace_result)(block.place, String::new()).is_empty()
+        };
+        !block.loads_tools
             && block.lasting.upper > LEAST_SIZE
-            && !(trimmer.history.replace_result)(block.place, String::new()).is_empty()
+            && (is_replaceable() || server_output::is_in(block))
     };
     (first_message..outline.messages.len())
         .filter(|&message| trimmer.steps.shorten && !trimmer.is_kept(message))
@@ -86,7 +94,12 @@ pub fn edit<'a>(
     }
     let share = size as f64 / block.lasting.upper as f64;
     let limit = (block.lasting.tokens as f64 * share) as i64;
-    let (changes, tokens) = match cut_strings(trimmer, block, limit)? {
+    let in_place = match server_output::is_in(block) {
+        true => Some(cut_server_output(trimmer, block, limit)?),
+        false => cut_strings(trimmer, block, limit)?,
+    };
+    let (changes, tokens) = match in_place {
+        Some((changes, _)) if changes.is_empty() && server_output::is_in(block) => return Ok(None),
         Some(cut) => cut,
         None if block.media_tokens == 0 || is_last_resort => cut_as_text(trimmer, block, limit)?,
         None => return Ok(None),
@@ -145,6 +158,24 @@ fn cut_strings<'a>(
         changes.push((place, NewValue::Text(shorter)));
     }
     Ok(Some((changes, tokens)))
+}
+
+fn cut_server_output<'a>(trimmer: &Trimmer<'a>, block: &Block<'a>, limit: i64) -> Result<Cut<'a>> {
+    let outputs = server_output::of(trimmer, block)?;
+    let sizes: Vec<_> = outputs.iter().map(|output| output.tokens).collect();
+    let rest = server_output::rest(block, &outputs);
+    let most = level(&sizes, limit - rest).max(LEAST_SIZE / 2);
+    let (mut changes, mut tokens) = (Vec::new(), block.lasting.tokens);
+    for output in outputs.into_iter().filter(|output| output.tokens > most) {
+        // Escapes take the same share of what is left as of the whole.
+        let plain = trimmer.tokens(output.text)?.max(1);
+        let utf8 = output.text.to_utf8();
+        let text = String::from_utf8_lossy(&utf8);
+        let (shorter, left) = cut(trimmer, &text, plain, most * plain / output.tokens)?;
+        tokens -= output.tokens - left * output.tokens / plain;
+        changes.push((output.place, NewValue::Text(shorter)));
+    }
+    Ok((changes, tokens.max(0)))
 }
 
 /// Every string in a value, at any depth.

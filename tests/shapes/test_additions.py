@@ -154,3 +154,47 @@ def test_an_image_is_found_in_the_frameworks_spellings(fields):
 def test_an_item_that_the_caller_runs_is_counted_and_not_listed(item):
     found = estimate(responses(input=[item | {"call_id": "c"}]))
     assert (found.tokens, found.unknown) == (pytest.approx(1000, rel=0.15), ())
+
+
+@pytest.mark.parametrize("signature", [SIGNATURE, "A" * len(SIGNATURE)], ids=["random", "padded"])
+def test_a_signature_in_a_calls_id_counts_once_in_every_shape(signature):
+    id = f"call_1__thought__{signature}"
+    blocks = [
+        {
+            "role": "assistant",
+            "content": [{"type": "tool_use", "id": id, "name": "f", "input": {}}],
+        },
+        {
+            "role": "user",
+            "content": [{"type": "tool_result", "tool_use_id": id, "content": "Done"}],
+        },
+    ]
+    items = [
+        {"type": "function_call", "call_id": id, "name": "f", "arguments": "{}"},
+        {"type": "function_call_output", "call_id": id, "output": "Done"},
+    ]
+    found = [estimate(each, model=GEMINI).tokens for each in (blocks, items)]
+    assert [*found, signed(GEMINI, {"id": id})] == pytest.approx(
+        [signed(GEMINI, IN_ID)] * 3, abs=20
+    )
+
+
+@pytest.mark.parametrize("data", [PROSE, {"text": PROSE}], ids=["text", "fields"])
+def test_coheres_document_is_read_as_data(data):
+    found = estimate(chat([{"type": "document", "document": {"data": data}}]))
+    assert 1000 < found.tokens <= found.upper < 1300
+    assert not found.unknown
+
+
+def test_context_edits_in_an_extra_body_apply():
+    messages = [{"role": "user", "content": "Go"}]
+    for id in "abcdef":
+        call = {"type": "tool_use", "id": id, "name": "f", "input": {}}
+        result = {"type": "tool_result", "tool_use_id": id, "content": PROSE * 40}
+        messages += [
+            {"role": "assistant", "content": [call]},
+            {"role": "user", "content": [result]},
+        ]
+    body = {"model": CLAUDE, "messages": messages}
+    edits = {"context_management": {"edits": [{"type": "clear_tool_uses_20250919"}]}}
+    assert estimate(body | {"extra_body": edits}).tokens == estimate(body | edits).tokens < 130_000

@@ -179,6 +179,11 @@ fn block(reader: &mut Reader, block: Value) -> Result<()> {
         }
         b"audio" | b"input_audio" | b"audio_url" => file(reader, block, File::of(Audio)),
         b"video" | b"video_url" | b"input_video" => file(reader, block, File::of(Video)),
+        // Cohere's documents are data for the model to read, and no file.
+        b"document" if block.get(b"document").is_set() && !block.get(b"source").is_set() => {
+            let mut documents = block.get(b"document").each();
+            documents.try_for_each(|document| reader.data(document))
+        }
         b"document" | b"file" | b"input_file" | b"document_url" | b"file_url" => {
             file(reader, block, File::of(Document))
         }

@@ -134,10 +134,7 @@ pub fn is_encoded(text: Text) -> bool {
         return mime.ends_with(b";base64");
     }
     let has = |class: fn(&u8) -> bool| text.iter().any(class);
-    text.len() >= SHORTEST_ENCODED
-        && text
-            .iter()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"+/-_=".contains(byte))
+    is_base64_run(&text)
         && [
             u8::is_ascii_uppercase,
             u8::is_ascii_lowercase,
@@ -145,6 +142,12 @@ pub fn is_encoded(text: Text) -> bool {
         ]
         .into_iter()
         .all(has)
+}
+
+/// Whether text is too long for a word, and all in either alphabet of base64.
+pub fn is_base64_run(text: &[u8]) -> bool {
+    let is_digit = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/-_=".contains(byte);
+    text.len() >= SHORTEST_ENCODED && text.iter().all(is_digit)
 }
 
 /// OpenAI's `detail`, or Gemini's media resolution.

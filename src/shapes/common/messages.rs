@@ -2,7 +2,7 @@
 //! the fields of these APIs, so all are read everywhere.
 
 use super::files::File;
-use super::reader::{Reader, split_signature};
+use super::reader::Reader;
 use super::{EncryptedReasoning, Part, Role, Unseen, blocks, unknown};
 use crate::count::media;
 use crate::error::Result;
@@ -128,7 +128,7 @@ fn call(reader: &mut Reader, call: Value) -> Result<bool> {
     let mut signed = extra.is_set() && signatures(reader, call)?;
     for function in function.each() {
         if !signed && reads_gateway_signatures(reader) {
-            signed = signatures(reader, function)? || signature_in_id(reader, call, id)?;
+            signed = signatures(reader, function)? || reader.signature_in_id(call, id)?;
         }
         invocation(reader, id, function)?;
     }
@@ -156,16 +156,6 @@ fn signatures(reader: &mut Reader, holder: Value) -> Result<bool> {
         )?;
     }
     Ok(found.is_some())
-}
-
-fn signature_in_id(reader: &mut Reader, call: Value, id: Text) -> Result<bool> {
-    let id = id.to_utf8();
-    let Some((_, signature)) = split_signature(&id) else {
-        return Ok(false);
-    };
-    let signature = EncryptedReasoning::of_text(Text::Utf8(signature));
-    reader.emit(call, Part::EncryptedReasoning(signature))?;
-    Ok(true)
 }
 
 fn invocation(reader: &mut Reader, id: Text, function: Value) -> Result<()> {

@@ -318,9 +318,23 @@ impl<'a, 's> Reader<'a, 's> {
             .try_for_each(|value| self.emit(value, Part::Encrypted(base64_len(value)?)))
     }
 
+    /// Reads the signature in a call's id, and says whether there is one.
+    pub fn signature_in_id(&mut self, call: Value, id: Text) -> Result<bool> {
+        let id = id.to_utf8();
+        let Some((_, signature)) = split_signature(&id) else {
+            return Ok(false);
+        };
+        let signature = EncryptedReasoning::of_text(Text::Utf8(signature));
+        self.emit(call, Part::EncryptedReasoning(signature))?;
+        Ok(true)
+    }
+
     pub fn call(&mut self, at: Value, id: Field, name: Field, arguments: Field) -> Result<()> {
         let id = id.text()?;
-        self.label(at, id)?;
+        if id.may_exceed(LONGEST_LABEL) {
+            self.long_label(at, id)?;
+            self.signature_in_id(at, id)?;
+        }
         self.emit(
             at,
             Part::Call {
@@ -388,9 +402,9 @@ impl<'a, 's> Reader<'a, 's> {
 }
 
 /// A call's id and the signature that LiteLLM has appended to it.
-pub fn split_signature(id: &[u8]) -> Option<(&[u8], &[u8])> {
+fn split_signature(id: &[u8]) -> Option<(&[u8], &[u8])> {
     let (id, rest) = id.split_at(memchr::memmem::find(id, SIGNATURE_MARK)?);
-    files::is_encoded(Text::Utf8(rest)).then(|| (id, &rest[SIGNATURE_MARK.len()..]))
+    files::is_base64_run(rest).then(|| (id, &rest[SIGNATURE_MARK.len()..]))
 }
 
 pub fn is_blank(value: Value) -> bool {

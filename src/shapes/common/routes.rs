@@ -115,6 +115,24 @@ pub fn find_route(path: &str, body: Option<&[u8]>) -> Option<Route> {
     })
 }
 
+/// Whether a request gets back a response that an earlier call made, and so perhaps its bill.
+pub fn fetches_stored_response(method: &str, path: &str) -> bool {
+    let path = UrlPath::parse(path);
+    let after_endpoint = match method {
+        "GET" => "*",
+        "POST" => "*/cancel",
+        _ => return false,
+    };
+    let storing = Api::ALL.iter().filter(|api| api.behaviour.stores_responses);
+    let mut endpoints = storing.flat_map(|api| api.endpoints);
+    let last = path.before(after_endpoint).and_then(|root| root.last());
+    last.is_some_and(|last| {
+        endpoints.any(|endpoint| {
+            matches!(endpoint, Endpoint::CommonPath(tail) if tail.eq_ignore_ascii_case(last))
+        })
+    })
+}
+
 impl Route {
     fn new(api: Option<Api>, dialect: Dialect, model: Option<String>) -> Self {
         Route {

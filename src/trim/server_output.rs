@@ -1,0 +1,46 @@
+//! The output of tools that the provider ran. It is edited only inside its strings, since the
+//! provider checks the form around them.
+
+use super::Trimmer;
+use crate::error::Result;
+use crate::input::{Kind, Text, Value, compact};
+use crate::outline::{Block, BlockKind};
+use crate::shapes::server_output;
+
+/// A string of output, and what it adds to its block.
+pub struct Output<'a> {
+    pub place: Value<'a>,
+    pub text: Text<'a>,
+    pub tokens: i64,
+}
+
+pub fn is_in(block: &Block) -> bool {
+    block.place.kind() == Kind::Object && !server_output(block.place).is_empty()
+}
+
+pub fn of<'a>(trimmer: &Trimmer, block: &Block<'a>) -> Result<Vec<Output<'a>>> {
+    let mut found = Vec::new();
+    for place in server_output(block.place) {
+        let text = place.text()?;
+        // A block of no known kind is counted as its JSON, escapes and all.
+        let tokens = if block.kind == BlockKind::Unknown {
+            let mut json = Vec::new();
+            compact::write(place, &mut json);
+            trimmer.tokens(Text::Utf8(&json))?
+        } else {
+            trimmer.tokens(text)?
+        };
+        found.push(Output {
+            place,
+            text,
+            tokens,
+        });
+    }
+    Ok(found)
+}
+
+/// The tokens of a block that no edit of `outputs` can remove.
+pub fn rest(block: &Block, outputs: &[Output]) -> i64 {
+    let total: i64 = outputs.iter().map(|output| output.tokens).sum();
+    (block.lasting.tokens - total).max(0)
+}
