@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any
 
@@ -14,6 +15,7 @@ from ._guard import Call, Guard
 from ._http.coding import readable_codings, too_large
 from ._http.decision import Decision, Listener, areport
 from ._http.exchange import LARGE_BODY, Exchange, off_loop, open_body, unread_decision
+from ._http.fetch import Fetch, is_fetch
 from ._http.options import GivenHolder, as_holder, check_options
 from ._http.rate_limits import OPERATOR_PREFIXES
 from ._http.refusal import UnmeteredRoute, refuse, standings_of
@@ -68,9 +70,9 @@ class GuardMiddleware:
         if scope["type"] != "http" or scope["method"].upper() != "POST":
             if scope["type"] == "websocket" and self._refuses_unmetered:
                 return await self._guard_websocket(scope, receive, send)
-            return await self.app(scope, receive, send)
+            return await self._free(scope, receive, send)
         if (route := find_route(scope["path"])) is None:
-            return await self.app(scope, receive, send)
+            return await self._free(scope, receive, send)
         if route.api is None and not route.needs_body:
             return await self._unmetered(route, scope, receive, send)
 
@@ -148,6 +150,39 @@ class GuardMiddleware:
         if not isinstance(holder, (str, bytes)) and inspect.isawaitable(holder):
             holder = await holder
         return as_holder(holder)
+
+    def _free(self, scope: Message, receive: Receive, send: Send) -> Awaitable[None]:
+        """Pass on a request that costs nothing, though it may fetch an earlier call's bill."""
+        if scope["type"] == "http" and is_fetch(self._guard, scope["method"], scope["path"]):
+            return self._fetch(scope, receive, send)
+        return self.app(scope, receive, send)
+
+    async def _fetch(self, scope: Message, receive: Receive, send: Send) -> None:
+        fetch: Fetch | None = None
+        unsent = math.inf
+
+        async def read_and_send(message: Message) -> None:
+            nonlocal fetch, unsent
+            if message["type"] == "http.response.start":
+                message = {**message, "headers": list(message.get("headers", ()))}
+                length, coding, _ = _body_headers(message["headers"])
+                fetch = Fetch(self._guard, lambda: self._holder_of(given), coding)
+                unsent = length or math.inf
+            elif message["type"] == "http.response.body" and fetch is not None:
+                unsent -= len(fetch.feed(message.get("body", b"")))
+                if unsent <= 0 or not message.get("more_body"):
+                    await fetch.end(blocking=False)  # before the client can act on the reply
+            await send(message)
+
+        if accepted := _body_headers(scope["headers"])[2]:
+            readable = readable_codings(accepted).encode("latin-1")
+            _replace_headers(scope, {b"accept-encoding": readable})
+        given = dict(scope)  # routers change it
+        try:
+            await self.app(scope, receive, read_and_send)
+        finally:
+            if fetch is not None:
+                await fetch.end(blocking=False)
 
     async def _unmetered(self, route: Route, scope: Message, receive: Receive, send: Send) -> None:
         async def send_without_limits(message: Message) -> None:

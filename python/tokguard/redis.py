@@ -97,6 +97,16 @@ class RedisStore(Store):
         except StoreUnavailableError:  # what an outage means is decided when a hold is taken
             return None
 
+    async def _note(self, key: str, blocking: bool) -> bytes | None:
+        command = scripts.Command([scripts.note_key(key)])
+        note: bytes | None = await self._session().sender.send(command, blocking)
+        return note
+
+    async def _swap_note(self, key: str, note: bytes, blocking: bool) -> bytes | None:
+        command = scripts.swap(scripts.note_key(key), note)
+        old: bytes | None = await self._session().sender.send(command, blocking)
+        return old
+
     def _session(self) -> Session:
         # A child leaves its parent's session alone: closing those sockets would harm the parent.
         pid = os.getpid()

@@ -10,13 +10,15 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from ._budget import Holder
+from ._budget.blocking import run_blocking
 from ._core import Route, find_route
 from ._errors import TokguardError
 from ._guard import Call, Guard
-from ._http.client_streams import AsyncBody, SyncBody, library_of
+from ._http.client_streams import AsyncBody, AsyncFetchBody, SyncBody, SyncFetchBody, library_of
 from ._http.coding import readable_codings
 from ._http.decision import Decision, Listener, areport, report
 from ._http.exchange import LARGE_BODY, Exchange, off_loop, open_body, unread_decision
+from ._http.fetch import Fetch, is_fetch
 from ._http.options import GivenHolder, as_holder, check_options
 from ._http.refusal import refuse
 
@@ -60,11 +62,28 @@ class _Transport(_EitherTransport):  # type: ignore[misc]
         if route is None or route.api is None:
             return None
         headers = request.headers
-        signed = headers.get("authorization", "").startswith("AWS4-")
+        signed = _is_signed(headers)
         if not signed:
             headers["accept-encoding"] = readable_codings(headers.get("accept-encoding", ""))
         include_usage = self._include_usage and not signed
         return Exchange(self._guard, route, body, self._holder_of(request), include_usage, signed)
+
+    def _is_fetch(self, request: Any) -> bool:
+        """Whether the request fetches a stored response, which is then asked for readably."""
+        if not is_fetch(self._guard, request.method, request.url.path):
+            return False
+        headers = request.headers
+        if not _is_signed(headers):
+            headers["accept-encoding"] = readable_codings(headers.get("accept-encoding", ""))
+        return True
+
+    def _fetch(self, request: Any, response: Any) -> Fetch:
+        # A cache or a mock hands back a response that is already read, and so already inflated.
+        coding = "" if response.is_closed else response.headers.get("content-encoding", "")
+        fetch = Fetch(self._guard, lambda: self._holder_of(request), coding)
+        if response.is_closed:
+            fetch.feed(response.content)
+        return fetch
 
     def _refusal(
         self, error: TokguardError, request: Any, route: Route, exchange: Exchange | None
@@ -96,7 +115,7 @@ class GuardTransport(_Transport):
         """The response to the client's HTTP `request`: the provider's, or a refusal."""
         inner = self._inner_or(library_of(request).HTTPTransport)
         if (route := _metered_route(request)) is None:
-            return inner.handle_request(request)
+            return self._send_free(inner, request)
         request.read()
         exchange = None
         try:
@@ -116,6 +135,17 @@ class GuardTransport(_Transport):
                 call = shorter.__enter__()
             except TokguardError as error:
                 return self._refuse(error, request, route, exchange)
+
+    def _send_free(self, inner: Any, request: Any) -> Any:
+        if not self._is_fetch(request):
+            return inner.handle_request(request)
+        response = inner.handle_request(request)
+        fetch = self._fetch(request, response)
+        if response.is_closed:
+            run_blocking(fetch.end(blocking=True))
+        else:
+            SyncFetchBody(fetch, response, library_of(request))
+        return response
 
     def _refuse(
         self, error: TokguardError, request: Any, route: Route, exchange: Exchange | None
@@ -147,7 +177,7 @@ class AsyncGuardTransport(_Transport):
         """The response to the client's HTTP `request`: the provider's, or a refusal."""
         inner = self._inner_or(library_of(request).AsyncHTTPTransport)
         if (route := _metered_route(request)) is None:
-            return await inner.handle_async_request(request)
+            return await self._send_free(inner, request)
         large = len(await request.aread()) >= LARGE_BODY or "content-encoding" in request.headers
         exchange = None
         try:
@@ -169,6 +199,17 @@ class AsyncGuardTransport(_Transport):
                 call = await shorter.__aenter__()
             except TokguardError as error:
                 return await self._refuse(error, request, route, exchange)
+
+    async def _send_free(self, inner: Any, request: Any) -> Any:
+        if not self._is_fetch(request):
+            return await inner.handle_async_request(request)
+        response = await inner.handle_async_request(request)
+        fetch = self._fetch(request, response)
+        if response.is_closed:
+            await fetch.end(blocking=False)
+        else:
+            AsyncFetchBody(fetch, response, library_of(request))
+        return response
 
     async def _refuse(
         self, error: TokguardError, request: Any, route: Route, exchange: Exchange | None
@@ -193,6 +234,10 @@ def _metered_route(request: Any) -> Route | None:
     """The request's route, unless its path alone shows that there is nothing to meter."""
     route = find_route(request.url.path) if request.method.upper() == "POST" else None
     return route if route is not None and (route.api or route.needs_body) else None
+
+
+def _is_signed(headers: Any) -> bool:
+    return bool(headers.get("authorization", "").startswith("AWS4-"))
 
 
 def _open(request: Any, route: Route) -> tuple[Route | None, bytes]:

@@ -147,3 +147,13 @@ def test_a_decision_says_when_the_store_was_away():
     gateway = Gateway(guard=Guard(budget=Budget(1000, store=store)))
     assert gateway.post().status == 200
     assert gateway.decisions[0].unchecked
+
+
+def test_a_dry_run_in_dollars_reports_a_model_with_no_price_and_lets_it_through(caplog):
+    dollars = Budget(5, unit="usd", name="monthly", enforce=False)
+    gateway = Gateway(guard=Guard(budget=dollars))
+    assert [gateway.post(request() | {"model": "unpriced"}).status for _ in range(2)] == [200, 200]
+    assert (gateway.decisions[0].exceeded, gateway.decisions[0].cost) == (("monthly",), None)
+    assert caplog.text.count("no price is on record") == 1
+    enforced = Gateway(guard=Guard(budget=[dollars, Budget(5, unit="usd")]))
+    assert enforced.post(request() | {"model": "unpriced"}).status == 400

@@ -90,7 +90,7 @@ def test_the_model_is_read_from_the_path(api, path, model):
         ("POST", "/v1/files", b"not JSON"),
         ("POST", "/v1/messages/count_tokens", dumps(request(MESSAGES, TOO_MUCH))),
         ("POST", f"{VERTEX}/anthropic/models/count-tokens:rawPredict", dumps(HOSTED)),
-        ("POST", "/v1/responses/r1/cancel", b""),
+        ("POST", "/v1/responses/input_tokens", b""),
         ("POST", "/v1beta/models/gemini-2.5-flash:countTokens", b"{}"),
         ("POST", "/surveys/7/responses", b'{"input": "yes"}'),
         ("POST", "/inbox/messages", b"to=ada"),

@@ -126,12 +126,12 @@ def test_own_prices_need_no_extra():
     program = """
 import sys; sys.modules["genai_prices"] = None
 import pytest, tokguard
-from tokguard._prices import require_prices
-with pytest.raises(ValueError, match=r"tokguard.prices."): require_prices()
+dollars = tokguard.Budget(5, unit="usd")
+with pytest.raises(ValueError, match=r"tokguard.prices."): tokguard.Guard(budget=dollars)
 with pytest.raises(tokguard.UnknownModelError, match=r"tokguard.prices."):
     tokguard.cost(tokguard.Usage(1), "gpt-4o")
 tokguard.models.register("gpt-4o", prices={"input": 2, "output": 8})
-require_prices()
+tokguard.Guard(budget=dollars)
 assert tokguard.cost(tokguard.Usage(10**6), "gpt-4o") == 2
 """
     subprocess.run([sys.executable, "-c", program], check=True)

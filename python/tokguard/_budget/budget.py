@@ -207,6 +207,13 @@ class Budget:
         """The seconds for which a charge made now will count."""
         return self._calendar.seconds_left() if self._calendar else self._per
 
+    def _still_counts(self, age: float) -> bool:
+        """Whether a charge that was made `age` seconds ago is part of what is used now."""
+        if self._calendar is None:
+            return age < self._per
+        _, starts, ends = self._calendar.current()
+        return age < ends - starts - self._calendar.seconds_left()
+
     def _stored_name(self) -> tuple[bytes, bytes]:
         kind = "window" if self.unit == "tokens" else self.unit
         if self._by is not None:

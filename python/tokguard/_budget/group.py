@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 
 from . import admission, waiting
@@ -9,9 +10,9 @@ from .accounts import Holder, account_of, fields_of
 from .blocking import run_blocking
 from .budget import Budget
 from .hold import Hold
-from .memory import IN_PROCESS
+from .memory import IN_PROCESS, MemoryStore
 from .store import Claim
-from .units import Demand, Need, call_demand
+from .units import NOTHING, Amounts, Demand, Need, call_demand
 
 
 class BudgetGroup:
@@ -21,9 +22,18 @@ class BudgetGroup:
         self._has_fields = any(each._by is not None for each in budgets)
         # Whether a call needs a price, and whether it needs a model.
         self.priced = any(each.unit == "usd" for each in budgets)
+        # The budgets in dollars if all are dry runs, which refuse nothing for want of a price.
+        in_dollars = [each for each in budgets if each.unit == "usd"]
+        is_dry = not any(each._enforce for each in in_dollars)
+        self.dry_dollar_names = tuple(each.name for each in in_dollars) if is_dry else ()
         self.by_model = any("model" in (each._by or ()) for each in budgets)
         # Whether other processes see a budget.
         self.shared = self._shared_store is not IN_PROCESS
+        self._note_store = self._shared_store if self.shared else MemoryStore()
+        # Guards with other budgets may charge the same call, so each has its own notes.
+        self._note_prefix = (
+            ascii(sorted(each._stored_as for each in budgets)) if self.shared else ""
+        )
         # Whether a reservation may have to await something, even with no `wait`.
         self.suspends = self.shared or any(each._limit_function for each in budgets)
 
@@ -46,7 +56,10 @@ class BudgetGroup:
 
     def save_size(self, key: str, size: int) -> None:
         """Tell other processes the size of a stored response, when there is no hold to carry it."""
-        run_blocking(self._shared_store._save_size(key, size, blocking=True))
+        run_blocking(self.share_size(key, size, blocking=True))
+
+    async def share_size(self, key: str, size: int, blocking: bool) -> None:
+        await self._shared_store._save_size(key, size, blocking)
 
     def load_size(self, key: str) -> int | None:
         """The size that any process has saved under `key`."""
@@ -55,6 +68,39 @@ class BudgetGroup:
     async def aload_size(self, key: str) -> int | None:
         """`load_size`, without blocking the event loop."""
         return await self._shared_store._load_size(key, blocking=False)
+
+    async def note(self, key: str, blocking: bool) -> bytes | None:
+        """What any process has noted under `key`."""
+        return await self._note_store._note(self._note_prefix + key, blocking)
+
+    async def swap_note(self, key: str, note: bytes, blocking: bool) -> bytes | None:
+        """Keep `note` under `key`, and return the one that it replaces."""
+        return await self._note_store._swap_note(self._note_prefix + key, note, blocking)
+
+    async def amend(
+        self,
+        holder: Holder,
+        model: str | None,
+        charged: Amounts,
+        spent: Amounts,
+        age: float,
+        blocking: bool,
+    ) -> None:
+        """Correct a call that was charged `age` seconds ago, and has turned out to cost `spent`."""
+        # The money is spent, so no limit applies. Budgets that are one are corrected once.
+        claims = {each[0]._identity: (*each[:2], math.inf) for each in self._claims(holder, model)}
+        owed = tuple(max(now - before, 0) for before, now in zip(charged, spent, strict=True))
+        if any(owed):
+            hold = await admission.attempt([*claims.values()], (NOTHING,) * 3, blocking)
+            assert isinstance(hold, Hold)
+            await hold._settle(owed, None, blocking)
+        for claim in claims.values():
+            budget = claim[0]
+            excess = charged[budget._unit_index] - spent[budget._unit_index]
+            # A charge that has aged out cannot be returned without forgiving newer ones.
+            if excess > 0 and budget._still_counts(age):
+                await budget._store._credit(claim, excess, blocking)
+                waiting.wake([claim])
 
     def _claims(self, holder: Holder, model: str | None) -> list[Claim]:
         """Each budget's account and fixed limit. Limit functions are asked later."""

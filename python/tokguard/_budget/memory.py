@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import threading
 import time
+from collections import OrderedDict
 
 from . import waiting
 from .hold import Hold, Share, StoredSize
@@ -16,6 +17,7 @@ from .store import BUCKETS, Balance, Claim, Store
 from .units import Amounts, Demand
 
 _FOREVER = 10**18
+_MAX_NOTES = 64 << 10
 
 # One lock for all budgets makes a reservation on several of them atomic. It is re-entrant because
 # the garbage collector can close an abandoned stream, and so settle a hold, at any allocation.
@@ -149,6 +151,9 @@ class _MemoryHold(Hold):
 class MemoryStore(Store):
     """Works on the accounts that each budget carries, so that a budget's memory goes with it."""
 
+    def __init__(self) -> None:
+        self._notes: OrderedDict[str, bytes] = OrderedDict()
+
     def reserve_now(self, claims: list[Claim], demand: Demand) -> Hold | list[Balance]:
         """`_reserve`, without the cost of a coroutine."""
         required, optional, expected = demand
@@ -200,6 +205,16 @@ class MemoryStore(Store):
 
     async def _load_size(self, key: str, blocking: bool) -> int | None:
         return None
+
+    async def _note(self, key: str, blocking: bool) -> bytes | None:
+        return self._notes.get(key)
+
+    async def _swap_note(self, key: str, note: bytes, blocking: bool) -> bytes | None:
+        with _lock:
+            old, self._notes[key] = self._notes.get(key), note
+            if len(self._notes) > _MAX_NOTES:
+                self._notes.popitem(last=False)
+            return old
 
 
 def _balances(claims: list[Claim], now: int) -> list[Balance]:

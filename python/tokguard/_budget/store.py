@@ -76,3 +76,11 @@ class Store(ABC):
     @abstractmethod
     async def _load_size(self, key: str, blocking: bool) -> int | None:
         """The size that was saved under `key`. Neither method raises if the store is away."""
+
+    @abstractmethod
+    async def _note(self, key: str, blocking: bool) -> bytes | None:
+        """The note that is kept under `key`."""
+
+    @abstractmethod
+    async def _swap_note(self, key: str, note: bytes, blocking: bool) -> bytes | None:
+        """Keep `note` under `key` for some days, and in the same step return what was there."""

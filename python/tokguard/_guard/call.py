@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from .._errors import ContextExceeded, TokguardError, UnknownModelError
+from .._budget.blocking import run_blocking
+from .._errors import ContextExceeded, StoreUnavailableError, TokguardError, UnknownModelError
 from .._prices import real_price, worst_price
 from .._usage import Usage, reported_usage, scan, stored_usage
 from .charge import estimated_charge, is_final
 from .checker import Checker
 
 if TYPE_CHECKING:
-    from .._budget import Hold, Holder, Need
+    from .._budget import BudgetGroup, Hold, Holder, Need
     from .._core import Estimate, Verdict
     from .._overflow import OverflowDetails
     from .._trim import Edit
@@ -48,6 +50,7 @@ class Call:
         "_price",
         "_refusal",
         "_scanner",
+        "_unpriced",
         "_unreadable",
         "_usage",
         "edits",
@@ -83,6 +86,7 @@ class Call:
         self._overflow: OverflowDetails | None = None  # the provider's too-long error
         self._entered = self._ended = False
         self._unreadable = False  # whether part of the response could not be fed
+        self._unpriced = False  # whether a dry run in dollars lets it through with no price
         self._learns_limit = True
         self._assess()
         self._scanner = self._assessment.scanner()
@@ -160,7 +164,7 @@ class Call:
             if too_long or memory.limits:
                 self._resize(too_long)
             if guard._budgets is not None:
-                self._need = self._needed(guard._budgets.priced)
+                self._need = self._needed(guard._budgets)
         except (ContextExceeded, UnknownModelError) as error:
             self._refusal = error
 
@@ -180,7 +184,7 @@ class Call:
         if policy != "pass" and self.verdict is not None and not self.verdict:
             raise ContextExceeded(self.verdict)
 
-    def _needed(self, priced: bool) -> Need:
+    def _needed(self, budgets: BudgetGroup) -> Need:
         found, most = self._assessment, self._guard._max_output_hold
         prompt, output = found.input_to_hold, self._output_allowance()
         if most is not None and output > most:
@@ -188,11 +192,17 @@ class Call:
         # A default that the caller never chose is held only as far as there is room.
         output, optional = (0, output) if found.output_cap is None else (output, 0)
         price = optional_price = 0
-        if priced:
+        if budgets.priced:
             model = self.estimate.model
-            price = worst_price(model, self.request, prompt, output)
-            if optional:
-                optional_price = worst_price(model, self.request, prompt, optional) - price
+            try:
+                price = worst_price(model, self.request, prompt, output)
+                if optional:
+                    optional_price = worst_price(model, self.request, prompt, optional) - price
+            except UnknownModelError:
+                if not budgets.dry_dollar_names:
+                    raise
+                self._unpriced = True
+                self._guard._log_unpriced(model)
         return prompt, found.cached_tokens, output, optional, price, optional_price
 
     def _output_allowance(self) -> int:
@@ -221,6 +231,8 @@ class Call:
             usage, price, stored = self._close(failed, complete)
             if self._hold is not None:
                 self._hold.charge(usage, price, stored)
+                if usage is not None and (usage.estimated or not usage.output_tokens):
+                    run_blocking(self._await_bill(usage, price, blocking=True))
 
     async def _afinish(self, failed: bool, complete: bool = False) -> None:
         if not self._ended:
@@ -231,6 +243,19 @@ class Call:
                 await hold.acharge(usage, price, stored)
             else:
                 hold.charge(usage, price, stored)
+            if usage is not None and (usage.estimated or not usage.output_tokens):
+                await self._await_bill(usage, price, blocking=False)
+
+    async def _await_bill(self, usage: Usage, price: int, blocking: bool) -> None:
+        """Note this charge, if the provider keeps the response and may show its bill later."""
+        found, scanner, budgets = self._assessment, self._scanner, self._guard._budgets
+        if budgets and scanner.response_id and (found.stores_response or scanner.background):
+            from .late_bills import note_of
+
+            key = self._checker.memory.store_key(scanner.response_id)
+            note = note_of(self.estimate.model, usage, price, found.preamble_tokens)
+            with suppress(StoreUnavailableError):  # the estimate then stands
+                await budgets.swap_note(key, note, blocking)
 
     def _close(self, failed: bool, complete: bool) -> _Settlement:
         """Decide the charge, and learn from the bill."""
@@ -257,11 +282,13 @@ class Call:
         if (budgets := self._guard._budgets) is None or not budgets.priced:
             return usage, 0, stored
         self._price = self._real_price(usage)
-        return usage, self._price, stored
+        return usage, self._price or 0, stored
 
-    def _real_price(self, usage: Usage) -> int:
+    def _real_price(self, usage: Usage) -> int | None:
         model = self.estimate.model
         try:
             return real_price(model, usage)
         except UnknownModelError:  # of a pass that another model ran; the reply is already paid for
+            if self._unpriced:
+                return None
             return worst_price(model, self.request, usage.input_tokens, usage.output_tokens)

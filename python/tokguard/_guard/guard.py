@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from .._arguments import METHODS, one_of, seconds, token_count
 from .._budget import Budget, BudgetGroup, Holder
+from .._budget.blocking import run_blocking
 from .._core import UsageScanner
+from .._prices import require_prices
 from .._usage import reported_usage, scan, stored_usage
 from .call import Call
 from .checker import Checker
@@ -68,8 +70,10 @@ class Guard:
             None if max_output_hold is None else token_count(max_output_hold, "max_output_hold")
         )
         self._budgets = BudgetGroup(budgets) if budgets else None
+        if self._budgets is not None and self._budgets.priced:
+            require_prices()  # which also keeps their slow loading off the first call
         self._memories = Memories()
-        self._logged_models: set[str] = set()
+        self._logged_models: set[tuple[str, str]] = set()
 
     def admit(
         self,
@@ -107,12 +111,14 @@ class Guard:
             request: The request as it was sent.
             usage: A `Usage`, the response that holds one, or the provider's error. A bill is reused
                 for requests that extend this one. A too-long error lowers the model's limit for a
-                while. `None`, an estimate and any other error teach nothing.
+                while. `None`, an estimate and any other error teach nothing. The bill of a
+                background response replaces what `admit` charged for it.
             holder: Whose later requests benefit.
             model: As in `admit`.
             api: As in `admit`.
         """
         from .._overflow import overflow_details
+        from .late_bills import charge_late_bill, final_bill
 
         checker = self._checker(holder, model, api)
         if usage is None:
@@ -124,8 +130,12 @@ class Guard:
         if bill is not None and bill.input_tokens:
             assessment = checker.estimate(request, "fast")
             stored = checker.memory.learn_bill(assessment, bill, scanner.response_id)
-            if stored is not None and self._budgets is not None:
-                self._budgets.save_size(*stored)
+            if (budgets := self._budgets) is None:
+                return
+            if stored is not None:
+                budgets.save_size(*stored)
+            if (stored or scanner.background) and (late := final_bill(scanner)) is not None:
+                run_blocking(charge_late_bill(budgets, checker.memory, holder, *late, True))
         elif (overflow := overflow_details(usage)) is not None:
             checker.memory.learn_overflow(checker.estimate(request), overflow)
 
@@ -214,11 +224,21 @@ class Guard:
         return Checker(self._memories.of(holder), model, api, method, budgets=self._budgets)
 
     def _log_unchecked(self, model: str | None) -> None:
-        name = (model or "")[:_MAX_LOGGED_NAME]
-        if name not in self._logged_models and len(self._logged_models) < _MAX_LOGGED_MODELS:
-            self._logged_models.add(name)
-            _log.warning(
-                "no window is on record for the model %r, so its requests are admitted at any "
-                "size; give it one with tokguard.models.register",
-                name,
-            )
+        self._log_once(
+            "no window is on record for the model %r, so its requests are admitted at any "
+            "size; give it one with tokguard.models.register",
+            model,
+        )
+
+    def _log_unpriced(self, model: str | None) -> None:
+        self._log_once(
+            "no price is on record for the model %r, so a dry run in dollars cannot charge it and "
+            "would refuse it once enforced; give it one with tokguard.models.register",
+            model,
+        )
+
+    def _log_once(self, message: str, model: str | None) -> None:
+        entry = message, (model or "")[:_MAX_LOGGED_NAME]
+        if entry not in self._logged_models and len(self._logged_models) < _MAX_LOGGED_MODELS:
+            self._logged_models.add(entry)
+            _log.warning(*entry)

@@ -56,13 +56,13 @@ class Memory:
         """Ask the store for the size of the response that a request continues. True if it knew."""
         if budgets is None or (response_id := assessment.missing_response) is None:
             return False
-        return self._keep_size(response_id, budgets.load_size(self._store_key(response_id)))
+        return self._keep_size(response_id, budgets.load_size(self.store_key(response_id)))
 
     async def aload_size(self, assessment: Assessment, budgets: BudgetGroup | None) -> bool:
         """`load_size`, without blocking the event loop."""
         if budgets is None or (response_id := assessment.missing_response) is None:
             return False
-        return self._keep_size(response_id, await budgets.aload_size(self._store_key(response_id)))
+        return self._keep_size(response_id, await budgets.aload_size(self.store_key(response_id)))
 
     def learn_bill(
         self, assessment: Assessment, usage: Usage, response_id: str | None
@@ -87,7 +87,7 @@ class Memory:
         # Instructions and tools are not stored: a follow-up sends its own.
         size = max(size - assessment.preamble_tokens, 0)
         self.bills.record_response(response_id, size, cached)
-        return self._store_key(response_id), size
+        return self.store_key(response_id), size
 
     def learn_overflow(self, assessment: Assessment, overflow: OverflowDetails) -> None:
         """Learn a request's size and its model's limit from the provider's too-long error."""
@@ -100,7 +100,7 @@ class Memory:
             self.bills.record(assessment, size, 0)
         _put(self.limits, model, limit)
 
-    def _store_key(self, response_id: str) -> str:
+    def store_key(self, response_id: str) -> str:
         """The name of a stored response's size, the same in every process."""
         return ascii((self._identity, response_id))
 

@@ -7,9 +7,11 @@ from collections.abc import AsyncIterator, Iterator
 from functools import cache
 from typing import Any
 
+from .._budget.blocking import run_blocking
 from .._guard import Call
 from .decision import Decision, Listener, areport, report
 from .exchange import Exchange
+from .fetch import Fetch
 from .reply import Reply
 
 
@@ -201,8 +203,41 @@ class AsyncBody(_Body):
                 await areport(self._on_decision, decision)
 
 
+class SyncFetchBody:
+    """Stands in for the stream of a stored response that is being fetched."""
+
+    def __init__(self, fetch: Fetch, response: Any, library: Any) -> None:
+        self._fetch, self._stream = fetch, response.stream
+        response.stream = _as_stream(_SyncStream, library.SyncByteStream)(self)
+
+    def iterate(self) -> Iterator[bytes]:
+        yield from map(self._fetch.feed, self._stream)
+
+    def close(self) -> None:
+        try:
+            self._stream.close()
+        finally:
+            run_blocking(self._fetch.end(blocking=True))
+
+
+class AsyncFetchBody:
+    def __init__(self, fetch: Fetch, response: Any, library: Any) -> None:
+        self._fetch, self._stream = fetch, response.stream
+        response.stream = _as_stream(_AsyncStream, library.AsyncByteStream)(self)
+
+    async def iterate(self) -> AsyncIterator[bytes]:
+        async for chunk in self._stream:
+            yield self._fetch.feed(chunk)
+
+    async def close(self) -> None:
+        try:
+            await self._stream.aclose()
+        finally:
+            await self._fetch.end(blocking=False)
+
+
 class _SyncStream:
-    def __init__(self, body: SyncBody) -> None:
+    def __init__(self, body: SyncBody | SyncFetchBody) -> None:
         self._body = body
 
     def __iter__(self) -> Iterator[bytes]:
@@ -213,7 +248,7 @@ class _SyncStream:
 
 
 class _AsyncStream:
-    def __init__(self, body: AsyncBody) -> None:
+    def __init__(self, body: AsyncBody | AsyncFetchBody) -> None:
         self._body = body
 
     def __aiter__(self) -> AsyncIterator[bytes]:

@@ -126,6 +126,9 @@ class Exchange:
             return unread_decision(self.route, self._holder, status, error)
         hold = call._hold
         outcome = error if isinstance(error, BudgetExceeded) else hold
+        exceeded = () if outcome is None else tuple(outcome.exceeded)
+        if call._unpriced and (budgets := self._guard._budgets) is not None:
+            exceeded = tuple(dict.fromkeys(exceeded + budgets.dry_dollar_names))
         return decision_of(
             holder=self._holder,
             api=self.route.api,
@@ -134,7 +137,7 @@ class Exchange:
             usage=call.usage,
             error=error,
             model=call.estimate.model,
-            exceeded=() if outcome is None else tuple(outcome.exceeded),
+            exceeded=exceeded,
             unchecked=isinstance(error, StoreUnavailableError) if hold is None else hold.unchecked,
             waited=self._waited + (0.0 if outcome is None else outcome.waited),
             edits=call.edits,

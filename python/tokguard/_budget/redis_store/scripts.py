@@ -31,7 +31,7 @@ class Script:
 
 
 _RESERVE, _SETTLE, _BALANCES = Script("reserve"), Script("settle"), Script("balances")
-_CREDIT, _SAVE_SIZE = Script("credit"), Script("save_size")
+_CREDIT, _SAVE_SIZE, _SWAP = Script("credit"), Script("save_size"), Script("swap")
 
 
 class Command(NamedTuple):
@@ -40,13 +40,15 @@ class Command(NamedTuple):
     keys: Sequence[bytes]
     script: Script | None = None
     arguments: Sequence[float] = ()
+    texts: Sequence[bytes] = ()
 
     def words(self, *, with_source: bool) -> tuple[str | bytes, ...]:
-        keys, script, arguments = self
+        keys, script, arguments, texts = self
         if script is None:
             return "GET", keys[0]
         run = ("EVAL", script.source) if with_source else ("EVALSHA", script.sha)
-        return *run, b"%d" % len(keys), *keys, struct.pack(f">{len(arguments)}d", *arguments)
+        numbers = struct.pack(f">{len(arguments)}d", *arguments)
+        return *run, b"%d" % len(keys), *keys, numbers, *texts
 
 
 class Step(NamedTuple):
@@ -90,6 +92,10 @@ def windows_of(claims: Iterable[Claim]) -> list[Window]:
 
 def size_key(key: str) -> bytes:
     return tag_of(key) + b":size"
+
+
+def note_key(key: str) -> bytes:
+    return tag_of(key) + b":note"
 
 
 def longest_span(windows: Iterable[Window]) -> float:
@@ -137,6 +143,10 @@ def settle(
 
 def save_size(key: bytes, size: int) -> Command:
     return Command([key], _SAVE_SIZE, [size, _DAY * 1e6])
+
+
+def swap(key: bytes, note: bytes) -> Command:
+    return Command([key], _SWAP, [7 * _DAY * 1e6], [note])
 
 
 def credit(step: Step, window: Window, amount: int | None, timeout: float) -> Command:

@@ -1,0 +1,124 @@
+"""A background response is charged an estimate, and then its bill when it is fetched."""
+
+import asyncio
+import gzip
+import time
+from decimal import Decimal
+
+import httpx2
+import openai
+import pytest
+from asgi_driver import Gateway, replying
+from provider_replies import dumps, sse
+from redis_server import RedisServer
+from tokguard import Budget, Guard
+from tokguard.redis import RedisStore
+from tokguard.transport import AsyncGuardTransport, GuardTransport
+
+REQUEST = {"model": "gpt-5", "input": "Prove it.", "background": True}
+QUEUED = {"id": "r1", "object": "response", "background": True, "output": [], "usage": None}
+DONE = QUEUED | {"usage": {"input_tokens": 10, "output_tokens": 50_000}}
+
+
+def create(guard, body=REQUEST, reply=QUEUED, path="/v1/responses", **options):
+    Gateway(replying(dumps(reply)), guard=guard, **options).post(body, path)
+
+
+def fetch(guard, reply=DONE, path="/v1/responses/r1", method="GET", headers=(), **options):
+    body = reply if isinstance(reply, bytes) else dumps(reply)
+    gateway = Gateway(replying(body, headers=headers), guard=guard, **options)
+    assert b"".join(gateway.post(b"", path, method=method).chunks) == body
+
+
+FETCHES = {
+    "polled": {},
+    "cancelled": {"path": "/v1/responses/r1/cancel", "method": "POST"},
+    "resumed": {"reply": sse({"type": "response.completed", "response": DONE})},
+    "gzip": {"reply": gzip.compress(dumps(DONE)), "headers": [(b"content-encoding", b"gzip")]},
+}
+
+
+@pytest.mark.parametrize("how", FETCHES.values(), ids=FETCHES)
+@pytest.mark.parametrize("cap", [None, 100_000])
+def test_the_bill_replaces_the_estimate_once(how, cap):
+    budgets = [Budget(10**6, unit=unit, per="day") for unit in ("tokens", "requests", "usd")]
+    guard = Guard(budget=budgets)
+    create(guard, REQUEST | {"max_output_tokens": cap})
+    fetch(guard, QUEUED)
+    assert budgets[0].status("default").used == pytest.approx(cap or 1024, abs=20)
+    for _ in range(2):
+        fetch(guard, **how)
+        used = [budget.status("default").used for budget in budgets]
+        assert used == [50_010, 1, Decimal("0.5000125")]
+
+
+def test_an_interaction_in_the_background():
+    guard = Guard(budget=(budget := Budget(5000)))
+    body = REQUEST | {"model": "gemini-2.5-pro"}
+    create(guard, body, {"id": "i1", "status": "in_progress"}, "/v1beta/interactions")
+    done = {"id": "i1", "usage": {"total_input_tokens": 10, "total_output_tokens": 9000}}
+    fetch(guard, done, "/v1beta/interactions/i1")
+    assert budget.status("default").used == 9010
+
+
+def test_a_response_that_was_billed_at_once_is_free_to_fetch():
+    guard = Guard(budget=(budget := Budget(10**6)))
+    create(guard, reply=DONE)
+    fetch(guard)
+    fetch(guard, holder="bo")
+    assert (budget.status("default").used, budget.status("bo").used) == (50_010, 0)
+
+
+def test_an_estimate_that_has_aged_out_is_not_refunded():
+    guard = Guard(budget=(budget := Budget(10**6, per=0.5)))
+    create(guard, REQUEST | {"max_output_tokens": 100_000})
+    time.sleep(0.55)
+    budget.reserve("default", 70).settle(70)
+    fetch(guard)
+    assert budget.status("default").used == 70
+
+
+def test_another_worker_charges_the_bill_and_learns_the_size():
+    with RedisServer() as server:
+        store = RedisStore(server.client())
+        budgets = [Budget(10**6, store=store, by=("key", "model")) for _ in range(3)]
+        guards, holder = [Guard(budget=budget) for budget in budgets], {"key": "k"}
+        create(guards[0], holder=holder)
+        for guard in guards[1], guards[0]:
+            fetch(guard, DONE | {"model": "gpt-5-2025-08-07"}, holder=holder)
+            assert budgets[0].status(holder | {"model": "gpt-5"}).used == 50_010
+        follow_up = {"model": "gpt-5", "input": "Why?", "previous_response_id": "r1"}
+        assert guards[2].estimate(follow_up, holder=holder).tokens > 50_000
+
+
+def test_record_takes_the_bill():
+    guard = Guard(budget=(budget := Budget(10**6)))
+    with guard.admit(REQUEST) as call:
+        call.feed(QUEUED)
+    guard.record(REQUEST, DONE)
+    assert budget.status("default").used == 50_010
+
+
+def test_an_applications_own_route_needs_no_holder():
+    fetch(Guard(budget=Budget(1)), {"id": 7}, "/surveys/responses/7", holder=lambda scope: 1 / 0)
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_the_transports(streamed):
+    def answer(request):
+        body = dumps(QUEUED if request.method == "POST" else DONE)
+        content = {"stream": httpx2.ByteStream(body)} if streamed else {"content": body}
+        return httpx2.Response(200, headers={"content-type": "application/json"}, **content)
+
+    guard, inner = Guard(budget=(budget := Budget(10**6))), httpx2.MockTransport(answer)
+    http = httpx2.Client(transport=GuardTransport(guard, transport=inner))
+    responses = openai.OpenAI(api_key="k", http_client=http).responses
+    responses.retrieve(responses.create(**REQUEST).id)
+
+    async def run():
+        http = httpx2.AsyncClient(transport=AsyncGuardTransport(guard, transport=inner))
+        responses = openai.AsyncOpenAI(api_key="k", http_client=http).responses
+        await responses.retrieve((await responses.create(**REQUEST)).id)
+
+    asyncio.run(run())
+    assert budget.status("default").used == 2 * 50_010
