@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -26,14 +25,14 @@ def with_value(request: object, path: Path, value: object) -> Any:
 def with_values(request: object, changes: Iterable[tuple[Path, object]]) -> Any:
     """A copy of `request` with all the changes. Each container on their way is copied once."""
     new: dict[str | int, object] = {}
-    inside = defaultdict(list)
+    inside: dict[str | int, list[tuple[Path, object]]] = {}
     for path, value in changes:
         if not path:
             return value
         if len(path) == 1:
             new[path[0]] = value
         else:
-            inside[path[0]].append((path[1:], value))
+            inside.setdefault(path[0], []).append((path[1:], value))
     if inside:
         for (step, deeper), own in zip(inside.items(), each_member(request, inside), strict=True):
             new[step] = with_values(own, deeper)
