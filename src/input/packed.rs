@@ -11,7 +11,8 @@ pub const PAGE: usize = u64::BITS as usize;
 const COLUMNS: usize = 4;
 
 struct Page {
-    first_word: u32,
+    /// One list for all pages would be copied as it grew, and take twice its size.
+    words: Box<[u64]>,
     /// What is added to each stored number of a column, except to 0, which stands for itself.
     bases: [u32; COLUMNS],
     /// The bits in each stored number of a column.
@@ -21,7 +22,6 @@ struct Page {
 #[derive(Default)]
 pub struct PackedNodes {
     pages: Vec<Page>,
-    words: Vec<u64>,
 }
 
 impl PackedNodes {
@@ -32,30 +32,46 @@ impl PackedNodes {
 
     /// Appends whole pages of nodes: all of them or, without the memory, none.
     pub fn extend(&mut self, nodes: &[Node]) -> Result<(), TryReserveError> {
+        let before = self.pages.len();
         self.pages.try_reserve(nodes.len() / PAGE)?;
-        self.words.try_reserve(2 * nodes.len())?;
+        let mut words = Vec::with_capacity(2 * PAGE);
         for nodes in nodes.as_chunks::<PAGE>().0 {
-            let mut page = Page {
-                first_word: self.words.len() as u32,
-                bases: [0; COLUMNS],
-                widths: [0; COLUMNS],
-            };
-            let columns = [
-                nodes.map(|node| node.key as u32),
-                nodes.map(|node| (node.key >> 32) as u32),
-                nodes.map(|node| node.value as u32),
-                nodes.map(|node| (node.value >> 32) as u32),
-            ];
-            for (column, numbers) in columns.iter().enumerate() {
-                (page.bases[column], page.widths[column]) = self.push_column(numbers);
-            }
+            let page = Page::new(nodes, &mut words).inspect_err(|_| self.pages.truncate(before))?;
             self.pages.push(page);
         }
         Ok(())
     }
 
+    pub fn get(&self, index: usize) -> Node {
+        self.pages[index / PAGE].get(index % PAGE)
+    }
+}
+
+impl Page {
+    /// `words` is room to work in.
+    fn new(nodes: &[Node; PAGE], words: &mut Vec<u64>) -> Result<Self, TryReserveError> {
+        words.clear();
+        let columns = [
+            nodes.map(|node| node.key as u32),
+            nodes.map(|node| (node.key >> 32) as u32),
+            nodes.map(|node| node.value as u32),
+            nodes.map(|node| (node.value >> 32) as u32),
+        ];
+        let packed = columns
+            .each_ref()
+            .map(|numbers| Self::push_column(numbers, words));
+        let mut own = Vec::new();
+        own.try_reserve_exact(words.len())?;
+        own.extend_from_slice(words);
+        Ok(Page {
+            words: own.into(),
+            bases: packed.map(|(base, _)| base),
+            widths: packed.map(|(_, width)| width),
+        })
+    }
+
     /// Returns the column's base and width.
-    fn push_column(&mut self, numbers: &[u32; PAGE]) -> (u32, u8) {
+    fn push_column(numbers: &[u32; PAGE], words: &mut Vec<u64>) -> (u32, u8) {
         let below = numbers.iter().map(|number| number.wrapping_sub(1));
         let base = below.fold(u32::MAX, u32::min);
         let stored = numbers.map(|number| number.saturating_sub(base));
@@ -65,25 +81,24 @@ impl PackedNodes {
             bits |= u128::from(number) << filled;
             filled += width;
             if filled >= u64::BITS {
-                self.words.push(bits as u64);
+                words.push(bits as u64);
                 (bits, filled) = (bits >> u64::BITS, filled - u64::BITS);
             }
         }
         (base, width as u8)
     }
 
-    pub fn get(&self, index: usize) -> Node {
-        let page = &self.pages[index / PAGE];
+    fn get(&self, index: usize) -> Node {
         let word = |at: usize| u128::from(self.words.get(at).copied().unwrap_or(0));
-        let mut start = page.first_word as usize;
+        let mut start = 0;
         let [key_low, key_high, low, high] = std::array::from_fn(|column| {
-            let width = usize::from(page.widths[column]);
-            let bit = index % PAGE * width;
+            let width = usize::from(self.widths[column]);
+            let bit = index * width;
             let bits = word(start + bit / 64) | word(start + bit / 64 + 1) << 64;
             start += width;
             match (bits >> (bit % 64)) as u64 & ((1 << width) - 1) {
                 0 => 0,
-                stored => stored + u64::from(page.bases[column]),
+                stored => stored + u64::from(self.bases[column]),
             }
         });
         Node {
