@@ -26,7 +26,7 @@ import json
 def high_water():
     return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
 request = {make}
-tokguard.check({{"model": "gpt-4o", "input": "warm " * 1000}})
+tokguard.check({{"model": "gpt-4o", "input": "hi"}})
 open("/proc/self/clear_refs", "w").write("5")
 before = high_water()
 tokguard.check(request)

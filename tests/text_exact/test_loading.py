@@ -40,5 +40,14 @@ def test_first_use_loads_it_in_under_25_mb(model):
     assert 1_000 < kilobytes < 25_000
 
 
+@pytest.mark.parametrize("model", ["gpt-4o", "gemini-2.5-pro", "claude-sonnet-4-5"])
+def test_the_margin_of_repeated_text_takes_under_5_mb(model):
+    repeated = 'tokguard.estimate([{"role": "user", "content": "odd " * 999}], model=sys.argv[1])'
+    first_use = 'tokguard.count("first", sys.argv[1], method="exact")'
+    assert first_use in PEAK_GROWTH
+    [kilobytes] = run(PEAK_GROWTH.replace(first_use, repeated), model)
+    assert kilobytes < 5_000
+
+
 def test_threads_that_race_to_load_it_all_count_right():
     assert run(RACE) == list(range(500_000, 500_004))

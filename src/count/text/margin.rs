@@ -6,7 +6,6 @@
 
 use super::fast::{Cost, Table, UNIT};
 use super::{Measure, Vocabulary};
-use crate::input::Text;
 use crate::simd;
 
 // In percent.
@@ -158,7 +157,7 @@ fn shortfall(table: Table, sample: &[u8], few_words: bool) -> u64 {
         Table::ClaudeNew => (table, Vocabulary::Claude4_8),
         _ => (Table::Cl100k, Vocabulary::Cl100k),
     };
-    let exact = UNIT * vocabulary.count(Text::from(sample)).unwrap_or_default();
+    let exact = UNIT * vocabulary.count_sample(sample);
     let short = exact.saturating_sub(reference.cost(sample.as_bytes()));
     if reference == table {
         return short;

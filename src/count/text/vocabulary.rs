@@ -28,6 +28,17 @@ impl Vocabulary {
             Vocabulary::Claude4_8 => claude(Version::V4_8),
         }
     }
+
+    /// The same count, of a short text, with little memory spent on the vocabulary.
+    pub(super) fn count_sample(self, text: &str) -> u64 {
+        match self {
+            Vocabulary::O200k => exact::Vocabulary::O200k.count_sample(text),
+            Vocabulary::Cl100k => exact::Vocabulary::Cl100k.count_sample(text),
+            Vocabulary::Claude3 => Version::V3.count(text),
+            Vocabulary::Claude4_7 => Version::V4_7.count(text),
+            Vocabulary::Claude4_8 => Version::V4_8.count(text),
+        }
+    }
 }
 
 fn openai(vocabulary: exact::Vocabulary, text: Text) -> Result<u64> {

@@ -14,6 +14,7 @@ mod normalize;
 mod pieces;
 mod recent;
 mod runs;
+mod trie;
 
 use std::sync::OnceLock;
 

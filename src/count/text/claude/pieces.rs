@@ -1,8 +1,6 @@
 //! A vocabulary, and the fewest of its pieces that spell a string.
 
-use std::hint::select_unpredictable;
-
-use daachorse::DoubleArrayAhoCorasick;
+use super::trie::Trie;
 
 // Markers are written as control bytes, which normalised text does not hold.
 pub const WORD_START: u8 = 1;
@@ -12,14 +10,14 @@ pub const ALL_CAPS: u8 = 4;
 
 /// Every piece is shorter than this, since one byte holds its length.
 const LONGEST: usize = 256;
-/// Most strings are shorter than this, and so need less room to be cleared for them.
-const SHORT: usize = 32;
+/// Comparing so many bytes is quicker than following them through the trie again.
+const LONG_READ: usize = 8;
 const BLANKS: [u8; 3] = *b" \n\t";
 const TABULATED_BLANKS: usize = 65;
 
 pub struct Pieces {
-    /// Finds every piece in a string, in the order of their ends. Each single byte is a piece.
-    matcher: DoubleArrayAhoCorasick<()>,
+    /// Each single byte is a piece.
+    trie: Trie,
     /// The count of a run of each of [`BLANKS`], by its length. Indentation is common, and slow
     /// to match, since a dozen pieces end at each of its bytes.
     blanks: [[u8; TABULATED_BLANKS]; BLANKS.len()],
@@ -31,10 +29,10 @@ impl Pieces {
         let mut rest = file.strip_prefix(b"pieces1\n").expect("a known format");
         let listed = std::iter::from_fn(|| {
             let len = *rest.split_off_first()?;
-            Some((rest.split_off(..usize::from(len))?, ()))
+            rest.split_off(..usize::from(len))
         });
         let mut pieces = Pieces {
-            matcher: DoubleArrayAhoCorasick::with_values(listed).expect("distinct pieces"),
+            trie: Trie::new(listed, file.len()),
             blanks: [[0; _]; _],
         };
         pieces.blanks = BLANKS.map(|blank| {
@@ -45,23 +43,55 @@ impl Pieces {
 
     pub fn fewest(&self, marked: &[u8]) -> u64 {
         match marked.len() {
-            ..SHORT => self.fewest_within::<SHORT>(marked),
-            _ => self.fewest_within::<LONGEST>(marked),
+            ..64 => self.fewest_in_short(marked),
+            _ => self.fewest_in_long(marked),
         }
     }
 
-    /// No piece in `marked` is as long as `WINDOW`.
-    fn fewest_within<const WINDOW: usize>(&self, marked: &[u8]) -> u64 {
-        // The fewest pieces that spell each of the latest prefixes.
-        let mut fewest = [0_u32; WINDOW];
-        let (mut end, mut best) = (0, 0);
-        for piece in self.matcher.find_overlapping_iter(marked) {
-            let count = fewest[piece.start() % WINDOW] + 1;
-            best = select_unpredictable(piece.end() == end, best.min(count), count);
-            end = piece.end();
-            fewest[end % WINDOW] = best;
+    /// Each round finds the places that one more piece reaches, a bit each. Going on from the
+    /// furthest first usually finds the end without trying the others.
+    fn fewest_in_short(&self, marked: &[u8]) -> u64 {
+        let end = 1_u64 << marked.len();
+        let (mut reached, mut done, mut count) = (1_u64, 0, 0);
+        while reached < end {
+            let mut starts = reached & !done;
+            (done, count) = (reached, count + 1);
+            while starts != 0 && reached < end {
+                let start = starts.ilog2() as usize;
+                starts ^= 1 << start;
+                self.trie.prefixes(&marked[start..], |len, is_piece| {
+                    reached |= u64::from(is_piece) << (start + len);
+                });
+            }
         }
-        best.into()
+        count
+    }
+
+    fn fewest_in_long(&self, marked: &[u8]) -> u64 {
+        // The fewest pieces yet found to spell each of the next prefixes.
+        let mut fewest = [u32::MAX; LONGEST];
+        fewest[0] = 0;
+        // The pieces that were found last, and the bytes that were read to find them.
+        let (mut lengths, mut found, mut read) = ([0_u8; LONGEST], 0, &marked[..0]);
+        for start in 0..marked.len() {
+            // In a long run of one byte, every start has the same pieces.
+            let rest = &marked[start..];
+            if read.len() < LONG_READ || !rest.starts_with(read) {
+                let mut depth = 0;
+                found = 0;
+                self.trie.prefixes(rest, |len, is_piece| {
+                    (lengths[found], depth) = (len as u8, len);
+                    found += usize::from(is_piece);
+                });
+                read = &rest[..rest.len().min(depth + 1)];
+            }
+            let count = std::mem::replace(&mut fewest[start % LONGEST], u32::MAX) + 1;
+            for &len in &lengths[..found] {
+                let best = &mut fewest[(start + usize::from(len)) % LONGEST];
+                *best = count.min(*best);
+            }
+        }
+        fewest[marked.len() % LONGEST].into()
     }
 
     /// The count of `len` copies of `byte`.

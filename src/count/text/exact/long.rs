@@ -14,11 +14,32 @@ const WINDOW: usize = 1024;
 /// How many tokens a window reaches back at first: more than the short ones that end a cut run.
 const REDO: usize = 8;
 
-pub fn count(tables: &Tables, piece: &[u8]) -> u64 {
-    token_lengths(tables, piece, WINDOW).len() as u64
+/// What two neighbours merge into, or [`NONE`].
+pub trait Merges {
+    fn of_tokens(&self, left: Token, right: Token) -> Token;
+
+    fn of_bytes(&self, left: u8, right: u8) -> Token {
+        self.of_tokens(left.into(), right.into())
+    }
 }
 
-pub fn token_lengths(tables: &Tables, piece: &[u8], window: usize) -> Vec<u8> {
+impl Merges for Tables {
+    #[inline]
+    fn of_tokens(&self, left: Token, right: Token) -> Token {
+        self.merged(self.probe_pair([left, right]))
+    }
+
+    #[inline]
+    fn of_bytes(&self, left: u8, right: u8) -> Token {
+        self.merge_bytes(left, right)
+    }
+}
+
+pub fn count(merges: &impl Merges, piece: &[u8]) -> u64 {
+    token_lengths(merges, piece, WINDOW).len() as u64
+}
+
+pub fn token_lengths(merges: &impl Merges, piece: &[u8], window: usize) -> Vec<u8> {
     let mut lengths: Vec<u8> = Vec::new();
     // A long run of one character repeats the same window.
     let (mut last_bytes, mut fresh): (&[u8], _) = (&[], Vec::new());
@@ -34,7 +55,7 @@ pub fn token_lengths(tables: &Tables, piece: &[u8], window: usize) -> Vec<u8> {
                     .sum::<usize>();
             if piece[start..end] != *last_bytes {
                 last_bytes = &piece[start..end];
-                fresh = merge(tables, last_bytes);
+                fresh = merge(merges, last_bytes);
             }
             if keep == 0 || fresh[0] == lengths[keep] {
                 lengths.truncate(keep);
@@ -57,14 +78,14 @@ struct Part {
 }
 
 /// Plain BPE: the length of each token of `bytes`.
-pub fn merge(tables: &Tables, bytes: &[u8]) -> Vec<u8> {
+pub fn merge(merges: &impl Merges, bytes: &[u8]) -> Vec<u8> {
     let entry = |merged: Token, at: usize| Reverse(u64::from(merged) << 40 | at as u64);
     let mut parts: Vec<Part> = (0..bytes.len())
         .map(|at| Part {
             token: bytes[at].into(),
             merged: bytes
                 .get(at + 1)
-                .map_or(NONE, |&next| tables.merge_bytes(bytes[at], next)),
+                .map_or(NONE, |&next| merges.of_bytes(bytes[at], next)),
             len: 1,
             previous_len: 1,
         })
@@ -88,7 +109,7 @@ pub fn merge(tables: &Tables, bytes: &[u8]) -> Vec<u8> {
         let previous = at.checked_sub(parts[at].previous_len.into());
         let next = Some(at + usize::from(len)).filter(|&next| next < parts.len());
         for (left, right) in previous.zip(Some(at)).into_iter().chain(Some(at).zip(next)) {
-            let merged = tables.merged(tables.probe_pair([parts[left].token, parts[right].token]));
+            let merged = merges.of_tokens(parts[left].token, parts[right].token);
             (parts[left].merged, parts[right].previous_len) = (merged, parts[left].len);
             if merged != NONE {
                 queue.push(entry(merged, left));

@@ -23,6 +23,7 @@ mod counter;
 mod index;
 mod key;
 mod lanes;
+mod lean;
 mod long;
 mod merger;
 mod simd;
@@ -33,6 +34,8 @@ mod tests;
 
 use std::sync::OnceLock;
 
+use crate::once;
+use lean::LeanTables;
 pub use split::safe_cut;
 use tables::Tables;
 
@@ -49,13 +52,33 @@ impl Vocabulary {
         simd::count(self, self.tables(), text)
     }
 
+    /// The same count, of a short text, without building the full tables.
+    pub fn count_sample(self, text: &str) -> u64 {
+        static O200K: OnceLock<LeanTables> = OnceLock::new();
+        static CL100K: OnceLock<LeanTables> = OnceLock::new();
+        let cell = match self {
+            Self::O200k => &O200K,
+            Self::Cl100k => &CL100K,
+        };
+        once::made(cell, || LeanTables::new(self.merges())).count(self, text)
+    }
+
     fn tables(self) -> &'static Tables {
         static O200K: OnceLock<Tables> = OnceLock::new();
         static CL100K: OnceLock<Tables> = OnceLock::new();
-        let (cell, merges): (_, &[u8]) = match self {
-            Self::O200k => (&O200K, include_bytes!("../../../../data/vocab/o200k.bin")),
-            Self::Cl100k => (&CL100K, include_bytes!("../../../../data/vocab/cl100k.bin")),
+        let cell = match self {
+            Self::O200k => &O200K,
+            Self::Cl100k => &CL100K,
         };
-        crate::once::made(cell, || Tables::new(merges))
+        once::made(cell, || Tables::new(self.merges()))
+    }
+
+    fn merges(self) -> &'static [u8] {
+        static O200K: &[u8] = include_bytes!("../../../../data/vocab/o200k.bin");
+        static CL100K: &[u8] = include_bytes!("../../../../data/vocab/cl100k.bin");
+        match self {
+            Self::O200k => O200K,
+            Self::Cl100k => CL100K,
+        }
     }
 }

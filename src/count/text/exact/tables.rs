@@ -181,19 +181,29 @@ impl Spellings {
 }
 
 /// The left, the right and the merged token of each merge, in rank order.
-fn read_merges(file: &[u8]) -> impl Iterator<Item = (Token, Token, Token)> + Clone {
-    let records = file
-        .strip_prefix(b"merges1\n")
-        .expect("a shipped vocabulary has a known format");
+pub fn read_merges(file: &[u8]) -> impl Iterator<Item = (Token, Token, Token)> + Clone {
+    let pairs = records(file).iter().map(read_pair);
+    pairs
+        .zip(256..)
+        .map(|((left, right), merged)| (left, right, merged))
+}
+
+/// The left and the right token of the merge that makes `merged`.
+pub fn merge_at(file: &[u8], merged: Token) -> (Token, Token) {
+    read_pair(&records(file)[merged as usize - 256])
+}
+
+fn records(file: &[u8]) -> &[[u8; 5]] {
+    let records = file.strip_prefix(b"merges1\n");
     records
+        .expect("a shipped vocabulary has a known format")
         .as_chunks()
         .0
-        .iter()
-        .zip(256..)
-        .map(|(&[a, b, c, d, e], merged)| {
-            let pair = u64::from_le_bytes([a, b, c, d, e, 0, 0, 0]);
-            ((pair >> TOKEN_BITS) as Token, pair as Token & NONE, merged)
-        })
+}
+
+fn read_pair(&[a, b, c, d, e]: &[u8; 5]) -> (Token, Token) {
+    let pair = u64::from_le_bytes([a, b, c, d, e, 0, 0, 0]);
+    ((pair >> TOKEN_BITS) as Token, pair as Token & NONE)
 }
 
 #[inline(always)]

@@ -49,7 +49,7 @@ fn known_counts() {
 }
 
 #[test]
-fn both_builds_of_the_counter_equal_plain_merging() {
+fn every_counter_equals_plain_merging() {
     let (mut rng, fragments) = (Rng::with_seed(1), [ASCII, BEYOND_ASCII].concat());
     for round in 0..6000 {
         let text = text(
@@ -59,6 +59,7 @@ fn both_builds_of_the_counter_equal_plain_merging() {
         );
         for vocabulary in VOCABULARIES {
             let expected = plain_count(vocabulary, &text);
+            assert_eq!(vocabulary.count_sample(&text), expected, "{text:?}");
             let portable = counter::count(vocabulary, vocabulary.tables(), &text, Masks::new);
             assert_eq!(
                 (vocabulary.count(&text), portable),
