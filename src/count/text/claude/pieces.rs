@@ -41,6 +41,10 @@ impl Pieces {
         pieces
     }
 
+    pub fn warm(&self) {
+        self.trie.warm();
+    }
+
     pub fn fewest(&self, marked: &[u8]) -> u64 {
         match marked.len() {
             ..64 => self.fewest_in_short(marked),

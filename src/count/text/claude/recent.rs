@@ -4,6 +4,7 @@
 use std::cell::Cell;
 
 use super::Version;
+use crate::simd;
 
 /// Keys are read whole, so this many bytes must be there from the start of each.
 pub const PADDING: usize = size_of::<u128>();
@@ -37,6 +38,11 @@ impl Recent<'_> {
         });
         ENTRIES.set(Some(entries));
         result
+    }
+
+    /// Fetches the entries, for a text that will read most of them.
+    pub fn warm(&self) {
+        self.entries.iter().step_by(4).for_each(simd::prefetch);
     }
 
     /// The key of the first `len` bytes of `padded`, if they are few enough to be kept.

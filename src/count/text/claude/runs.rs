@@ -12,6 +12,8 @@ use crate::scratch::Scratch;
 use crate::simd;
 
 const BLOCK: usize = 64;
+/// A text of so many bytes will read much of the trie and of the recent words.
+const WORTH_WARMING: usize = 16 << 10;
 
 /// Characters of one kind, side by side.
 #[derive(Clone, Copy)]
@@ -37,6 +39,10 @@ struct Counter<'a> {
 /// `text` is normalised, and followed by [`PADDING`] NULs.
 pub fn count(version: Version, text: &[u8]) -> u64 {
     Recent::with(version, |recent| {
+        if text.len() >= WORTH_WARMING {
+            version.pieces().warm();
+            recent.warm();
+        }
         let counter = Counter {
             version,
             pieces: version.pieces(),

@@ -3,6 +3,8 @@
 //! Even a fast count may need it, for the margin of repeated text, so it must be cheap to build. An
 //! Aho-Corasick automaton takes ten times the time and memory, and is no quicker on words.
 
+use crate::simd;
+
 /// A node is known by the slot of the edge that leads to it.
 type Node = u32;
 
@@ -41,6 +43,11 @@ impl Trie {
             trie.slots[node as usize] |= ENDS_PIECE;
         }
         trie
+    }
+
+    /// Fetches the table. Memory gives it much faster in order than an edge at a time.
+    pub fn warm(&self) {
+        self.slots.iter().step_by(16).for_each(simd::prefetch);
     }
 
     /// Visits each length at which `text` begins as some piece does, with whether a piece ends there.
