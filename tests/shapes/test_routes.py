@@ -111,6 +111,7 @@ def test_a_body_that_cannot_be_read_is_not_passed_on_unmetered(body):
     "path",
     [
         "/v1/batches",
+        "/v1/complete",
         "/v1/messages/batches",
         "/v1/realtime/calls",
         "/v1/threads/t/runs",

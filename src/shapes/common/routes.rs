@@ -43,11 +43,12 @@ const PASS_THROUGH: &[(&str, Option<Dialect>)] = &[
 const NOT_TEXT_MODELS: &[&str] = &["stability.", "luma.", "twelvelabs.", "rerank"];
 
 /// Paid routes whose cost no body shows: batches, sessions, hosted agents, images, audio and video.
+/// Anthropic's old `complete` is one, since its replies have no usage.
 #[rustfmt::skip]
 const UNMETERED_PATHS: &[(Dialect, &[&str])] = &[
     (Dialect::Anthropic, &[
         "messages/batches", "sessions", "sessions/*/events", "deployments", "deployments/*/run",
-        "dreams",
+        "dreams", "complete",
     ]),
     (Dialect::OpenAi, &[
         "batches", "decisions", "evals/*/runs", "fine_tuning/jobs", "fine_tuning/alpha/graders/run",
@@ -75,6 +76,7 @@ const UNMETERED_PATHS: &[(Dialect, &[&str])] = &[
 ];
 /// Those of the paths above that an application is likely to have for itself, at its top level.
 const EVERYDAY_WORDS: &[&str] = &[
+    "complete",
     "containers",
     "decisions",
     "deployments",
