@@ -294,7 +294,17 @@ impl<'a, 'e> Builder<'a, 'e> {
                 self.outline.contents.push(at);
                 block.contents.end = self.outline.contents.len();
             }
-            Part::Loaded(_) => block.loads_tools = true,
+            Part::Loaded(tools) => {
+                block.loads_tools = true;
+                if block.kind == BlockKind::Tool {
+                    // A block that loads several tools has no one name.
+                    let mut named = tools.iter().filter(|tool| !tool.name.is_empty());
+                    block.name = match (named.next(), named.next()) {
+                        (Some(only), None) => name_of(only.name),
+                        _ => String::new(),
+                    };
+                }
+            }
             Part::Compaction => {
                 if let Some(message) = self.outline.messages.last_mut() {
                     message.compacts = true;

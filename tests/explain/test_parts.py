@@ -76,6 +76,25 @@ def test_paths_kinds_and_names():
     assert next(part.tokens for part in parts if part.path == "tools") > 200
 
 
+def test_a_deferred_tool_counts_where_it_is_loaded_under_its_own_name():
+    tool = {"name": "read", "input_schema": SCHEMA, "defer_loading": True}
+    addition = {"type": "tool_addition", "tool": {"type": "tool_reference", "name": "read"}}
+    messages = [MESSAGES.user(QUESTION), {"role": "system", "content": [addition]}]
+    found = tokguard.explain({"messages": messages, "tools": [tool]}, model=MESSAGES.model)
+    defined, loaded = (part for part in found.parts if part.kind == "tool")
+    assert defined == ("tools[0]", "tool", "read", 0)
+    assert loaded[:3] == ("messages[1].content[0]", "tool", "read")
+    assert loaded.tokens > 20
+
+
+@pytest.mark.parametrize(("names", "name"), [(["read"], "read"), (["read", "write"], None)])
+def test_an_item_that_adds_tools_is_never_named_for_its_role(names, name):
+    tools = [{"type": "function", "name": each, "parameters": SCHEMA} for each in names]
+    item = {"type": "additional_tools", "role": "developer", "tools": tools}
+    parts = tokguard.explain({"model": "gpt-5.4", "input": [item]}).parts
+    assert [part[:3] for part in parts if part.kind == "tool"] == [("input[0]", "tool", name)]
+
+
 @pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: shape.api)
 def test_reasoning_from_an_earlier_turn_is_a_part_of_next_to_nothing(shape):
     def reasoning(*messages):
