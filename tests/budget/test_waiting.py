@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from budget_rig import HOUR, Rig, need
+from budget_rig import HOUR, need
 from redis_server import wait_until
 from tokguard import Budget, Usage
 from tokguard._budget import BudgetGroup, admission, waiting
@@ -133,8 +133,9 @@ def test_a_burst_of_calls_that_cost_little_all_pass(rig):
     assert rig.status(budget).used == 60 * 28
 
 
-def test_the_holds_of_a_dead_process_stop_being_waited_for(server):
-    rig = Rig(RedisStore(server.url, timeout=30), [server], None)
+@pytest.mark.parametrize("rig", ["server", "cluster"], indirect=True)
+def test_the_holds_of_a_dead_process_stop_being_waited_for(rig):
+    rig.set_date("2026-06-30T22:00+00:00")
     budget = rig.budget(1000, per="month")
     rig.admit([budget], need(0, 900))
     for _ in range(2):
@@ -142,4 +143,4 @@ def test_the_holds_of_a_dead_process_stop_being_waited_for(server):
         rig.call(rig.admit([budget], need(0, 10)), "charge", Usage(0, 10))
     refusal = rig.refusal(budget, 500, wait=PATIENCE)
     assert (refusal.waited, refusal.remaining) == (0, 80)
-    assert refusal.retry_after > 24 * HOUR
+    assert refusal.retry_after == pytest.approx(2 * HOUR, abs=1)
