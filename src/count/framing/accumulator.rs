@@ -7,7 +7,7 @@ use super::weights::{ONE, Weights};
 use crate::count::text::{Measure, UNIT};
 use crate::count::{Breakdown, CurrentTurnReasoning, Section, Totals};
 
-/// One token, as an amount in [`UNIT`]s times a weight. The sums here are in fractions of it.
+/// An amount in [`UNIT`]s times a weight gives fractions of a token. This many of them make one.
 const TOKEN: i64 = UNIT as i64 * ONE;
 
 /// A file's header can claim any length. A request's allowances stop here, far past every window,
@@ -33,7 +33,7 @@ pub struct Sums {
     allowed_margin: u64,
     /// What the next user turn changes; `None` if the current turn has no reasoning.
     at_next_turn: Option<Price>,
-    /// How many user turns have made reasoning old.
+    /// How many times a user turn has ended a turn that had reasoning.
     drops: u32,
 }
 
@@ -53,7 +53,7 @@ pub struct TokenAccumulator<'a> {
     text_margin: i64,
     known_model: bool,
     pub sums: Sums,
-    /// Kept only for the fit.
+    /// The amount of each feature, which only the fitting tool asks for.
     pub itemised: Option<Box<Itemised>>,
 }
 
@@ -62,7 +62,8 @@ fn rounded(fractions: i64) -> i64 {
     (fractions + TOKEN / 2) & !(TOKEN - 1)
 }
 
-/// Each section hands its remainder on to the next, so that their sum is rounded once.
+/// Rounds each section to whole tokens. Each hands its remainder on to the next, so that their sum
+/// is rounded only once.
 #[inline]
 fn round(sections: &mut [i64; 5]) {
     let mut remainder = 0;
@@ -136,7 +137,8 @@ impl<'a> TokenAccumulator<'a> {
         self.count(Section::Framing, feature, 1);
     }
 
-    /// Adds figures that no weight gives, and returns the tokens added.
+    /// Adds an allowance, which has its own tokens and margin and needs no weight. Returns the
+    /// tokens that were added.
     pub fn allow(&mut self, section: Section, allowance: Allowance) -> u64 {
         let room = LARGEST_ALLOWANCE - self.sums.allowed_tokens;
         let tokens = allowance.tokens.min(room);

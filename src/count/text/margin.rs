@@ -9,9 +9,12 @@ use super::fast::{Cost, Table, UNIT};
 use super::{Measure, Vocabulary};
 use crate::simd;
 
-// In percent.
+// These five are percentages.
+/// How much of a short string's error the flat share is taken to cover.
 const SHORT_STRING_CREDIT: u64 = 8;
+/// The further margin on characters outside ASCII.
 const WIDE_SHARE: u64 = 14;
+/// The most further margin that a string gets for being denser than prose or code.
 const DENSE_SHARE: u64 = 12;
 /// The further margin on a repetitive or irregular stretch, when its sample is counted with another
 /// family's vocabulary.
@@ -24,9 +27,9 @@ const SPLIT_WORD_SHARE: u64 = 50;
 /// `SHORTEST_STRETCH`.
 const STRETCH: usize = 4096;
 const SHORTEST_STRETCH: usize = 96;
-/// Of each repetitive stretch of a longer string, only so many bytes are counted exactly.
+/// In a string of several stretches, only this many bytes of each odd stretch are counted exactly.
 const SAMPLE: usize = 512;
-/// In units a byte: more than a token for every two bytes.
+/// Text is dense if it costs more than this many units a byte, which is a token for every two bytes.
 const DENSE: u64 = UNIT / 2;
 
 #[inline]
@@ -44,7 +47,7 @@ pub fn measure(table: Table, utf8: &[u8]) -> Measure {
 }
 
 /// Independent errors grow as the square root of the count, until the flat share overtakes them.
-/// Each string gets its own, since many messages may be the same.
+/// Each string gets this margin in full, since many messages may be the same string.
 #[inline]
 fn for_few_tokens(units: u64) -> u64 {
     let root = ((units.saturating_sub(UNIT) * UNIT) as i64 as f32).sqrt() as u32 as u64;
@@ -111,7 +114,8 @@ fn is_irregular(stretch: &[u8], is_dense: bool) -> bool {
         || is_dense && has_few_signs()
 }
 
-/// Whether many of a few dozen scattered 4-grams are alike, as in one word with any separators.
+/// Whether many of 32 scattered 4-grams are alike, as when one word is repeated with varying
+/// separators.
 fn has_few_grams(stretch: &[u8]) -> bool {
     const PROBES: usize = 32;
     const MANY: u32 = 12;
@@ -133,7 +137,7 @@ fn has_few_grams(stretch: &[u8]) -> bool {
             let gram = u32::from_le_bytes(stretch[at..at + 4].as_chunks().0[0]);
             let hash = gram.wrapping_mul(0x9E37_79B9) >> 22;
             let (word, bit) = (&mut seen[hash as usize / 64], 1 << (hash % 64));
-            // Indentation is counted well.
+            // Indentation repeats in ordinary code, and the tables count it well.
             alike += u32::from((*word & bit != 0) & (gram != u32::from_le_bytes(*b"    ")));
             *word |= bit;
         }
@@ -150,7 +154,7 @@ fn is_periodic(stretch: &[u8]) -> bool {
     const ROW: usize = 64;
     const START: usize = 32;
     const LONGEST_PERIOD: usize = 1024;
-    /// A long run of one byte recurs everywhere, and each try can take the whole third.
+    /// In a long run of one byte every place is a candidate, and each try can read the whole third.
     const MOST_TRIES: usize = 32;
     let third = stretch.len() / 3;
     if third < 4 * START {

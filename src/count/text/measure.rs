@@ -4,7 +4,7 @@ use std::ops::AddAssign;
 
 use super::{UNIT, tokens};
 
-/// In the memo, the margin is kept as a share of the count, in this many bits below it.
+/// A packed measure keeps the margin in this many low bits, as a share of the count.
 const SHARE_BITS: u32 = 12;
 /// The share that stands for the whole count.
 const WHOLE_SHARE: u64 = 512;
@@ -18,12 +18,12 @@ pub struct Measure {
 }
 
 impl Measure {
-    /// With no margin of its own.
+    /// A count with no margin of its own.
     pub fn plain(units: u64) -> Self {
         Measure { units, margin: 0 }
     }
 
-    /// With the count rounded to whole tokens.
+    /// Rounds the count to whole tokens.
     #[inline]
     pub fn whole(self) -> Self {
         Measure {
@@ -32,7 +32,7 @@ impl Measure {
         }
     }
 
-    /// As one number for the memo. The margin is rounded, and held to eight times the count.
+    /// Makes one number for the memo. The margin is rounded, and capped at eight times the count.
     #[inline]
     pub fn packed(self) -> u64 {
         let share = (self.margin * WHOLE_SHARE) as f32 / self.units.max(1) as f32;

@@ -1,4 +1,4 @@
-//! Tokens in a string.
+//! Counts the tokens in a string.
 
 mod cache;
 mod claude;
@@ -19,10 +19,11 @@ pub use fast::UNIT;
 pub use measure::Measure;
 pub use vocabulary::Vocabulary;
 
-// Which figure of a string an entry of the memo holds. The number of its form is added to these.
+// The kinds of entry in the memo. The number of the string's encoding is added to the first two,
+// because the same bytes are different text in each encoding.
 const UNITS: u8 = 0;
 const MEASURE: u8 = 8;
-/// In their place, for an entry of [`remember_hash`].
+/// The kind of an entry that [`remember_hash`] makes.
 const HASH: u8 = 16;
 
 /// One way to count text.
@@ -56,7 +57,8 @@ impl Counter<'_> {
         let Counter::Fast(table) = self else {
             return self.units(text).map(Measure::plain);
         };
-        // Packing rounds the margin, so every form of a string is packed, in the memo or not.
+        // Packing rounds the margin. A string that skips the memo is packed too, so that its
+        // margin does not depend on how it is stored.
         let packed = || {
             let mut sum = Measure::default();
             text.blocks(|block| sum += margin::measure(table, block));
@@ -82,8 +84,8 @@ impl Counter<'_> {
         Ok(figure)
     }
 
-    /// The figures that `count` gives, which depend only on this counter and on what `describe`
-    /// writes.
+    /// Calls `count`, unless the memo has its result. The result must depend only on this counter
+    /// and on the bytes that `describe` writes.
     pub fn remember<const N: usize>(
         self,
         describe: impl FnOnce(&mut Vec<u8>),
@@ -96,7 +98,7 @@ impl Counter<'_> {
         cache::shared().get_or_make(self.salted(key, u8::MAX), count)
     }
 
-    /// `key`, made particular to this counter and to one `kind` of figure.
+    /// Mixes this counter and the `kind` of entry into `key`.
     #[inline]
     fn salted(self, key: u128, kind: u8) -> u128 {
         let salt = match self {
@@ -124,7 +126,8 @@ impl Counter<'_> {
     }
 }
 
-/// The hash that `make` gives, which depends only on what `describe` writes.
+/// Calls `make`, unless the memo has its result. The hash that `make` returns must depend only on
+/// the bytes that `describe` writes.
 pub fn remember_hash(describe: impl FnOnce(&mut Vec<u8>), make: impl FnOnce() -> u64) -> u64 {
     let mut description = Scratch::take();
     describe(&mut description);
@@ -140,7 +143,7 @@ pub fn remember_hash(describe: impl FnOnce(&mut Vec<u8>), make: impl FnOnce() ->
     high << 32 | low
 }
 
-/// [`UNIT`]s to the nearest token. Text that is not empty costs at least one token.
+/// Rounds [`UNIT`]s to the nearest token. Text that is not empty costs at least one token.
 #[inline]
 pub fn tokens(units: u64) -> u64 {
     ((units + UNIT / 2) / UNIT).max(u64::from(units > 0))

@@ -13,8 +13,8 @@ use std::mem::transmute;
 
 const LANES: usize = 32;
 
-/// Every vector that the pass needs and that does not depend on the text. Read from memory they
-/// fold into the instructions that use them; as literals, each would cost one more in the loop.
+/// Every vector that the pass needs and that does not depend on the text. An instruction can read
+/// one straight from memory, whereas each literal would add an instruction to the loop.
 pub struct Constants {
     zero: __m256i,
     case_bit: __m256i,
@@ -86,7 +86,8 @@ fn scan(weights: &Weights, text: &[u8]) -> Sums {
     let Some((&first, rest)) = text.split_first() else {
         return Sums::default();
     };
-    // A lane holds the byte after the one it prices, so the last block always has a lane in use.
+    // Each lane loads the byte after the one that it prices. So the text's last byte is always left
+    // for the final block, even when `tail` is empty.
     let (blocks, tail) = rest.as_chunks::<LANES>();
     let k = &weights.constants;
     let mut kernel = Kernel {

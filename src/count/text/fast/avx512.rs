@@ -18,8 +18,8 @@ const LANES: usize = 64;
 /// A gather takes as long for one lane as for all, so shorter text is left to `avx2`.
 pub const SHORTEST: usize = 16;
 
-/// ASCII folded, in two halves; then, by a folded byte's top six bits, its class as the byte
-/// before and as the byte itself.
+/// The first two tables fold ASCII. The other two map a folded byte's top six bits to its class:
+/// one for the byte before the priced byte, and one for the priced byte itself.
 static TABLES: [[u8; LANES]; 4] = {
     let (mut tables, mut lane) = ([[0; _]; _], 0);
     while lane < LANES {
@@ -36,8 +36,9 @@ static TABLES: [[u8; LANES]; 4] = {
 pub struct Cpu(());
 
 impl Cpu {
-    /// The pass lives on gathers, which are slower than single loads on AMD and, since their
-    /// microcode updates, on Intel before Sapphire Rapids. FP16 is not used; it marks the later ones.
+    /// The pass depends on gathers. They are slower than single loads on AMD, and on Intel before
+    /// Sapphire Rapids once its microcode is updated. FP16 is asked for only because it tells the
+    /// later Intel processors from those.
     #[inline]
     pub fn found() -> Option<Self> {
         static FOUND: OnceLock<bool> = OnceLock::new();
@@ -62,7 +63,8 @@ fn scan(weights: &Weights, text: &[u8]) -> Sums {
     let Some((&first, rest)) = text.split_first() else {
         return Sums::default();
     };
-    // A lane holds the byte after the one it prices, so the last block always has a lane in use.
+    // Each lane loads the byte after the one that it prices. So the text's last byte is always left
+    // for the final block, even when `tail` is empty.
     let (blocks, tail) = rest.as_chunks::<LANES>();
     let filled = (1 << tail.len()) - 1;
     // SAFETY: the mask selects only the bytes that `tail` holds, and no other is touched.
@@ -113,7 +115,7 @@ struct Kernel<'a> {
     groups: Groups,
 }
 
-/// A block on its way. Unpacking to 16 bits splits it in two halves.
+/// A block between two of the three rounds. Unpacking to 16 bits splits it in two halves.
 #[derive(Clone, Copy)]
 struct Block<Half> {
     halves: [Half; 2],

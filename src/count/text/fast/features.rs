@@ -1,5 +1,5 @@
-//! What a table sees of a text. The fitting program compiles this file too, and any change to
-//! it calls for a refit.
+//! The features of a text that a table gives weights to. The fitting program compiles this file
+//! too, so the tables must be fitted again after any change to its code.
 
 /// Every string is read as if it stood on a line of its own.
 pub const EDGE: u8 = b'\n';
@@ -18,7 +18,7 @@ pub const WIDE_FACTOR: u64 = 0x9e37_79b9_7f4a_7c15;
 /// The control bytes from 0x10 go with digits, since they too stand apart from their neighbours.
 pub const CLASSES: [u8; 16] = [3, 2, 3, 3, 2, 3, 3, 3, 0, 0, 0, 0, 1, 1, 0, 0];
 
-/// Where an n-gram's weight is kept, and what tells it from others that share the place.
+/// The slot that keeps an n-gram's weight, and a check that tells it from others with that slot.
 #[derive(Clone, Copy)]
 pub struct Key {
     pub slot: u16,
@@ -48,8 +48,9 @@ pub const fn fold(byte: u8) -> u8 {
     }
 }
 
-/// Blanks the neighbours that lie across the edge of a word, and keeps `a` only inside one, with
-/// no case. The rest says little about where tokens start, and makes more keys compete for slots.
+/// The key of the folded byte `c`. A neighbour across the edge of a word is left out, and `a` is
+/// kept only inside a word, in lower case. What is left out says little about where tokens start,
+/// and would make more keys compete for slots.
 #[inline]
 fn gram_key([a, b, c, d]: [u8; 4]) -> Key {
     let blank = |byte: u8, top_bit: u8| if top_bit < 0x80 { byte } else { 0 };
@@ -105,13 +106,13 @@ pub struct WideChar {
     pub offset: usize,
     /// Its place in the tables of single characters, where every ASCII character has place 0.
     pub single: u16,
-    /// The pair and the triple of characters that end with it. From the third of a run of one
-    /// character there are none, and it has a weight for runs.
+    /// The keys of the pair and the triple of characters that end with it. A character that repeats
+    /// the two before it has none, and takes its weight from the table of runs.
     pub keys: Option<[Key; 2]>,
 }
 
-/// Emoji take the places of the surrogates, and other astral characters share one place for
-/// every 4,096.
+/// A character's place in the tables of single characters. Emoji take the places of the
+/// surrogates, and other characters above U+FFFF share one place for every 4,096.
 #[inline]
 pub fn single(code: u32) -> u16 {
     match code {

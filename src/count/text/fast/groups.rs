@@ -1,4 +1,4 @@
-//! Long numbers, from a bit for each digit.
+//! Finds the groups of three digits in long numbers, from a mask with a bit for each digit.
 
 use crate::simd::rarely;
 
@@ -7,7 +7,7 @@ use crate::simd::rarely;
 pub struct Groups {
     /// The digits of the block before.
     digits: u64,
-    /// The group starts of the last block that had a fourth digit.
+    /// Where groups started in the last block that had a number of four digits or more.
     starts: u64,
     pub count: u64,
 }

@@ -1,4 +1,5 @@
-//! Estimates from a small fitted table. `docs/text-tables.md` describes the model.
+//! Estimates tokens from a small fitted table. `docs/maintainers/fitting.md` describes the model.
+//! A wide character is one outside ASCII, and a gram is a byte together with its neighbours.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -27,8 +28,9 @@ use scalar::Sums;
 use std::sync::OnceLock;
 use weights::{File, Weights, sum};
 
-/// Floors, in units, for each byte and for each ASCII byte unlike the one before it. Ordinary
-/// text costs more than their sum. Text built from the cheapest grams does not.
+/// The least that each byte costs, in units, and the least that each ASCII byte adds when it
+/// differs from the one before. Ordinary text costs more than this. The floors are for text that is
+/// built from the table's cheapest grams.
 const BYTE_FLOOR: i64 = 1;
 const CHANGE_FLOOR: i64 = 9;
 /// A wide character costs at least its own weight divided by this, whatever its neighbours.
@@ -158,6 +160,6 @@ fn wide_cost(weights: &Weights, text: &[u8]) -> (i64, i64) {
         wide::scalar(weights, text)
     };
     let alone = SINGLES.step * alone as i64;
-    // Crafted characters must not pay for the ASCII around them.
+    // The sum is never negative, or crafted characters could cancel the cost of the ASCII near them.
     ((alone + joined).max(0), alone / WIDE_FLOOR_DIVISOR)
 }

@@ -33,7 +33,8 @@ fn scan(weights: &Weights, text: &[u8]) -> Sums {
         largest: vdupq_n_u8(first),
         groups: Groups::default(),
     };
-    // A lane holds the byte after the one it prices, so the last block always has a lane in use.
+    // Each lane loads the byte after the one that it prices. So the text's last byte is always left
+    // for the final block, even when `tail` is empty.
     let (blocks, tail) = rest.as_chunks::<LANES>();
     for &block in blocks {
         kernel.price(vector(block), vdupq_n_u8(u8::MAX));

@@ -7,7 +7,7 @@ use super::weights::Weights;
 pub struct Sums {
     /// The total of one stored weight for each byte.
     pub weights: u64,
-    /// Runs of letters or wide characters that something follows.
+    /// The runs of letters or wide characters, leaving out a run that ends the text.
     pub words: u64,
     pub digit_groups: u64,
     pub has_wide: bool,

@@ -20,8 +20,8 @@ static FOUND: [u8; SLOTS / LEVELS as usize] = {
     masks
 };
 
-/// A hash table whose entries are the sum of a key's check and its weight. A spare one at the end
-/// lets any of them be read as half of a 32-bit word.
+/// A hash table whose entries are the sum of a key's check and its weight. A spare entry at the end
+/// lets a gather read any entry as the low half of a 32-bit word.
 pub struct Slots(pub Box<[u16; SLOTS + 1]>);
 
 impl Slots {
@@ -46,7 +46,8 @@ impl Slots {
     #[inline]
     pub fn get(&self, key: Key, fallback: u8) -> (u64, bool) {
         let weight = self.0[usize::from(key.slot)].wrapping_sub(key.check);
-        // Misses follow no pattern. The compiler turns a comparison into a branch, but not this.
+        // Misses follow no pattern, so a branch would be mispredicted. The compiler would make one
+        // of a comparison, but not of this look-up.
         let keep = FOUND[usize::from(weight / LEVELS)];
         ((weight as u8 & keep | fallback & !keep).into(), keep != 0)
     }

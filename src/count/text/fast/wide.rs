@@ -15,9 +15,9 @@ use crate::simd;
 /// The totals of stored weights.
 #[derive(Default, PartialEq, Eq, Debug)]
 pub struct WideSums {
-    /// Of single characters, in steps of [`SINGLES`].
+    /// The weights of single characters, in steps of [`SINGLES`].
     pub alone: u64,
-    /// Of pairs and triples, in units.
+    /// The weights of pairs and triples, in units.
     pub joined: i64,
 }
 
@@ -57,7 +57,7 @@ struct Batch {
     len: usize,
     /// The last two characters of the batch before, then this batch's.
     codes: [u32; 2 + ROOM],
-    /// Slots in the high halves, and checks in the low ones.
+    /// The keys of pairs and triples have the slot in their high half and the check in their low.
     pairs: [u32; ROOM],
     triples: [u32; ROOM],
     singles: [u32; ROOM],
@@ -89,7 +89,8 @@ pub fn batched(weights: &Weights, text: &[u8]) -> WideSums {
         };
         let [wide, second_bits] = simd::top_two_bits(&view.as_chunks().0[0]);
         let [next, second] = [BLOCK, BLOCK + 1].map(|at| u64::from(view[at] >> 7));
-        // An ASCII character matters just after a wide one, and as context up to two before.
+        // An ASCII character is priced if it follows a wide one. The two before a wide one are
+        // collected too, as its context.
         let before_wide = wide >> 1 | wide >> 2 | (next | second) << 63 | next << 62;
         let ascii = !wide & (wide << 1 | after_wide | before_wide);
         after_wide = wide >> 63;
