@@ -1,6 +1,8 @@
 //! The native base of `Call`. With every budget in process, a plain call runs here from admission
 //! to settlement, and its results become Python objects only when they are read.
 
+mod pricing;
+
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Instant;
 
@@ -20,8 +22,7 @@ use crate::gateway::assessment::{self, Question};
 use crate::gateway::call::{self, Call, Fed, Moment};
 use crate::gateway::charge;
 use crate::gateway::ledger::{Alert, Need, Standing};
-use crate::gateway::prices::Requested;
-use crate::gateway::reply::{self, Overflow, Scanner, Usage};
+use crate::gateway::reply::{self, Overflow, Scanner};
 use crate::models::Model;
 use crate::shapes::Api;
 
@@ -365,27 +366,7 @@ impl CallCore {
     /// The price of what was charged, in billionths of a dollar. Unless it may `load` the published
     /// prices, which takes a second, it goes by those that are at hand.
     fn price(&self, py: Python, load: bool) -> PyResult<Option<u64>> {
-        let state = self.state();
-        let usage = state.call.charge().and_then(|charge| charge.usage.clone());
-        let (Some(usage), None) = (usage, state.price) else {
-            return Ok(state.price);
-        };
-        drop(state);
-        let (name, found) = (self.name(py), self.found());
-        // A gateway that serves one name with another model may put the first name in its reply.
-        let replaced = found.as_ref().and_then(|it| it.replaced_name.as_deref());
-        let served = self.scanner.get().lock(py).model().map(str::to_owned);
-        let served = served.filter(|served| Some(served.as_str()) != replaced);
-        let requested = self.assessor.requested(name.as_deref());
-        let mut price = charge_of(py, requested, served.as_deref(), &usage, load)?;
-        if let (None, true, Some(found)) = (price, self.core.get().priced(), found) {
-            // A pass by a model with no price. The reply is paid for, so it must not be free.
-            let (input, output) = (usage.tokens.input, usage.tokens.output);
-            let list = prices::price_list(py, requested)?;
-            price = list.map(|list| list.worst(&found.surcharges, input, output));
-        }
-        self.state().price = price;
-        Ok(price)
+        self.price_of_charge(py, load)
     }
 
     /// What was reported so far; after the block, what was charged, or `None` if nothing was.
@@ -576,23 +557,6 @@ impl CallCore {
         self.state().call.need(editable, now)
     }
 
-    fn priced_need(&self, py: Python, now: Moment) -> PyResult<Option<Need>> {
-        let mut need = self.bare_need(py, now);
-        if !self.core.get().priced() {
-            return Ok(Some(need));
-        }
-        let list_of = |model| prices::price_list(py, self.assessor.requested(model));
-        let (name, found) = (self.name(py), self.found());
-        let Some(own) = list_of(name.as_deref())? else {
-            return Ok(None);
-        };
-        let fallbacks = found.iter().flat_map(|found| &found.fallbacks);
-        let others: PyResult<Vec<_>> = fallbacks.map(|it| list_of(Some(&it.model))).collect();
-        let others = others?;
-        self.state().call.price(&mut need, &own, &others);
-        Ok(Some(need))
-    }
-
     /// Renews the hold's lease, since the call is alive.
     fn note_feed(&self, py: Python) -> PyResult<()> {
         let fed = self.state().call.fed(Instant::now());
@@ -641,32 +605,6 @@ fn assess(
     Ok(found)
 }
 
-fn charge_of(
-    py: Python,
-    requested: Requested,
-    served: Option<&str>,
-    usage: &Usage,
-    load: bool,
-) -> PyResult<Option<u64>> {
-    match load {
-        true => prices::charge(py, requested, served, usage),
-        false => prices::charge_if_loaded(py, requested, served, usage),
-    }
-}
-
-/// The price of the bill in a fetched response, in billionths of a dollar. See `CallCore.price`.
-#[pyfunction]
-fn late_price(
-    bill: &Bound<PyAny>,
-    served: Option<&str>,
-    model: Option<&str>,
-    domain: Option<&str>,
-    load: bool,
-) -> PyResult<Option<u64>> {
-    let (usage, model) = (usage::from_python(bill)?, model.unwrap_or_default());
-    charge_of(bill.py(), Requested { model, domain }, served, &usage, load)
-}
-
 /// See [`charge::usually_written`].
 #[pyfunction]
 fn usually_written(seconds: f64) -> u64 {
@@ -674,7 +612,7 @@ fn usually_written(seconds: f64) -> u64 {
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(late_price, module)?)?;
+    module.add_function(wrap_pyfunction!(pricing::late_price, module)?)?;
     module.add_function(wrap_pyfunction!(usually_written, module)?)?;
     module.add_class::<CallCore>()?;
     module.add_class::<Outcome>()?;
