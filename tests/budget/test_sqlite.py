@@ -265,3 +265,42 @@ def test_the_file_stays_small_under_traffic_and_forgets_idle_accounts(path, loop
     with closing(sqlite3.connect(path)) as other:
         assert other.execute("SELECT count(*) FROM entries").fetchone()[0] < 300
     assert total.status("ada").spent == 700
+
+
+def test_no_other_worker_can_write_during_a_checkpoint(path, loop, monkeypatch):
+    connect, could_write = sqlite3.connect, []
+
+    def try_to_write(statement):
+        if statement.startswith("PRAGMA wal_checkpoint"):
+            with closing(connect(path, timeout=0, isolation_level=None)) as other:
+                try:
+                    could_write.append(bool(other.execute("BEGIN IMMEDIATE")))
+                except sqlite3.OperationalError:
+                    could_write.append(False)
+
+    def traced(*arguments, **options):
+        connection = connect(*arguments, **options)
+        connection.set_trace_callback(try_to_write)
+        return connection
+
+    monkeypatch.setattr(sqlite3, "connect", traced)
+    rig, budget = Rig(path, loop=loop), budget_in(path)
+    for _ in range(400):
+        rig.spend(budget, 1)
+    assert set(could_write) == {False}
+
+
+def test_a_backup_is_restored_through_sqlite_and_never_mixed_with_the_old_log(path):
+    budget, backup = budget_in(path), path.with_name("backup.db")
+    budget.charge("ada", 700)
+    with closing(sqlite3.connect(path)) as live, closing(sqlite3.connect(backup)) as copy:
+        live.backup(copy)
+        budget.charge("ada", 50)
+        copy.backup(live)
+    assert budget.status("ada").spent == 700
+    budget.charge("ada", 50)
+    contents = backup.read_bytes()
+    backup.replace(path)
+    with pytest.raises(StoreUnavailableError, match=r"replaced while in use.*-wal"):
+        budget.reserve("ada", 1)
+    assert path.read_bytes() == contents

@@ -17,7 +17,7 @@ from contextlib import closing, suppress
 from typing import TypeVar
 
 from .._errors import StoreUnavailableError
-from .blocking import pause
+from .blocking import pause, run_blocking
 
 _APPLICATION_ID = int.from_bytes(b"tokg", "big")
 _VERSION = 1
@@ -38,6 +38,8 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.0002, 0.01
 # size of the write-ahead log.
 _WRITES_PER_TIDY, _ENTRIES_PER_TIDY = 32, 256
 _LOG_BYTES = 1 << 20
+# SQLite would apply the old file's log to a backup that is put in its place, and so corrupt it.
+_RESTORE = "stop the workers, delete its -wal and -shm files, and then restore a backup"
 
 _Result = TypeVar("_Result")
 
@@ -94,7 +96,7 @@ class SQLiteFile:
     def __init__(self, path: str) -> None:
         self._path = path
         self._connection: sqlite3.Connection | None = None
-        # The inode of the file that was opened last. Once there is one, no new file is made.
+        # The inode of the file that was opened first. No other file is used or made after that.
         self._inode: int | None = None
         # Re-entrant, because the garbage collector can settle a hold at any allocation.
         self._lock = threading.RLock()
@@ -109,6 +111,19 @@ class SQLiteFile:
         """Run `work` in one transaction, with no pause between its commit and its return."""
         if self._log_is_long and writes:
             await self._checkpoint(blocking)
+        return await self._persist(work, blocking, writes)
+
+    def before_fork(self) -> None:
+        """A child that inherits an open connection believes that it has its parent's locks."""
+        self._lock.acquire()
+        self._close()
+
+    def after_fork(self) -> None:
+        self._lock.release()
+
+    async def _persist(
+        self, work: Callable[[Entries], _Result], blocking: bool, writes: bool
+    ) -> _Result:
         # Only the pauses are counted, so that a stalled event loop does not use up the timeout.
         waited, seconds = 0.0, _FIRST_PAUSE
         while True:
@@ -119,14 +134,6 @@ class SQLiteFile:
                     raise self._unavailable(f"stayed locked for {_TIMEOUT:g} s") from None
             await pause(seconds, blocking)
             waited, seconds = waited + seconds, min(seconds * 1.5, _LONGEST_PAUSE)
-
-    def before_fork(self) -> None:
-        """A child that inherits an open connection believes that it has its parent's locks."""
-        self._lock.acquire()
-        self._close()
-
-    def after_fork(self) -> None:
-        self._lock.release()
 
     def _try(self, work: Callable[[Entries], _Result], writes: bool, patience: float) -> _Result:
         if not self._lock.acquire(timeout=max(patience, 0)):
@@ -165,7 +172,7 @@ class SQLiteFile:
         except FileNotFoundError:
             if self._inode is not None:
                 self._close()
-                raise self._unavailable("has been deleted: restore it, or restart") from None
+                raise self._unavailable(f"has been deleted: {_RESTORE}") from None
             if not writes:
                 return None
             self._create()
@@ -173,12 +180,12 @@ class SQLiteFile:
         # SQLite would take a file that has been cut to less than its header for a new one.
         if found.st_size < _HEADER_BYTES:
             self._close()
-            raise self._unavailable("is empty: restore it, or delete it to start afresh")
-        if self._connection is None or found.st_ino != self._inode:
+            raise self._unavailable(f"is empty: {_RESTORE}, or delete it to start afresh")
+        if self._inode not in (None, found.st_ino):
             self._close()
-            connection = sqlite3.connect(
-                self._path, timeout=0, isolation_level=None, check_same_thread=False
-            )
+            raise self._unavailable(f"has been replaced while in use: {_RESTORE}")
+        if self._connection is None:
+            connection = self._open()
             try:
                 self._prepare(connection)
             except BaseException:
@@ -187,10 +194,13 @@ class SQLiteFile:
             self._connection, self._inode = connection, found.st_ino
         return self._connection
 
+    def _open(self) -> sqlite3.Connection:
+        return sqlite3.connect(self._path, timeout=0, isolation_level=None, check_same_thread=False)
+
     def _create(self) -> None:
         """The file gets its name only once it is whole, so an empty one is always damage."""
         if _size(f"{self._path}-wal") and not os.path.exists(self._path):
-            raise self._unavailable("has lost its contents: restore it, or delete its -wal file")
+            raise self._unavailable(f"is missing, though its log is there: {_RESTORE}")
         draft = f"{self._path}-new-{os.urandom(4).hex()}"
         try:
             with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
@@ -211,11 +221,10 @@ class SQLiteFile:
             )
         if (version := ask("PRAGMA user_version")) != _VERSION:
             raise self._unavailable(f"has format {version}, and this tokguard reads {_VERSION}")
-        # With a write-ahead log, a commit is safe from a killed process without waiting for the
-        # disk. The automatic checkpoint does wait for it, and so is only a backstop.
+        # With a write-ahead log, a commit survives a killed process without waiting for the disk.
         ask("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = NORMAL")
-        ask("PRAGMA wal_autocheckpoint = 2000")
+        ask("PRAGMA wal_autocheckpoint = 0")  # see `_checkpoint`
         ask(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
 
     def _tidy(self, connection: sqlite3.Connection) -> None:
@@ -228,13 +237,21 @@ class SQLiteFile:
         self._log_is_long = _size(f"{self._path}-wal") > _LOG_BYTES
 
     async def _checkpoint(self, blocking: bool) -> None:
-        """Move the log into the file. That waits for the disk, so it leaves the event loop."""
+        """Move the log into the file. That waits for the disk, so an async call uses a thread.
+
+        Before release 3.51.3, SQLite can lose commits if a checkpoint starts just as another
+        connection writes (its "WAL-reset bug"). No mode of checkpoint rules that out, since each
+        goes ahead without the write lock if the lock is taken. So a transaction holds the lock,
+        and a second connection does the checkpoint meanwhile.
+        """
         self._log_is_long = False
 
+        def while_locked(_: Entries) -> None:
+            with closing(self._open()) as second:
+                second.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
         def checkpoint() -> None:
-            with self._lock, suppress(sqlite3.Error):  # the next transaction reports a real fault
-                if self._connection is not None and not self._in_use:
-                    self._connection.execute("PRAGMA wal_checkpoint(RESTART)").fetchall()
+            run_blocking(self._persist(while_locked, blocking=True, writes=True))
 
         if blocking:
             checkpoint()
