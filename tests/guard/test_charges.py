@@ -1,5 +1,6 @@
 """What a call is charged, and what its `Decision` says."""
 
+import asyncio
 import json
 import logging
 import pickle
@@ -68,6 +69,24 @@ def test_a_call_cut_short_is_charged_as_the_cache_would_have_served_it():
         raise GeneratorExit
     assert call.usage.cached_tokens > 19_000
     assert call.cost < tokguard.cost(Usage(call.usage.input_tokens), "gpt-4o") * Decimal("0.6")
+
+
+def test_closing_a_guard_lets_the_calls_that_were_cancelled_settle():
+    guard = Guard(budget=(budget := Budget(1000)))
+
+    async def serve():
+        async with guard.admit(request()):
+            await asyncio.Event().wait()
+
+    async def shut_down():
+        task = asyncio.create_task(serve())
+        await asyncio.sleep(0)
+        task.cancel()
+        await guard.aclose()
+        return budget.status("default")
+
+    status = asyncio.run(shut_down())
+    assert (status.held, status.spent > 0) == (0, True)
 
 
 def test_an_estimate_is_priced_at_the_tier_that_was_asked_for():

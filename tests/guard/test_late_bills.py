@@ -169,6 +169,15 @@ def test_record_takes_the_bill():
     assert budget.status("default").used == 50_010
 
 
+def test_record_refunds_a_response_that_failed_with_no_bill():
+    guard = Guard(budget=(budget := Budget(10**6, per=None)))
+    create(guard)
+    guard.record(REQUEST, QUEUED)
+    assert budget.status("default").used > 0
+    guard.record(REQUEST, QUEUED | {"status": "failed", "error": {"code": "server_error"}})
+    assert budget.status("default").used == 0
+
+
 def test_an_applications_own_route_needs_no_holder():
     fetch(Guard(budget=Budget(1)), {"id": 7}, "/surveys/responses/7", holder=lambda scope: 1 / 0)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import timedelta
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _ON_OVERFLOW = ("refuse", "clamp", "trim", "pass")
 _ON_SHORTFALL = ("refuse", "clamp")
+_SECONDS_TO_SETTLE = 1.0
 
 
 class Guard:
@@ -149,6 +151,8 @@ class Guard:
             reply.feed(usage)
         if (bill := reply.usage) is None or not bill.input_tokens:
             checker.take_error(request, usage)
+            # A stored response that failed or was cancelled may have no bill.
+            run_blocking(self.settle_late(reply, holder, blocking=True))
             return None
         learnt = checker.take_bill(request, reply, at)
         if self._budgets is not None and reply.response_id is not None:
@@ -279,7 +283,8 @@ class Guard:
             run_blocking(self._budgets.close(blocking=True))
 
     async def aclose(self) -> None:
-        """`close`, without blocking the event loop."""
+        """`close`, without blocking the event loop. Cancelled calls get a second to settle."""
+        await _let_cancelled_tasks_end()
         if self._budgets is not None:
             await self._budgets.close(blocking=False)
 
@@ -379,3 +384,17 @@ class Guard:
         if (missing := checker.missing_response) is None:
             return False
         return run_blocking(stored.load_size(self._budgets, checker, holder, missing, True))
+
+
+async def _let_cancelled_tasks_end() -> None:
+    """A server that shuts down cancels its requests, and may exit before they have settled."""
+    import asyncio
+
+    try:
+        others = asyncio.all_tasks() - {asyncio.current_task()}
+    except RuntimeError:  # another library's event loop
+        return
+    if sys.version_info < (3, 11):  # which cannot tell whether a task has been cancelled
+        await asyncio.sleep(_SECONDS_TO_SETTLE / 10 if others else 0)
+    elif cancelled := [task for task in others if task.cancelling()]:
+        await asyncio.wait(cancelled, timeout=_SECONDS_TO_SETTLE)
