@@ -77,7 +77,7 @@ fn read<'a>(reader: &mut Reader<'a, '_>, body: Value<'a>) -> Result<()> {
     let lists = (!generates).then(|| reader.lists(messages, "messages"));
     let lists = lists.transpose()?.into_iter().flatten();
     reader.cap(options.get(b"num_predict"))?;
-    reader.reads_thinking = true;
+    reader.is_ollama = true;
     chat_settings(reader, body)?;
     if truncate.each().all(|switch| switch.kind() != Kind::False) {
         reader.truncates_by_default()?;

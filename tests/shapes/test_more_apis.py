@@ -200,6 +200,16 @@ def test_ollama_cuts_a_prompt_unless_it_is_told_not_to():
         held(request | {"truncate": False})
 
 
+def test_ollamas_sdk_leaves_out_empty_content():
+    def tokens(**content):
+        request = ollama("Hello")
+        request["messages"].insert(0, {"role": "system", **content})
+        return estimate(request).tokens
+
+    assert tokens() == tokens(content="")
+    assert tokens(text=words(500)) > 500
+
+
 def test_ollamas_own_fields_are_read():
     request = ollama("Hello")
     request["messages"][0]["images"] = [PNG]

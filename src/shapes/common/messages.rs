@@ -107,8 +107,8 @@ pub fn one<'a>(reader: &mut Reader<'a, '_>, message: Value<'a>) -> Result<()> {
         Role::Tool => reader.result(message, call_id, name)?,
         Role::Assistant => author(reader, name)?,
         _ if content.is_set() => author(reader, name)?,
-        // Anthropic's system message may only change a setting, and Ollama's only hold images.
-        _ if pick!(message, b"output_config" | b"images")[0].is_set() => {}
+        // Anthropic's system message may hold nothing but a change of setting.
+        _ if reader.is_ollama || pick!(message, b"output_config" | b"images")[0].is_set() => {}
         _ => return Err(message.missing("content")),
     }
     if rare.is_set() {
@@ -238,8 +238,8 @@ fn rare_fields<'a>(
         reader.look_ahead();
     }
     reasoning(reader, thought, thought_blocks)?;
-    let reads_thinking = reader.reads_thinking;
-    if reads_thinking {
+    let is_ollama = reader.is_ollama;
+    if is_ollama {
         reader.reasoning(message.get(b"thinking"))?;
     }
     reader.texts(refusal)?;
@@ -248,7 +248,7 @@ fn rare_fields<'a>(
     let read = [function, refusal, thought, thought_blocks, audio, pictures];
     let is_empty = !has_content && !read.iter().any(|field| field.is_set());
     unknown::members(reader, message, |key| match key {
-        b"thinking" => !reads_thinking,
+        b"thinking" => !is_ollama,
         b"parts" | b"text" | b"tool_plan" | b"tools" => true,
         b"role" | b"name" | b"tool_name" | b"tool_call_id" | b"type" | b"id" | b"status"
         | b"output_config" | b"clear_at" | b"cache_control" => false,

@@ -54,8 +54,8 @@ pub struct Reader<'a, 's> {
     pub model: &'s ModelHints,
     pub pass: ReadMode<'s>,
     pub ignored: Ignored,
-    /// This API keeps a message's reasoning under `thinking`.
-    pub reads_thinking: bool,
+    /// Ollama keeps a message's reasoning under `thinking`, and its SDK leaves out empty content.
+    pub is_ollama: bool,
     /// Tools that were defined and not yet given to the sink.
     pub tools: Vec<Tool<'a>>,
     /// Deferred tools by name, until a reference loads them.
@@ -77,7 +77,7 @@ impl<'a, 's> Reader<'a, 's> {
             model,
             pass,
             ignored: Ignored::default(),
-            reads_thinking: false,
+            is_ollama: false,
             tools: Vec::new(),
             deferred: None,
         }
