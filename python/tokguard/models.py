@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from decimal import Decimal
-from typing import Any
 
 from . import _core
 from ._models.fields import ModelDocumentError
@@ -86,9 +84,7 @@ def register(
     return Model(*fields)
 
 
-def load(
-    document: Mapping[str, Any] | bytes | str | os.PathLike[str], *, name: str | None = None
-) -> tuple[Model, ...]:
+def load(document: object, *, name: str | None = None) -> tuple[Model, ...]:
     """Take limits, prices and chat templates from a document, and return the models in it.
 
     Its rows win over the bundled table and over earlier loads, and registrations win over them.
@@ -96,7 +92,8 @@ def load(
 
     Args:
         document: LiteLLM's table, that of models.dev, `/v1/models` from OpenRouter or vLLM,
-            llama.cpp's `/props` or Ollama's `/api/show`: parsed, as bytes, or the path of a file.
+            llama.cpp's `/props` or Ollama's `/api/show`. Pass it parsed, as the object that an SDK
+            returned, as bytes, or as the path of a file.
         name: The name that requests will use, for the last two kinds, which describe one model.
 
     Raises `ModelDocumentError`, and changes nothing, if the document is bad.

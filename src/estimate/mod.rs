@@ -241,6 +241,7 @@ impl<'a> Request<'a> {
     #[inline]
     pub fn limits(&self, window: Option<u64>) -> Limits {
         let own = self.api.behaviour.window.and_then(|find| find(self.body));
+        let own = own.map(|own| own.min(self.spec.model.trained_window.unwrap_or(own)));
         let mut limits = self.spec.model.limits.with_window(window.or(own));
         if self.api.behaviour.lowers_cap {
             limits.max_output_tokens = None;

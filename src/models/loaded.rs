@@ -30,19 +30,21 @@ pub struct LoadedRow {
     /// The id that the host takes.
     pub id: String,
     pub limits: Limits,
-    /// The listed largest output may be a placeholder, so a bundled row knows better.
+    /// See [`super::Model::trained_window`].
+    pub trained_window: Option<u64>,
+    /// The listed largest output may be a placeholder, so the bundled row's figure is used.
     pub output_is_doubtful: bool,
-    /// The model that a server has under the name `id`.
+    /// The real name of the model that a server offers under the alias `id`.
     pub base_model: Option<String>,
     pub is_embedding: bool,
-    /// Only a name that gives the host means this row.
+    /// The row is found only under a name that includes its host.
     pub needs_host: bool,
     pub prices: Option<Arc<[ListedPrice]>>,
     pub template: Option<Arc<ChatTemplate>>,
 }
 
 impl LoadedRow {
-    /// A name that means this row.
+    /// A name under which this row is found.
     pub fn name(&self) -> String {
         match hosts::is_self_hosted(&self.host) {
             true => self.id.clone(),

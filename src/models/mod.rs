@@ -33,7 +33,9 @@ pub struct Model {
     /// As its host lists it, or as it was registered.
     pub id: String,
     pub limits: Limits,
-    /// In the table, or registered.
+    /// The largest window that a request can set for itself. Ollama lowers a larger one to this.
+    pub trained_window: Option<u64>,
+    /// Whether the model is bundled, loaded or registered.
     pub known: bool,
     /// The table lists it as an embedding model.
     pub is_embedding: bool,
@@ -47,7 +49,8 @@ pub struct Model {
     pub prices: Option<Arc<[ListedPrice]>>,
 }
 
-/// What the caller says of a name. The rest is looked up each time, so that it follows later loads.
+/// What the caller registered for a name. Whatever is left out is looked up on each use, so that
+/// later loads update it.
 #[derive(Clone, Default)]
 pub struct Registration {
     /// As the caller wrote it.
@@ -129,8 +132,9 @@ pub fn is_listed_anywhere(name: &str) -> bool {
     normalise(name).is_some_and(is_listed)
 }
 
-/// One name for all spellings and dated snapshots of a model at one host: `gpt-4o` at its maker's,
-/// and `azure/gpt-4o` elsewhere. Registrations and loads are left out, so they never move an account.
+/// One name for all spellings and dated snapshots of a model at one host, such as `gpt-4o` at OpenAI
+/// and `azure/gpt-4o` at Azure. Budgets keep their accounts under this name, so registrations and
+/// loads do not affect it.
 pub fn account_name(name: &str) -> String {
     let Some(text) = normalise(name) else {
         return name.trim().to_lowercase();
@@ -149,8 +153,8 @@ pub fn account_name(name: &str) -> String {
     }
 }
 
-/// The host of the model that `name` means, and the ids that another list may have it under, in
-/// lower case and the most exact first. No list has a model that the caller serves.
+/// The model's host, and the ids under which a list of prices may have the model. The ids are in
+/// lower case, with the most exact first. A model that the caller serves has none.
 pub fn listed_names(name: &str) -> (Option<String>, Vec<String>) {
     let Some(text) = normalise(name) else {
         return (None, Vec::new());
@@ -199,7 +203,7 @@ fn registration_for<'a>(text: &str, name: &Name, models: &'a Models) -> Option<&
     found.next().map(Arc::as_ref)
 }
 
-/// The model that `asked` means, which `own` was registered for.
+/// The model for the name `asked`, which matched the registration `own`.
 fn registered(own: &Registration, asked: &Name, loaded: &Loaded) -> Model {
     let (own_text, base_name) = (
         own.name.trim().to_lowercase(),
@@ -214,7 +218,7 @@ fn registered(own: &Registration, asked: &Name, loaded: &Loaded) -> Model {
         base.host = Some(hosts::OWN_SERVER);
     }
     let base = published(&base, loaded);
-    // A server that was loaded under the registered name knows more than the model it is like.
+    // If a server's settings were loaded under the registered name, they win over those of `like`.
     let own_name = Name::parse(&own_text);
     let served = loaded.named(&own_name).and_then(|row| row.loaded);
     let limits = match served {
@@ -259,12 +263,13 @@ fn as_stated(limits: Limits, name: &Name) -> Limits {
     }
 }
 
+/// The model as the bundled and loaded rows describe it, whatever is registered.
 fn published(name: &Name, loaded: &Loaded) -> Model {
     let row = table::find(name, loaded);
     let id = row.map_or(name.path, |row| row.id);
     let base_model = row.and_then(|row| row.loaded?.base_model.as_deref());
     let basis = name::basis(&base_model.unwrap_or(id).to_lowercase());
-    // A row that was loaded under the whole name knows its host better than the name's shape does.
+    // The host of a row that was loaded under this whole name wins over the one that the name implies.
     let host = (loaded.named(name).map(|row| row.host))
         .or(name.host)
         .or(row.map(|row| row.host))
@@ -275,6 +280,7 @@ fn published(name: &Name, loaded: &Loaded) -> Model {
     Model {
         id: id.to_owned(),
         limits: row.map_or_else(Limits::default, |row| as_stated(row.limits, name)),
+        trained_window: own_row.and_then(|row| row.trained_window),
         known: row.is_some(),
         is_embedding: row.is_some_and(|row| row.is_embedding),
         host: host.map(str::to_owned),

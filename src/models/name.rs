@@ -24,7 +24,7 @@ const BEDROCK_VENDORS: &[&str] = &[
     "xai",
     "zai",
 ];
-/// Endings that pick an alias or a route, not another model.
+/// Endings that pick an alias or a route to the same model.
 const TAGS: &[&str] = &[
     "-latest",
     "@latest",
@@ -105,8 +105,8 @@ impl<'a> Name<'a> {
         }
     }
 
-    /// The same, given the name before it was put in lower case. Routers write `vendor/model` in
-    /// lower case, so with capitals it is a Hugging Face repository, which anyone may serve.
+    /// Refines the host from the name as it was `written`. Routers write `vendor/model` in lower
+    /// case, so such a name with capitals is a Hugging Face repository, which anyone may serve.
     pub fn with_spelling(mut self, written: &str) -> Self {
         let is_repository = self.path.matches('/').count() == 1
             && written.contains(|c: char| c.is_ascii_uppercase())

@@ -61,8 +61,8 @@ impl Registry {
     }
 }
 
-/// Changes with every registration and load. A cached model holds while this reads as it did
-/// before the model was resolved.
+/// A number that changes with every registration and load. A cache reads it before it resolves a
+/// model, and the entry is valid until the number changes.
 pub fn generation() -> u64 {
     GENERATION.load(Ordering::Acquire)
 }
@@ -71,8 +71,8 @@ pub fn snapshot() -> Models {
     Registry::latest().map_or_else(Models::default, |registry| registry.read().clone())
 }
 
-/// Applies `change`, and returns what it does once the lock is free again: dropping a tokenizer can
-/// run the caller's code, which may come back here.
+/// Applies `change`, and returns what it replaced so that this is dropped outside the lock. Dropping
+/// a tokenizer can run the caller's code, which may register a model.
 pub fn update<Replaced>(change: impl FnOnce(&mut Models) -> Replaced) -> Replaced {
     let mut models = Registry::writable()
         .models

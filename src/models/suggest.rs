@@ -71,7 +71,7 @@ fn near_matches(name: &Name) -> Vec<String> {
     for (key, row) in table::rows().filter(|_| !self_hosted) {
         let made_here = hosts::maker(row.id) == Some(row.host);
         let same_host = name.host.map_or(made_here, |host| host == row.host);
-        // Other hosts' rows are too many to offer, but for the very id that was asked for.
+        // Other hosts have too many rows to suggest, so only one with exactly this id is offered.
         if (same_host || made_here || key == wanted)
             && let Some(distance) = distance_between(&wanted, key)
         {

@@ -14,7 +14,7 @@ pub struct Row<'a> {
     pub id: &'a str,
     pub limits: Limits,
     pub is_embedding: bool,
-    /// Only a name that gives the host means this row.
+    /// The row is found only under a name that includes its host.
     pub needs_host: bool,
     /// The rest of the row, if it is from a document that the caller loaded.
     pub loaded: Option<&'a LoadedRow>,

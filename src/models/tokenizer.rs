@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use crate::error::Result;
 
 type Count = dyn Fn(&str) -> Result<u64> + Send + Sync;
-/// From a template, a host and a Chat request as lines of JSON. It gives `None` if the request holds
-/// content that is not for a Chat template.
+/// Renders a template for a host, given a Chat request as lines of JSON. It returns `None` if the
+/// request holds content that is not for a Chat template.
 type Render = dyn Fn(&ChatTemplate, Option<&str>, &[u8]) -> Result<Option<Prompt>> + Send + Sync;
 
 pub struct Tokenizer {
@@ -52,14 +52,15 @@ pub struct Prompt {
     pub cuts: Vec<Cut>,
 }
 
-/// Wherever `marker` stands, no token spans the place that is `at` bytes into it.
+/// A place where a prompt can be cut without splitting a token: `at` bytes into each `marker`.
 pub struct Cut {
     pub marker: Vec<u8>,
     pub at: usize,
 }
 
 impl Prompt {
-    /// The text, in pieces whose counts add up. Cutting 100 KB takes Python 0.8 milliseconds.
+    /// The text, in pieces whose counts add up. It is cut here because Python takes 0.8 milliseconds
+    /// to cut 100 KB.
     pub fn pieces(&self) -> impl Iterator<Item = &[u8]> {
         let mut ends = vec![self.text.len()];
         for cut in &self.cuts {

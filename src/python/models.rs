@@ -116,6 +116,7 @@ struct Row {
     prices: Vec<Price>,
     template: Option<String>,
     base_model: Option<String>,
+    trained_window: Option<u64>,
 }
 
 impl From<Row> for LoadedRow {
@@ -135,6 +136,7 @@ impl From<Row> for LoadedRow {
                 max_input_tokens: row.input,
                 max_output_tokens: row.output,
             },
+            trained_window: row.trained_window,
             output_is_doubtful: row.output_is_doubtful,
             base_model: row.base_model,
             is_embedding: row.is_embedding,
@@ -188,6 +190,12 @@ fn renders(model: &Bound<'_, PyString>, api: Api, method: Method) -> bool {
     spec.renders(api, spec.first_method(method))
 }
 
+/// See [`models::generation`].
+#[pyfunction]
+fn models_generation() -> u64 {
+    models::generation()
+}
+
 #[pyfunction]
 fn model_names() -> Vec<String> {
     models::names()
@@ -200,6 +208,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(get_model, module)?)?;
     module.add_function(wrap_pyfunction!(host_named, module)?)?;
     module.add_function(wrap_pyfunction!(load_models, module)?)?;
+    module.add_function(wrap_pyfunction!(models_generation, module)?)?;
     module.add_function(wrap_pyfunction!(register_model, module)?)?;
     module.add_function(wrap_pyfunction!(renders, module)?)?;
     module.add_function(wrap_pyfunction!(model_names, module)?)

@@ -9,8 +9,10 @@ import threading
 from decimal import Decimal
 from importlib.metadata import distribution
 
+import openai
 import pytest
 import tokguard
+from openai.pagination import SyncPage
 from tokguard import UnknownModelError, Usage, models
 
 ASK = [{"role": "user", "content": "Which train leaves first?"}]
@@ -203,7 +205,30 @@ def test_llama_cpp_keeps_one_token_for_the_reply():
 def test_ollama_gives_the_served_window_before_the_trained_one():
     assert models.load(OLLAMA, name="test-ollama:latest")[0].context_window == 16_384
     assert models.get("ollama_chat/test-ollama").context_window == 16_384
-    assert models.load({**OLLAMA, "parameters": None}, name="test-o:8b")[0].context_window == 40_960
+
+
+def test_ollamas_own_default_is_not_taken_for_the_trained_window():
+    """Ollama 0.24 cut a prompt to 4,096 tokens for a model that was trained for 131,072."""
+    unset = {**OLLAMA, "parameters": None}
+    assert models.load(unset, name="test-o:8b")[0].context_window is None
+    with pytest.raises(UnknownModelError, match="no window on record"):
+        tokguard.check(ASK, model="test-o:8b")
+    assert models.register("test-o:8b", context_window=32_768).context_window == 32_768
+    assert models.load(unset, name="test-o:120b-cloud")[0].context_window == 40_960
+    small = {"model_info": {"general.architecture": "bert", "bert.context_length": 512}}
+    assert models.load(small, name="test-o:small")[0].context_window == 512
+
+
+@pytest.mark.parametrize(("asked", "window"), [(8192, 8192), (32_768, 32_768), (200_000, 40_960)])
+def test_a_requests_num_ctx_holds_up_to_the_trained_window(asked, window):
+    models.load(OLLAMA, name="test-asked:8b")
+    request = {"model": "test-asked:8b", "messages": ASK, "options": {"num_ctx": asked}}
+    assert tokguard.check(request).window == window
+
+
+def test_the_object_that_an_sdk_returned_can_be_loaded():
+    page = SyncPage[openai.types.Model].construct(**VLLM)
+    assert models.load(page) == models.load(VLLM)
 
 
 def test_every_form_of_a_document_gives_the_same(tmp_path):

@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
+from .._objects import plain
 from . import lists, servers
 from .fields import Fields, ModelDocumentError
 from .rows import Listing, Place, Row, regional_rows, table_of
@@ -34,11 +35,11 @@ def _parsed(document: object) -> object:
     is_text = isinstance(document, str) and document.lstrip().startswith(("{", "[", "<"))
     if isinstance(document, str | os.PathLike) and not is_text:
         document = Path(document).read_bytes()
-    if isinstance(document, Mapping | list):
+    if isinstance(document := plain(document), Mapping | list):
         return document
     if not isinstance(document, str | bytes | bytearray):
         kind = type(document).__name__
-        raise TypeError(f"document must be parsed JSON, bytes or a path, not {kind}")
+        raise TypeError(f"document must be parsed JSON, an SDK object, bytes or a path, not {kind}")
     try:
         return json.loads(document)
     except (ValueError, RecursionError) as error:

@@ -1,4 +1,4 @@
-"""From what a list says of a model to its row. `load` and the bundled table share these rules."""
+"""Turns a list's entries into rows. `load` and the bundled table share these rules."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _PLACEHOLDER_OUTPUTS = {2_048, 4_000, 4_096, 8_000, 8_191, 8_192}
 _SMALL_OUTPUT_MODELS = re.compile(r"gpt-[34]|claude|gemini|command-|aya-|computer-use")
 _SMALL_OUTPUT_HOSTS = {"cohere", "deepseek", "gemini"}
 
-# On these the window is the operator's setting, so a published one says nothing.
+# On these hosts the window is the operator's setting, so a published one says nothing.
 _SELF_HOSTED = {"llama-cpp", "lm-studio", "ollama", "vllm"}
 _LEFT_OUT = re.compile(
     r"^ft:|:batch$"  # the same limits as the base model
@@ -57,7 +57,7 @@ class Listing(NamedTuple):
     alias_of: str | None = None
     is_embedding: bool = False
     needs_host: bool = False
-    """Only a name that gives the host means this model."""
+    """The model is found only under a name that includes its host."""
     prices: tuple[Price, ...] = ()
 
 
@@ -75,7 +75,9 @@ class Row(NamedTuple):
     prices: tuple[Price, ...] = ()
     template: str | None = None
     base_model: str | None = None
-    """The model that a server has under the name `id`."""
+    """The real name of the model that a server offers under the alias `id`."""
+    trained_window: int | None = None
+    """The largest window that a request can set for itself."""
 
 
 class Place(NamedTuple):
@@ -86,7 +88,7 @@ class Place(NamedTuple):
 
 
 def key(model: str) -> str:
-    """As `key` in src/models/table.rs, of the id's last part."""
+    """The last part of an id, with the punctuation that `key` in src/models/table.rs gives it."""
     return model.rpartition("/")[2].translate(_PUNCTUATION)
 
 

@@ -10,6 +10,9 @@ from .fields import Fields, ModelDocumentError
 from .rows import Row
 from .template import Template
 
+# The smallest of the windows that Ollama chooses by itself, by the memory of the machine.
+_OLLAMA_LEAST_DEFAULT = 4096
+
 
 def read_served_models(document: Fields) -> Iterator[Row]:
     """`/v1/models` from vLLM, or from a server that copies it."""
@@ -44,7 +47,7 @@ def read_llama_cpp(document: Fields, name: str) -> Row:
             keeps_parts=caps.get("supports_typed_content") is True
             or caps.get("supports_string_content") is False,
             takes_effort=caps.get("supports_reasoning_effort") is True,
-            # Builds that are too old to list that capability do. Later ones write every digit.
+            # Only builds that are too old to list `supports_reasoning_effort` round fractions.
             rounds_fractions=bool(caps) and "supports_reasoning_effort" not in caps,
         ).to_json()
     return Row(
@@ -58,17 +61,22 @@ def read_llama_cpp(document: Fields, name: str) -> Row:
 
 
 def read_ollama(document: Fields, name: str) -> Row:
-    """`/api/show`. Its template is written for Go, so it is passed over."""
+    """`/api/show`. Its template is in Go's language, so it is not used."""
     info = document.object("model_info")
     trained = info.tokens(f"{info.text('general.architecture')}.context_length")
     setting = re.search(r"^num_ctx[ \t]+(\S+)", document.text("parameters") or "", re.MULTILINE)
     served = Fields({"num_ctx": setting and setting[1]}, "parameters").tokens("num_ctx")
-    # Ollama lowers a setting that is past the trained window.
-    window = min(filter(None, (served, trained)), default=None)
-    if window is None:
+    if served is None and trained is None:
         raise ModelDocumentError("neither parameters nor model_info gives a context length")
+    # Without `num_ctx` the server uses a default that this reply does not show, so the window is
+    # unknown. The exceptions are a model that is trained for no more than any default, and a cloud
+    # model, which always gets its whole window.
+    is_cloud = "remote_host" in document or name.endswith((":cloud", "-cloud"))
+    window = None
+    if served or is_cloud or (trained and trained <= _OLLAMA_LEAST_DEFAULT):
+        window = min(filter(None, (served, trained)))
     base = None if _recognised(name) else _recognised(info.text("general.basename"))
-    return Row("ollama", name, window, base_model=base)
+    return Row("ollama", name, window, base_model=base, trained_window=trained)
 
 
 def _recognised(path: str | None) -> str | None:
