@@ -7,6 +7,7 @@ use crate::estimate::Request;
 use crate::input::Value;
 use crate::outline::{BlockKind, Builder, Cost, Message, MessageKind, Outline};
 use crate::shapes::{BilledReasoning, HistoryRules, Part, ReplyForm, Sink, is_server_tool};
+use crate::window::Attachments;
 
 /// Reasoning that a model does not read may still cost this many tokens of framing.
 const REASONING_FRAMING: i64 = 2;
@@ -18,17 +19,21 @@ const REPLY_SLACK: i64 = 48;
 pub struct Checkpoint {
     /// What `estimate` gives for the request so far.
     pub totals: Totals,
-    /// The same, as a size.
+    pub attachments: Attachments,
+    /// The size of the history by that estimate alone.
     pub estimated: Size,
-    /// From the latest bill, and an estimate of what came after it.
+    /// The size of the history by its latest bill, plus an estimate of what came after that bill.
     pub billed: Option<Size>,
     /// The last message began a turn of the user's.
     pub began_turn: bool,
     /// The last message is a reply that calls no tool.
     pub awaits_user: bool,
-    /// The items so far of a reply that comes as several, whose bill comes with the last.
+    /// How many of the last messages must be read again with the next one. They begin with a system
+    /// message that will expire, after which its tokens no longer count.
+    pub unsettled: usize,
+    /// A reply that is being added item by item. Its bill comes with the last item.
     reply: Option<Reply>,
-    /// `None` when a later message cannot be counted without the earlier ones.
+    /// The estimator before the unsettled messages. `None` until the system prompt has been read.
     state: Option<State>,
 }
 
@@ -65,13 +70,15 @@ pub struct ReplyBill {
 /// What is known of a reply from its blocks.
 #[derive(Clone, Copy, Default)]
 struct Reply {
+    /// The size of the history before the reply.
     before: Size,
     /// The estimate of the prompt that the reply answers.
     prompt: Totals,
     without_reasoning: i64,
     margin: i64,
-    /// Reasoning that the model goes on reading in later turns, and reasoning that it does not.
+    /// Reasoning that the model goes on reading in later turns.
     lasting_reasoning: i64,
+    /// Reasoning that the model reads only until the turn ends.
     current_turn: i64,
     reasons: bool,
     ran_server_tool: bool,
@@ -81,14 +88,15 @@ struct Reply {
 /// The messages to add.
 #[derive(Clone, Copy)]
 pub enum Addition {
-    /// The request is a list of only the new messages.
+    /// The request is a list of the unsettled messages and then the new ones.
     Alone,
-    /// The new messages are this many at the end of a whole request.
+    /// The request is whole, and this many messages at its end are new.
     Last(usize),
 }
 
 impl Checkpoint {
-    /// `None` if the messages cannot be counted [`Addition::Alone`].
+    /// The checkpoint after the new messages. `None` if they were given [`Addition::Alone`], and
+    /// cannot be counted without the whole request.
     pub fn after(
         &self,
         request: &Request,
@@ -102,12 +110,16 @@ impl Checkpoint {
             (Addition::Last(_), _) => None,
         };
         let read = Read::of(request, method, resumed)?;
-        let messages = match addition {
-            Addition::Alone if read.looks_ahead => return Ok(None),
-            Addition::Alone => &read.outline.messages[..],
-            Addition::Last(count) => {
-                &read.outline.messages[read.outline.messages.len().saturating_sub(count)..]
-            }
+        let all = &read.outline.messages;
+        let new = match addition {
+            Addition::Alone if read.needs_earlier_messages() => return Ok(None),
+            Addition::Alone => all.len().saturating_sub(self.unsettled),
+            Addition::Last(count) => count,
+        };
+        let messages = &all[all.len().saturating_sub(new)..];
+        let (unsettled, state) = match read.awaits_expiry() {
+            true => (self.unsettled + new, self.state.clone()),
+            false => (0, Some(read.state)),
         };
         let compacts = messages.iter().any(|message| message.compacts);
         let began_turn = messages
@@ -129,11 +141,12 @@ impl Checkpoint {
         let earlier_bill = self.billed.filter(|_| !compacts).map(ended);
         let mut next = Checkpoint {
             totals: read.totals,
+            attachments: read.attachments,
             estimated: read.size,
             billed: earlier_bill.map(grown),
             began_turn,
-            // A compaction hides all that came before it, and so whatever needed the look ahead.
-            state: (compacts || !read.looks_ahead).then_some(read.state),
+            unsettled,
+            state,
             ..Checkpoint::default()
         };
         let last_is_reply = messages
@@ -166,7 +179,7 @@ impl Checkpoint {
 }
 
 impl Size {
-    /// Once the user's next turn has begun.
+    /// The size once the user's next turn has begun.
     pub fn after_turn(self) -> Size {
         Size {
             tokens: (self.tokens - self.current_turn).max(0),
@@ -263,12 +276,32 @@ impl Reply {
 struct Read<'a> {
     outline: Outline<'a>,
     totals: Totals,
+    attachments: Attachments,
     size: Size,
-    looks_ahead: bool,
+    /// How often the reader met something whose cost depends on other messages.
+    look_aheads: usize,
     state: State,
 }
 
+fn expires(message: &Message) -> bool {
+    message.place.get(b"clear_at").is_set()
+}
+
 impl<'a> Read<'a> {
+    /// Whether the messages hold something that depends on those before them, such as a compaction.
+    /// A message that expires depends only on those after it.
+    fn needs_earlier_messages(&self) -> bool {
+        let expiring = self.outline.messages.iter().filter(|it| expires(it));
+        self.look_aheads > 0 && self.look_aheads > expiring.count()
+    }
+
+    /// Whether a system message will expire at the user's next message.
+    fn awaits_expiry(&self) -> bool {
+        let latest = self.outline.messages.iter().rev();
+        let mut since_user = latest.take_while(|it| it.place.get(b"role").tag() != b"user");
+        self.look_aheads > 0 && since_user.any(expires)
+    }
+
     fn of(request: &Request<'a>, method: Method, resumed: Option<State>) -> Result<Self> {
         let is_resumed = resumed.is_some();
         let counter = match request.spec.first_method(method) {
@@ -308,7 +341,7 @@ impl<'a> Read<'a> {
             builder: Builder::new(request.body, request.api.history(), &mut estimator),
             is_resumed,
         };
-        let looks_ahead = request.read(&mut sink)?.looks_ahead;
+        let look_aheads = request.read(&mut sink)?.look_aheads;
         let outline = sink.builder.finish();
         let (totals, current_turn) = (
             estimator.totals(),
@@ -321,14 +354,14 @@ impl<'a> Read<'a> {
             current_turn_is_estimated: current_turn > 0,
             ..Size::default()
         };
-        let read = Read {
+        Ok(Read {
             outline,
             totals,
+            attachments: estimator.attachments(),
             size,
-            looks_ahead,
+            look_aheads,
             state: save(estimator),
-        };
-        Ok(read)
+        })
     }
 }
 
@@ -339,7 +372,7 @@ struct StartSkipper<'a, 'e> {
 
 impl Sink for StartSkipper<'_, '_> {
     fn take(&mut self, at: Value, part: &Part) -> Result<Option<&'static str>> {
-        // The saved state has paid for the request's own framing.
+        // The saved state already includes the request's own framing.
         if self.is_resumed && matches!(part, Part::Start) {
             self.builder.ignored(at, part);
             return Ok(None);

@@ -31,7 +31,8 @@ class Meter:
     headroom: int | None = None
     """How many more tokens `check` would pass, after the margin and the reserve for the reply.
 
-    It is negative when the draft cannot be sent, and `None` when no limit is on record.
+    It is negative when the draft cannot be sent, also if that is for too many images or bytes.
+    It is `None` when no limit is on record.
     """
 
     def to_dict(self) -> dict[str, object]:

@@ -16,6 +16,7 @@ use crate::count::ModelSpec;
 use crate::error::Result;
 use crate::estimate::in_doubt;
 use crate::input::{Kind, Locator, NewValue, Value};
+use crate::outline::size_limits::with_oversize;
 use crate::shapes::{Api, HistoryRules, Role};
 use crate::window::MAX_COUNT;
 
@@ -67,8 +68,8 @@ impl Checkpoint {
         Checkpoint(conversation::Checkpoint::default())
     }
 
-    /// With `last`, that many messages at the end of a whole request are new. Without it,
-    /// `request` is a list of new messages, and the result is `None` if that is not enough.
+    /// With `last`, that many messages at the end of a whole request are new. Without it, `request`
+    /// lists the unsettled messages and the new ones, and the result is `None` if that is too little.
     fn after(
         &self,
         request: &Bound<PyAny>,
@@ -103,30 +104,40 @@ impl Checkpoint {
         self.0.awaits_user
     }
 
+    #[getter]
+    fn unsettled(&self) -> usize {
+        self.0.unsettled
+    }
+
     /// The estimate's breakdown, scaled to sum to `tokens`.
     fn breakdown<'py>(&self, py: Python<'py>, tokens: u64) -> PyResult<Bound<'py, PyDict>> {
         let scaled = self.0.totals.breakdown.scaled_to(tokens);
         scaled.named().into_py_dict(py)
     }
-}
 
-/// The headroom that `check` gives a request of this size with no output cap, and whether `auto`
-/// would count it again exactly. `None` if the model has no limit on record.
-#[pyfunction]
-fn headroom(
-    model: &Bound<PyString>,
-    tokens: u64,
-    margin: u64,
-    reported: u64,
-) -> Option<(i64, bool)> {
-    let spec = ModelSpec::of(arguments::text(model));
-    let upper = tokens.saturating_add(margin);
-    let fit = spec.model.limits.check(upper, None, None)?;
-    let can_refine = spec.first_method(Method::Auto) == Method::Fast && spec.exact().is_ok();
-    Some((
-        fit.headroom,
-        can_refine && in_doubt((tokens, upper), reported, fit),
-    ))
+    /// The headroom that `check` gives a request of this size with no output cap, and whether `auto`
+    /// would count it again exactly. `None` if the model has no limit on record.
+    fn headroom(
+        &self,
+        model: &Bound<PyString>,
+        tokens: u64,
+        margin: u64,
+        reported: u64,
+    ) -> Option<(i64, bool)> {
+        let spec = ModelSpec::of(arguments::text(model));
+        let upper = tokens.saturating_add(margin);
+        let fit = spec.model.limits.check(upper, None, None)?;
+        let can_refine = spec.first_method(Method::Auto) == Method::Fast && spec.exact().is_ok();
+        // Too many images or bytes cannot be sent, however many tokens are left.
+        let headroom = match with_oversize(fit, &spec, self.0.attachments, self.0.totals).oversize {
+            Some(_) => fit.headroom.min(-1),
+            None => fit.headroom,
+        };
+        Some((
+            headroom,
+            can_refine && in_doubt((tokens, upper), reported, fit),
+        ))
+    }
 }
 
 /// The API that `estimate` would take a list of messages for, and whether they leave no doubt.
@@ -206,7 +217,6 @@ fn user_message(py: Python, api: Api) -> PyResult<Template> {
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<Checkpoint>()?;
-    module.add_function(wrap_pyfunction!(headroom, module)?)?;
     module.add_function(wrap_pyfunction!(api_of_messages, module)?)?;
     module.add_function(wrap_pyfunction!(apis_of_setup, module)?)?;
     module.add_function(wrap_pyfunction!(empty_request, module)?)?;

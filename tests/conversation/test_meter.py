@@ -1,11 +1,14 @@
 """The meter agrees with `estimate` and `check` on the request that it stands for."""
 
 import json
+import random
+from unittest import mock
 
 import pytest
 import tokguard
 from chat_shapes import CHAT, MESSAGES, QUESTION, RESPONSES, SYSTEM
-from tokguard import Conversation, Meter, Usage, badge
+from tokguard import Conversation, Meter, Usage, badge, models
+from tokguard._conversation._checkpoints import Checkpoints
 
 PICTURE = {"type": "image_url", "image_url": {"url": "https://example.com/map.png"}}
 
@@ -45,6 +48,46 @@ def test_a_system_message_that_expires():
     note = {**say("system", words(500)), "clear_at": "next_user_message"}
     messages = [say("user", "a"), note, say("assistant", "b"), say("user", "c"), MESSAGES.answer]
     assert assert_equal_at_every_message("claude-opus-4-8", messages) < 100
+
+
+NOTE = {**say("system", words(50)), "clear_at": "next_user_message"}
+FOUND_AGAIN = say("user", [{"type": "tool_reference", "tool_name": "never_deferred"}])
+SUMMARY = say("assistant", [{"type": "compaction", "content": "So far: trains."}])
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_messages_that_depend_on_each_other_in_any_order(seed):
+    kinds = [say("user", words(9)), say("assistant", words(20)), NOTE, NOTE, FOUND_AGAIN, SUMMARY]
+    messages = [say("user", "a"), NOTE, *random.Random(seed).choices(kinds, k=30)]
+    assert_equal_at_every_message("claude-opus-4-8", messages)
+
+
+@pytest.mark.parametrize("first", [NOTE, FOUND_AGAIN], ids=["expiry", "reference"])
+def test_the_history_is_not_read_again_for_each_later_message(first):
+    chat = Conversation("claude-opus-4-8")
+    chat.add(say("user", "a"))
+    chat.add(first)
+    with mock.patch.object(Checkpoints, "_after_all") as read_whole:
+        for message in [say("user", "b"), NOTE, say("assistant", "c")] * 5:
+            chat.add(message)
+    assert not read_whole.called
+
+
+def test_a_draft_with_more_images_than_the_provider_takes_cannot_be_sent():
+    chat, pictures = Conversation("claude-haiku-4-5"), say("user", [PICTURE] * 50)
+    chat.add(pictures)
+    chat.add(say("assistant", "Seen."))
+    assert chat.estimate(pictures).headroom > 0
+    meter = chat.estimate(say("user", [PICTURE] * 51))
+    assert (meter.headroom, badge.tier(meter)) == (-1, "critical")
+
+
+def test_a_tokenizer_that_is_registered_later_counts_the_whole_history():
+    models.register("test-later", context_window=4096, tokenizer=len)
+    chat, message = Conversation("test-later"), say("user", words(100))
+    chat.add(message)
+    models.register("test-later", context_window=4096, tokenizer=lambda text: len(text.split()))
+    assert chat.estimate().prompt_tokens == tokguard.estimate([message], model="test-later").tokens
 
 
 @pytest.mark.parametrize(

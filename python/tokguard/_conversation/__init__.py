@@ -12,7 +12,6 @@ from .._errors import InvalidRequestError
 from .._meter import Meter
 from .._objects import plain
 from .._usage import read_usage
-from ..models import get as get_model
 from ._meters import Draft, Meters
 from ._tree import DetectedApi, Node, node_of, setup_of
 from ._version1 import migrated, stand_in_for_old_classes
@@ -37,14 +36,13 @@ class Conversation:
         api: str | None = None,
         method: str = "auto",
     ) -> None:
-        get_model(model)
         self._model, self._method = model, method
         self._setup, self._first_shape = setup_of(system, tools, api, model)
         self._nodes: dict[Hashable, Node] = {}
-        self._meters = Meters(self._nodes, self._setup, model, method)
+        self._meters = Meters(self._nodes, self._setup, method)
         self._active: Hashable | None = None
         self._added = 0
-        self._meters.checkpoints(model, self._first_shape.api)
+        self._meters.checkpoints(model, self._first_shape.api)  # checks the arguments now
 
     @property
     def active(self) -> Hashable | None:
@@ -74,7 +72,7 @@ class Conversation:
         if id in self._nodes:
             raise InvalidRequestError(f"a message already has the id {reprlib.repr(id)}", "id")
         billed = None if usage is None else read_usage(usage)
-        node = node_of(message, parent, billed, self._shape(parent), self._model)
+        node = node_of(message, parent, billed, self._shape(parent), self._setup)
         checkpoints = self._meters.checkpoints(self._model, node.shape.api)
         checkpoint = checkpoints.after(node)
         self._added += 1
@@ -126,7 +124,7 @@ class Conversation:
         if isinstance(text, str):
             draft = Draft(text, anchor, shape.api)
         elif isinstance(plain(text), (dict, list, tuple)):
-            node = node_of(text, anchor, None, shape, self._model)
+            node = node_of(text, anchor, None, shape, self._setup)
             draft = Draft(node, anchor, node.shape.api)
         else:
             raise TypeError(f"text must be a str or a message, not {type(text).__name__}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
+from math import inf
 from typing import Any
 
 from .. import _core
@@ -30,6 +31,7 @@ class Checkpoints:
         }
 
     def at(self, id: Hashable | None) -> Checkpoint:
+        """The checkpoint after a message. Any that are missing on the way to it are worked out."""
         new, known = [], id
         while known not in self._checkpoints:
             new.append(known)
@@ -60,8 +62,10 @@ class Checkpoints:
     def _after(
         self, items: list[Any], parent: Hashable | None, bill: Usage | None, api: str | None
     ) -> Checkpoint:
-        before = self.at(parent)
-        if after := before.after(items, None, bill, self._model, api, self._method):
+        before, read = self._checkpoints.get(parent) or self.at(parent), items
+        if unsettled := before.unsettled:
+            read, api = self._messages(parent, items, unsettled), self._api
+        if after := before.after(read, None, bill, self._model, api, self._method):
             return after
         return self._after_all(before, self._messages(parent, items), len(items), bill)
 
@@ -72,11 +76,13 @@ class Checkpoints:
         items = [filled(self._user_message, draft)] if draft else []
         return self._request(self._messages(parent, items))
 
-    def _messages(self, parent: Hashable | None, items: list[Any]) -> list[Any]:
+    def _messages(self, parent: Hashable | None, items: list[Any], most: float = inf) -> list[Any]:
+        """The last `most` messages of the branch that ends at `parent`, and then `items`."""
         lists = [items]
-        while parent is not None:
-            lists.append(self._nodes[parent].items)
-            parent = self._nodes[parent].parent
+        while parent is not None and most > 0:
+            node = self._nodes[parent]
+            lists.append(node.items)
+            parent, most = node.parent, most - len(node.items)
         return [item for each in reversed(lists) for item in each]
 
     def _request(self, messages: list[Any]) -> dict[str, Any]:

@@ -9,7 +9,6 @@ from .. import _core
 from .._core import Checkpoint
 from .._errors import InvalidRequestError
 from .._meter import Meter
-from ..models import Model
 from ..models import get as get_model
 from ._checkpoints import Checkpoints
 from ._tree import Node, Setup
@@ -37,19 +36,21 @@ class _Sizes(NamedTuple):
 
 
 class Meters:
-    def __init__(
-        self, nodes: Mapping[Hashable, Node], setup: Setup, billed_model: str, method: str
-    ) -> None:
+    def __init__(self, nodes: Mapping[Hashable, Node], setup: Setup, method: str) -> None:
         self._nodes, self._setup = nodes, setup
-        self._billed_model, self._method = billed_model, method
-        self._checkpoints: dict[tuple[str, Model, str, str], Checkpoints] = {}
+        self._billed_model, self._method = setup.model, method
+        self._checkpoints: dict[tuple[str, str, str], Checkpoints] = {}
+        self._generation = _core.models_generation()
 
     def checkpoints(self, name: str, api: str, method: str | None = None) -> Checkpoints:
-        method = method or self._method
-        key = name, get_model(name), api, method  # a name may be registered again as another model
-        if key not in self._checkpoints:
-            self._checkpoints[key] = Checkpoints(self._nodes, self._setup, name, api, method)
-        return self._checkpoints[key]
+        # A registration or a load may have given a name another family or tokenizer.
+        if (generation := _core.models_generation()) != self._generation:
+            self._checkpoints, self._generation = {}, generation
+        key, known = (name, api, method or self._method), self._checkpoints
+        if (found := known.get(key)) is None:
+            get_model(name)  # raises for an unknown model
+            found = known[key] = Checkpoints(self._nodes, self._setup, *key)
+        return found
 
     def forget(self, ids: Iterable[Hashable]) -> None:
         for id in ids:
@@ -64,9 +65,9 @@ class Meters:
             prompt = history
             if draft.message:
                 prompt, breakdown = self._rendered(name, draft)
-        verdict = _core.headroom(name, *prompt[:3])
+        verdict = checkpoint.headroom(name, *prompt[:3])
         if verdict and verdict[1] and self._method == "auto":  # as `check` does near the limit
-            verdict = _core.headroom(name, *self._sizes(name, draft, "exact").prompt[:3])
+            verdict = checkpoint.headroom(name, *self._sizes(name, draft, "exact").prompt[:3])
         model, history_tokens = get_model(name), min(history.tokens, prompt.tokens)
         return Meter(
             prompt_tokens=prompt.tokens,
@@ -102,7 +103,8 @@ class Meters:
     def _sizes(self, name: str, draft: Draft, method: str) -> _Sizes:
         before, after = self._around(name, draft, method)
         is_billed = before.billed(False) is not None
-        # With no bill and no draft, the figure is that of `estimate` for the messages as they are.
+        # The reasoning of a turn that is over no longer counts. With no bill and no draft, no turn
+        # is taken to be over, so that the figure equals `estimate` for the messages as they are.
         turn_is_over = after.began_turn if draft.message else is_billed and before.awaits_user
         own: tuple[Checkpoint | None, ...] = (None, None)
         if is_billed and name != self._billed_model:

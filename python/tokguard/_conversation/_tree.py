@@ -28,6 +28,9 @@ class Setup(NamedTuple):
     """`system` and `tools`, each only if there is one."""
     api: str | None
     """The API that the caller named, if any."""
+    model: str
+    usual_api: str
+    """The API that the model's messages are taken to be for when they show no sign of any."""
 
 
 class Node(NamedTuple):
@@ -54,14 +57,25 @@ def setup_of(
     given = {key: value for key, value in (("system", system), ("tools", tools)) if plain(value)}
     shown = _core.apis_of_setup(given, model)  # refuses oversize input before it is copied
     certain = shown.get("tools") if api is None else api
-    guess = shown.get("system") or _core.api_of_messages([], model)[0]
+    usual_api = _core.api_of_messages([], model)[0]
+    guess = shown.get("system") or usual_api
     shape = DetectedApi(guess, False) if certain is None else DetectedApi(certain, True)
-    return Setup(snapshot(given), api), shape
+    return Setup(snapshot(given), api, model, usual_api), shape
 
 
 def node_of(
-    message: object, parent: Hashable | None, usage: Usage | None, before: DetectedApi, model: str
+    message: object, parent: Hashable | None, usage: Usage | None, before: DetectedApi, setup: Setup
 ) -> Node:
+    """`before` is the API of the history up to `parent`."""
+    items = [message] if type(message) is dict else _items_of(message, parent)
+    api, is_certain = _core.api_of_messages(items, setup.model)  # also refuses oversize input
+    shape = before
+    if not before.is_certain and (is_certain or api != setup.usual_api):
+        shape = DetectedApi(api, is_certain)
+    return Node(snapshot(items), parent, usage, api if is_certain else None, shape)
+
+
+def _items_of(message: object, parent: Hashable | None) -> list[Any]:
     if (history := history_of(message)) is not None:
         # Instructions are sent once, however many messages repeat them.
         pieces = history.pieces if parent is None else history.pieces[history.first_piece :]
@@ -75,7 +89,4 @@ def node_of(
         )
     if not items:
         raise InvalidRequestError("the list of items is empty", "message")
-    own = DetectedApi(*_core.api_of_messages(items, model))  # also refuses oversize input
-    shows_a_sign = own.is_certain or own.api != _core.api_of_messages([], model)[0]
-    shape = own if shows_a_sign and not before.is_certain else before
-    return Node(snapshot(items), parent, usage, own.api if own.is_certain else None, shape)
+    return items
