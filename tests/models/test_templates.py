@@ -226,6 +226,27 @@ def test_a_template_that_changes_a_message_does_not_change_the_next_count(folder
     assert [tokens([user("abc"), user(last)], "test-changer") for last in "12"] == [3, 3]
 
 
+def test_settings_in_extra_body_reach_the_template(folder):
+    models.register("test-extra", tokenizer=folder, chat_template="{{ greeting }}!")
+    settings = {"chat_template_kwargs": {"greeting": "Hello"}}
+    assert tokens({"messages": [ASK], "extra_body": settings}, "test-extra") == len("Hello!")
+
+
+def test_vllm_gives_a_template_tools_and_documents_even_if_they_are_null(folder):
+    template = "{{ 'no tools' if tools is none else 'tools' }}{{ (documents or []) | length }}"
+    models.register("hosted_vllm/test-nulls", tokenizer=folder, chat_template=template)
+    assert tokens([ASK], "hosted_vllm/test-nulls") == len("no tools0")
+    request = {"messages": [ASK], "documents": [{"text": "a"}] * 10}
+    assert tokens(request, "hosted_vllm/test-nulls") == len("no tools10")
+
+
+def test_a_request_with_its_own_template_is_estimated(folder):
+    models.register("hosted_vllm/test-own", tokenizer=folder)
+    request = {"messages": [ASK], "chat_template": "{{ messages }}" + "x" * 900}
+    found = tokguard.estimate(request, model="hosted_vllm/test-own")
+    assert found.upper > found.tokens > 900
+
+
 def test_ollama_is_not_taken_to_use_the_saved_template(folder):
     models.register("ollama/test-saved", tokenizer=folder)
     found = tokguard.estimate([ASK], model="ollama/test-saved")

@@ -41,11 +41,12 @@ _USUAL_TAGS = {
 
 
 class NotChat(Exception):
-    """The request holds something that no server would give to a Chat template."""
+    """The server would not write this request's prompt with the model's Chat template."""
 
 
 class Lines(NamedTuple):
-    """A request as `src/count/rendered.rs` writes it. Each line is JSON, and most come again."""
+    """A request as `src/count/rendered.rs` writes it, in lines of JSON. The next request of a
+    conversation repeats most of the lines."""
 
     settings: bytes
     """An object of the request's other fields."""
@@ -62,13 +63,14 @@ class Lines(NamedTuple):
 class _Message(NamedTuple):
     plain: Json
     shaped: Json
-    """With its content in the form that the template takes."""
+    """The message with its content in the form that the template takes."""
     has_odd_values: bool
     """A call has an argument that is null or a fraction."""
 
 
 class Prompter:
-    """One template, and what trial renders show that it takes."""
+    """Renders one template. It first tries the template on sample messages, as servers do, to
+    learn which forms of content, calls and reasoning it takes."""
 
     def __init__(self, template: Json, source: str, steps: int) -> None:
         self.source, self._is_vllm = source, template["host"] == "vllm"
@@ -107,6 +109,9 @@ class Prompter:
     def prompt(self, lines: Lines) -> str:
         remembered, read = self.engine.remembered, self._message
         request = json.loads(lines.settings)
+        request |= request.get("extra_body") or {}  # as OpenAI's SDK merges it
+        if self._is_vllm and request.get("chat_template"):
+            raise NotChat
         messages = [remembered(read, line) for line in lines.messages]
         variables = self._variables(request)
         if lines.tools:
@@ -123,7 +128,9 @@ class Prompter:
 
     def _variables(self, request: Json) -> Json:
         variables: Json = {"add_generation_prompt": request.get("add_generation_prompt", True)}
-        if not self._is_vllm:
+        if self._is_vllm:
+            variables["documents"] = request.get("documents")
+        else:
             variables["enable_thinking"] = self._thinks
         if self._takes_effort and (effort := request.get("reasoning_effort")):
             is_off = effort == "none" and not self._is_vllm
@@ -137,8 +144,8 @@ class Prompter:
         return self.engine.render(given, has_odd_values=has_odd_values)
 
     def _defaults(self) -> Json:
-        if self._is_vllm:
-            return {}
+        if self._is_vllm:  # it passes these as null, which a template can tell from undefined
+            return {"tools": None, "documents": None}
         dates = {"date_string": time.strftime("%d %b %Y"), "datetime": time.strftime("%b %d %Y")}
         return self._empty | dates
 
@@ -166,8 +173,8 @@ class Prompter:
             return opened + words
         if not (words or reasoning):
             return closed
-        # The server takes all from the first difference for the opening of a reply, even where
-        # that is in the middle of a marker.
+        # The server takes everything after the first difference between the two to be the opening
+        # of a reply, even where that difference is in the middle of a marker.
         shared = len(closed)
         if not opened.startswith(closed):
             differences = (
@@ -175,7 +182,7 @@ class Prompter:
             )
             shared = next(differences, len(opened))
         opening = opened[shared:]
-        # A model that thinks is first given its thoughts, which are empty unless the reply has any.
+        # For a model that thinks, the server writes the tags of reasoning even if there is none.
         if tags := self._tags:
             opening = opening.partition(tags.start)[0] + tags.start + reasoning
             opening += tags.end if words else ""
@@ -218,7 +225,7 @@ class Prompter:
         return {**call, "id": given["id"]} if given.get("id") else call
 
     def _shaped(self, message: Json) -> Json:
-        """With its content as a string, or as a list of parts, as the server would give it."""
+        """The message with its content as a string or a list of parts, as the server gives it."""
         content = message.get("content")
         # Ministral has no field for reasoning, and reads it from a part of its own.
         if "reasoning_content" in message and self._takes_thinking_parts:
@@ -251,7 +258,7 @@ class Prompter:
         return _MARK in self._trial([self._shaped(each) for each in messages], {"tools": tools})
 
     def _trial(self, messages: list[Json], variables: Json | None = None) -> str:
-        """Empty if the template fails."""
+        """Renders messages to see how the template treats them. It is empty if that fails."""
         given = {**self._defaults(), **(variables or {}), "add_generation_prompt": True}
         try:
             return self.engine.render({**given, "messages": [{**each} for each in messages]})
