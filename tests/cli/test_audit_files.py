@@ -5,6 +5,7 @@ import gzip
 import json
 import sys
 import zlib
+from types import SimpleNamespace
 
 import brotli
 import pytest
@@ -69,12 +70,21 @@ def test_a_reply_that_was_stored_compressed(audit, write, coding, compress, stre
         assert figures["total"]["input_tokens"] == Answer().input
 
 
-def test_without_brotli_the_message_names_it(run, write, monkeypatch):
+BROTLI_1_1 = SimpleNamespace(Decompressor=lambda: SimpleNamespace(process=lambda data: data))
+
+
+@pytest.mark.parametrize("module", [None, BROTLI_1_1], ids=["missing", "old"])
+def test_without_a_usable_brotli_the_message_names_it(run, write, monkeypatch, module):
     content = {"encoding": "base64", "text": in_chunks(brotli.compress(b"{}" * 99))}
-    monkeypatch.setitem(sys.modules, "brotli", None)
+    monkeypatch.setitem(sys.modules, "brotli", module)
     result = run("audit", write("recording.har", polly(content, "br")))
     assert result.status == 2
-    assert "pip install brotli" in result.err
+    assert "pip install -U brotli" in result.err
+
+
+def test_a_billed_call_with_a_malformed_request_is_still_a_call(audit, write):
+    calls = ({"request": body, "response": bill(9)} for body in (request(CHAT), {"messages": 1}))
+    assert audit(write("log.jsonl", *calls))["skipped"] == {"request missing or malformed": 1}
 
 
 def bill(tokens):

@@ -111,6 +111,13 @@ def test_the_version_is_the_packages(run):
     assert run("--version") == (0, f"tokguard {tokguard.__version__}\n", "")
 
 
+def test_odd_ids_in_a_list_do_not_stop_the_search(run, write):
+    ids = (" odd-id-spaced ", "gateway/odd-id-proxied")
+    listed = write("odd.json", {"data": [{"id": id, "max_model_len": 99} for id in ids]})
+    result = run("models", "odd-id", "--json", "--models", listed)
+    assert (result.status, result.objects[0]["id"]) == (0, "odd-id-spaced")
+
+
 def test_a_list_of_models_is_loaded_first(run, write):
     listed = write("served.json", {"data": [{"id": "from-a-list", "max_model_len": 4321}]})
     props = write("props.json", {"default_generation_settings": {"n_ctx": 2345}})

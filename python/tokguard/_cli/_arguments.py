@@ -138,7 +138,8 @@ def _add_budget_arguments(budget: argparse.ArgumentParser) -> None:
 
 
 def _steps(text: str) -> list[str]:
-    from .._trim import STEPS  # which would double the start-up time of every other command
+    # At the top of the file, this import would double the start-up time of every other command.
+    from .._trim import STEPS
 
     steps = text.replace(",", " ").split()
     if not steps or not set(steps) <= set(STEPS):

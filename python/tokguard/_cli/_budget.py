@@ -105,7 +105,7 @@ def _holder(budget: Budget, fields: dict[str, str]) -> Holder:
 async def _mend_and_read(
     budgets: list[Budget], fields: dict[str, str], args: Namespace
 ) -> list[_Row]:
-    # It is async so that a limit function may be.
+    # This is async because a budget's limit function may be async.
     if not (args.reset or args.credit is not None or args.charge is not None):
         return [await _read(budget, fields) for budget in budgets]
     budget = _one_to_mend(budgets, fields, args.reset)

@@ -37,7 +37,8 @@ def json_values(name: str, reader: Reader, expected: str) -> Iterator[JsonValue]
         if line is None:
             raise InputError(f"empty; expected {expected}")
         first = list(_values(line.rstrip(), reader.line))
-        # A first line that is not JSON begins a longer value, unless the name says that it cannot.
+        # A first line that is not whole JSON begins a value of many lines. In a file that is named
+        # as JSON Lines it is a bad line instead, unless it is a lone bracket.
         if first[0].error and not (by_name and line.strip() not in ("{", "[")):
             yield from _values(line + reader.rest(), reader.line)
             return

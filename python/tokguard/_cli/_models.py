@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 
 from .. import _core, models
@@ -46,7 +47,10 @@ def load_lists(arguments: list[str]) -> bool:
 def _matching(words: str) -> list[models.Model]:
     """The models that have each of the words in their host or their id."""
     wanted = words.lower().split()
-    every = map(models.get, _core.model_names())
+    every = []
+    for name in _core.model_names():
+        with suppress(UnknownModelError):  # a loaded list may have an id that no name can reach
+            every.append(models.get(name))
     return [it for it in every if all(word in f"{it.provider}/{it.id}".lower() for word in wanted)]
 
 

@@ -10,9 +10,10 @@ from .._core import find_route
 from ._files import InputError, opened, place
 from ._json import LINES_SUFFIXES, json_values
 
-# The field that holds the request in an entry of a batch: OpenAI, Anthropic, Gemini, Bedrock.
-_ENVELOPES = ("body", "params", "request", "modelInput")
-_LABELS = ("custom_id", "key", "recordId")
+# The fields under which a batch of OpenAI, Anthropic, Gemini or Bedrock has an entry's request, and
+# its id.
+BATCH_REQUESTS = ("body", "params", "request", "modelInput")
+BATCH_IDS = ("custom_id", "key", "recordId")
 _REQUEST_FIELDS = frozenset({"messages", "input", "contents", "prompt"})
 _NOT_A_REQUEST = "a request must be a JSON object or a list of messages"
 
@@ -74,7 +75,7 @@ def _listed(value: Any) -> list[Any] | None:
     if not (value and isinstance(value, list) and isinstance(value[0], dict)):
         return None
     first = value[0].keys()
-    is_request = first & {*_REQUEST_FIELDS, *_ENVELOPES} and not first & {"role", "type"}
+    is_request = first & {*_REQUEST_FIELDS, *BATCH_REQUESTS} and not first & {"role", "type"}
     return value if is_request else None
 
 
@@ -83,7 +84,7 @@ def _unwrap(record: Record) -> Record:
     if isinstance(entry, dict) and _REQUEST_FIELDS.isdisjoint(entry):
         if isinstance(log := entry.get("log"), dict) and "entries" in log:
             return record._replace(error="this is a HAR file; read it with `tokguard audit`")
-        for field in _ENVELOPES:
+        for field in BATCH_REQUESTS:
             if field in entry:
                 return _from_batch(record, field)
     return record if isinstance(entry, (dict, list)) else record._replace(error=_NOT_A_REQUEST)
@@ -93,7 +94,7 @@ def _from_batch(record: Record, field: str) -> Record:
     """The request under `field` of a batch's entry, with the API that the entry's `url` names."""
     entry = record.request
     request, url = entry[field], entry.get("url")
-    label = next((entry[name] for name in _LABELS if name in entry), record.id)
+    label = next((entry[name] for name in BATCH_IDS if name in entry), record.id)
     api = error = None
     if not isinstance(request, (dict, list)):
         error = _NOT_A_REQUEST

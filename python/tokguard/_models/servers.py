@@ -16,12 +16,12 @@ _OLLAMA_LEAST_DEFAULT = 4096
 
 def read_served_models(document: Fields) -> Iterator[Row]:
     """`/v1/models` from vLLM, or from a server that copies it."""
-    models = {model.text("id"): model for model in document.objects("data")}
+    models = {(model.text("id") or "").strip(): model for model in document.objects("data")}
     for name, model in models.items():
         if not name:
             raise model.wrong("id", "the model's name")
         # A LoRA adapter is served in the window of its parent.
-        base = models.get(model.text("parent"), model)
+        base = models.get(model.text("parent") or name, model)
         if window := model.tokens("max_model_len") or base.tokens("max_model_len"):
             yield Row("vllm", name, window, base_model=_recognised(base.text("root")))
 

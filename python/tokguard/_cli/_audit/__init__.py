@@ -69,7 +69,7 @@ def run(args: Namespace) -> int:
 
 
 def _print(figures: AuditDict) -> None:
-    # The last lines stay in sight, so what can be mended comes last.
+    # A terminal shows the end of the output, so the table that says what to fix comes last.
     for make in (models_table, tools_table, results_table, misses_table):
         if (table := make(figures)).rows[1:]:
             print_table(table.rows, table.align)

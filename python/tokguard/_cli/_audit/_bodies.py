@@ -13,7 +13,7 @@ from .._files import MAX_BYTES, InputError
 
 
 def headers_of(message: Mapping[str, Any]) -> dict[str, str]:
-    """By their names in lower case. HAR has a list of names and values, and logs have an object."""
+    """The headers by their names in lower case. HAR has a list of them, and logs have an object."""
     headers = message.get("headers")
     if isinstance(headers, list):
         pairs = [(it.get("name"), it.get("value")) for it in headers if isinstance(it, dict)]
@@ -56,9 +56,9 @@ def _inflated(data: bytes, coding: str) -> bytes:
 def _unbrotli(data: bytes) -> bytes:
     try:
         import brotli
-    except ModuleNotFoundError:
-        raise InputError("a body is compressed with Brotli; run: pip install brotli") from None
-    try:
+
         return bytes(brotli.Decompressor().process(data, output_buffer_limit=MAX_BYTES))
+    except (ModuleNotFoundError, TypeError):  # before 1.2, it could not limit its output
+        raise InputError("a body is compressed with Brotli; run: pip install -U brotli") from None
     except brotli.error:
         return data

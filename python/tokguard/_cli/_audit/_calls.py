@@ -37,7 +37,7 @@ class Skipped(Enum):
 
 class BilledCall(NamedTuple):
     model: str
-    """As the request or the response names it."""
+    """The model as the request or the response names it."""
     explanation: Explanation
     usage: Usage
     dollars: Decimal | None
@@ -57,13 +57,13 @@ def audited(
         if route.api is None:
             return Skipped.UNMETERED
     api = route.api if route else None
+    scanner = UsageScanner()
+    usage = _usage(recorded, scanner)
     try:
         named = estimate(recorded.request, api=api, method="chars").model
     except (InvalidRequestError, TypeError):
-        return Skipped.BAD_REQUEST if route else Skipped.NOT_A_CALL
-
-    scanner = UsageScanner()
-    if (usage := _usage(recorded, scanner)) is None:
+        return Skipped.BAD_REQUEST if route or usage else Skipped.NOT_A_CALL
+    if usage is None:
         if overflow_details(recorded.response) and (scanner.error or recorded.status != 200):
             return Skipped.TOO_LONG
         return Skipped.FAILED if scanner.error or recorded.status >= 400 else Skipped.NO_USAGE
@@ -86,7 +86,7 @@ def audited(
     with suppress(UnknownModelError):
         dollars = Decimal(exact_cost(usage, hosted or "", served))
     miss, at = None, recorded.time
-    if not recorded.in_batch:  # whose calls run in any order
+    if not recorded.in_batch:  # a batch's calls run in any order, so no miss can be told
         # Calls with no time are kept apart, as if all made at once, so that none seems to expire.
         holder = "untimed" if at is None else "timed"
         miss = guard.record(

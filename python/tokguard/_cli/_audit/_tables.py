@@ -56,7 +56,7 @@ def losses(figures: AuditDict) -> list[tuple[str, AuditDict]]:
 
 
 def worst_miss(figures: AuditDict) -> str | None:
-    """Such as `system[0] changed on 412 calls: $38.20 lost.`"""
+    """The costliest miss in a line, such as `system[0] changed on 412 calls: $38.20 lost.`"""
     if not (found := losses(figures)):
         return None
     what, row = found[0]

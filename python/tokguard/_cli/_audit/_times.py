@@ -11,7 +11,8 @@ from typing import Any
 # HAR's own name comes first, since its `time` is a duration.
 _ENTRY_FIELDS = ("startedDateTime", "startTime", "start_time", "timestamp", "time", "at")
 _RESPONSE_FIELDS = ("created", "created_at", "createTime")
-# A smaller number is a duration. A larger one is in thousandths, millionths or billionths.
+# The range of Unix times in seconds. A smaller number is a duration, and a larger one is a time in
+# thousandths, millionths or billionths of a second.
 _EARLIEST, _LATEST = 1e8, 1e11
 _ISO = re.compile(
     r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d(?::\d\d)?)([.,]\d+)? ?(?:Z|([+-]\d\d):?(\d\d)?)?"

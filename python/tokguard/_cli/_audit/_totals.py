@@ -38,7 +38,7 @@ class Result(NamedTuple):
 
 
 class CallTotals:
-    """Of one model, or of all."""
+    """The totals of one model's calls, or of all calls."""
 
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
@@ -146,8 +146,8 @@ class Audit:
 
 
 def _error(call: BilledCall) -> float | None:
-    """`None` when the bill does not follow from the body: the estimate has already said so, or the
-    server added work of its own."""
+    """The estimate's relative error. `None` if the bill covers more than the body shows, because
+    the request has `unknown` content or the server added work of its own."""
     estimate, usage = call.explanation.estimate, call.usage
     if estimate.unknown or usage.server_work or usage.estimated or not usage.input_tokens:
         return None
@@ -155,7 +155,7 @@ def _error(call: BilledCall) -> float | None:
 
 
 def _quantile(ordered: list[float], share: float) -> float | None:
-    """By nearest rank."""
+    """The quantile by nearest rank."""
     return round(ordered[math.ceil(share * len(ordered)) - 1], 6) if ordered else None
 
 

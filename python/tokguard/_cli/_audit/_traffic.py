@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 
 from .._files import InputError, Reader, opened
 from .._json import JsonValue, json_values
+from .._records import BATCH_IDS, BATCH_REQUESTS
 from ._bodies import body_of, headers_of
 from ._har import HAR_START, har_entries
 from ._times import time_in, time_of_response
 
 _EXPECTED = 'a HAR file, JSON Lines of {"request", "response"}, or the two files of a batch'
-# How a batch of OpenAI, Anthropic, Gemini or Bedrock names an entry, its request and its result.
-_LABELS = ("custom_id", "key", "recordId")
-_BATCH_REQUESTS = ("body", "params", "request", "modelInput")
+# The fields under which a batch of OpenAI, Anthropic, Gemini or Bedrock has an entry's result.
 _BATCH_RESULTS = ("response", "result", "modelOutput", "error")
 
 
@@ -28,14 +27,15 @@ class Recorded(NamedTuple):
     method: str = "POST"
     status: int = 200
     headers: tuple[tuple[str, str], ...] = ()
-    """Of the response."""
+    """The response's headers."""
     time: float | None = None
     """When the call began, in Unix time."""
     in_batch: bool = False
 
 
 class Traffic:
-    """Reads files in turn. Half of a batch's entry waits for the other, from whichever file."""
+    """Reads files in turn, and joins each request of a batch to its result, which may be in any
+    of the files."""
 
     def __init__(self) -> None:
         self._requests: defaultdict[str, deque[Recorded]] = defaultdict(deque)
@@ -68,7 +68,7 @@ class Traffic:
 
     def _joined(self, label: str, entry: dict[str, Any]) -> Iterator[Recorded]:
         requests, results = self._requests[label], self._results[label]
-        if (field := _first_field(entry, _BATCH_REQUESTS)) is not None:
+        if (field := _first_field(entry, BATCH_REQUESTS)) is not None:
             requests.append(Recorded(entry[field], url=_text(entry.get("url"))))
         if _first_field(entry, _BATCH_RESULTS) is not None:
             results.append(_batch_result(entry))
@@ -94,10 +94,10 @@ def _entries(name: str, reader: Reader) -> Iterator[JsonValue]:
 
 
 def _batch_label(entry: object) -> str | None:
-    """The name of a batch's entry. A log with an id of its own has both halves, and is no batch."""
-    if not isinstance(entry, dict) or (field := _first_field(entry, _LABELS)) is None:
+    """The id of a batch's entry. An entry with both `request` and `response` is from a log."""
+    if not isinstance(entry, dict) or (field := _first_field(entry, BATCH_IDS)) is None:
         return None
-    has_request = _first_field(entry, _BATCH_REQUESTS) is not None
+    has_request = _first_field(entry, BATCH_REQUESTS) is not None
     has_result = _first_field(entry, _BATCH_RESULTS) is not None
     is_log = "request" in entry and "response" in entry
     return str(entry[field]) if (has_request or has_result) and not is_log else None
