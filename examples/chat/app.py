@@ -56,7 +56,7 @@ class Handler(BaseHTTPRequestHandler):
                 self.respond(HTTPStatus.OK, "application/json", json.dumps(answer).encode())
 
     def from_own_page(self) -> bool:
-        """Other sites open in the same browser can reach loopback too, but not with both these."""
+        """Another site in the browser can reach loopback, but cannot send JSON to this host."""
         host = self.headers.get("Host", "").partition(":")[0]
         is_json = self.headers.get_content_type() == "application/json"
         return is_json and host in ("127.0.0.1", "localhost")

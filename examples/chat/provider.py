@@ -1,6 +1,7 @@
 """A stand-in for an LLM provider: canned answers, with a bill, in the Chat Completions shape.
 
-To talk to a real model, replace `complete` with `client.chat.completions.create(**request)`.
+To talk to a real model, have `complete` return
+`client.chat.completions.create(**request).model_dump()`.
 """
 
 from itertools import cycle

@@ -18,11 +18,11 @@ class Model:
     """A model's limits, in tokens. One that it lacks, or that is not on record, is `None`."""
 
     id: str
-    """As its host lists it, or as it was registered."""
+    """The id as its host lists it, or as it was registered."""
     provider: str | None
     """The host that the name gives or implies."""
     context_window: int | None
-    """Shared by input and output."""
+    """The tokens that input and output share."""
     max_input_tokens: int | None
     max_output_tokens: int | None
     family: str
@@ -104,7 +104,7 @@ def load(document: object, *, name: str | None = None) -> tuple[Model, ...]:
         raise TypeError(f"name must be a str, not {type(name).__name__}")
     rows = documents.rows_in(document, name)
     for row in rows.values():
-        # Without the extra a template is only kept, since it is of no use without a tokenizer.
+        # Without minijinja the template is kept unchecked, so that the limits can still be loaded.
         if row.template and template.is_installed():
             try:
                 template.check(row.template)
@@ -115,7 +115,8 @@ def load(document: object, *, name: str | None = None) -> tuple[Model, ...]:
 
 
 def _checked_template(source: object, tokenizer: Tokenizer | None, like: str | None) -> str | None:
-    """`chat_template` as the core keeps it. Without one, the tokenizer's is checked."""
+    """Checks `chat_template`, and returns it as the core keeps it. If none is given, it checks the
+    template that was saved with the tokenizer."""
     if source is None and not (tokenizer and tokenizer.template):
         return None
     from ._models.template import Template, check

@@ -68,8 +68,8 @@ impl ModelSpec {
             description.extend(host.unwrap_or_default().bytes().chain([0]));
             body.describe(description);
         };
-        // A message can render differently once a later one arrives, so the whole is rendered each
-        // time that it changes. Each piece has its own place in the memo, and is encoded once.
+        // A message can render differently once a later one arrives, so the whole request is rendered
+        // whenever it changes. The count of each piece is remembered, so only new ones are encoded.
         let [units, is_chat] = counter.remember(describe, || {
             let Some(prompt) = (tokenizer.render)(template, host, &as_lines(body))? else {
                 return Ok([0, 0]);

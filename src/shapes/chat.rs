@@ -22,7 +22,7 @@ pub static SHAPE: Shape = Shape {
     }),
     endpoints: &[
         Endpoint::Path("chat/completions"),
-        // Mistral's, then Cohere's.
+        // The first of these is Mistral's, and the second Cohere's.
         Endpoint::Path("agents/completions"),
         Endpoint::CommonPath("v2/chat"),
     ],

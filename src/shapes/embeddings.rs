@@ -28,7 +28,7 @@ pub static SHAPE: Shape = Shape {
         Endpoint::CommonPath("embeddings"),
         Endpoint::ModelAction(":embedContent"),
         Endpoint::ModelAction(":batchEmbedContents"),
-        // Ollama's, then Cohere's.
+        // The first of these is Ollama's, and the second Cohere's.
         Endpoint::CommonPath("api/embed"),
         Endpoint::CommonPath("embed"),
     ],

@@ -27,7 +27,7 @@ class Refusal(Exception):
 
 
 class _Memo:
-    """What was made for recent requests. It starts afresh when it is full."""
+    """The parsed messages and written JSON of recent requests. It is emptied when it is full."""
 
     def __init__(self) -> None:
         self.entries: dict[Hashable, Any] = {}
@@ -50,7 +50,7 @@ class Engine:
         self._is_llama_cpp = template["host"] != "vllm"
         self._source, self._tokens = _rewritten(source, self._is_llama_cpp), template["tokens"]
         self._rounds_fractions = template["rounds_fractions"]
-        # Such a template could change what was kept for the next request.
+        # A template that changes its values in place would spoil those kept for the next request.
         self._remembers = not _CHANGES_A_VALUE.search(re.sub(r"\|\s*(sort|reverse)\b", "", source))
         self._environment = self._compiled()
         self.steps = steps
@@ -64,7 +64,7 @@ class Engine:
 
     @functools.cached_property
     def _careful(self) -> Environment:
-        """It prints nulls and fractions as llama.cpp does, for a call to Python on each print."""
+        """Prints nulls and fractions as llama.cpp does. It is slower: each print calls Python."""
         environment = self._compiled()
         environment.finalizer = _as_llama_cpp_prints
         return environment
@@ -125,15 +125,16 @@ def _rewritten(source: str, is_llama_cpp: bool) -> str:
     # This tag only marks the model's own words, for training.
     source = re.sub(r"(\{%[-+]?\s*)generation(\s*[-+]?%\})", r"\1if true\2", source)
     source = re.sub(r"(\{%[-+]?\s*)endgeneration(\s*[-+]?%\})", r"\1endif\2", source)
-    # The engine's own lists cannot be changed, and Python's can.
+    # minijinja's own lists cannot be appended to, so the template is given Python's.
     if ".append(" in source:
         new_list = r"(\{%[-+]?\s*set\s[^%'\"]{1,200}?(?<![=!])=\s*)\[\]"
         source = re.sub(new_list, r"\1new_list()", source)
-    # Only this engine takes `none` for iterable.
+    # minijinja says that `none` is iterable, and the servers' engines do not.
     iterable = r"(?<=if |or |nd )([\w.]{1,100}) is iterable\b"
     source = re.sub(iterable, r"(\1 is not none and \1 is iterable)", source)
     if is_llama_cpp:
-        # A Python filter cannot tell `none` from undefined, which `default` makes empty first.
+        # A Python filter gets `None` for both `none` and undefined, so `default` first turns an
+        # undefined value into the empty string.
         string = r"\|\s*string(?=\s*(?:-?[}%]\}|[)~]|(?:if|else) |\|\s*(?:safe|trim)))"
         source = re.sub(string, "|default|llama_cpp_string", source)
         # A loop over the members of something undefined is empty.

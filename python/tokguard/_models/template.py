@@ -76,7 +76,7 @@ def _engine_folder() -> Path:
 
 class _Child:
     def __init__(self) -> None:
-        # It gets no site packages but the engine's, none of the caller's secrets, and no Ctrl-C.
+        # The child inherits neither the caller's secrets nor its Ctrl-C.
         kept = ("TZ", "SYSTEMROOT", "LD_LIBRARY_PATH")
         folders = (Path(__file__).parents[1], _engine_folder())
         self._process = subprocess.Popen(
@@ -137,7 +137,7 @@ def _exchange(template: str, request: bytes) -> tuple[bytes, bytes]:
                 child.stop()
                 if not was_killed:
                     break
-            except BaseException:  # such as Ctrl-C: its answer would go to the next request
+            except BaseException:  # after Ctrl-C, its late answer would go to the next request
                 child.stop()
                 raise
             else:
@@ -161,11 +161,13 @@ def _stop_all() -> None:
 
 
 def _leave_to_parent() -> None:
+    """After a fork, forgets the renderers, which belong to the parent."""
     global _turns
     _turns = threading.Semaphore(_MOST_CHILDREN)  # the threads that held turns are not here
     while _idle:
         child = _idle.pop()
-        child.is_running()  # it finds that the process is not its own, and so will not wait for it
+        # Polling shows `Popen` that the process is not this one's child, so it will not wait.
+        child.is_running()
         child.close()
 
 

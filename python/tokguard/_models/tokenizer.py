@@ -32,7 +32,7 @@ class _Prepared(NamedTuple):
     """A template, joined to a tokenizer."""
 
     template: str
-    """As JSON, with the tokenizer's special tokens."""
+    """The template as JSON, with the tokenizer's special tokens."""
     cuts: list[Cut]
     bos: bytes
     """What the server puts first, unless the template did."""
@@ -162,7 +162,7 @@ def _from_json(content: str, origin: str, config: Mapping[str, Any]) -> Tokenize
 def _named_tokens(config: Mapping[str, Any], added: Sequence[Mapping[str, Any]]) -> dict[str, str]:
     """`bos_token`, `eos_token` and their like."""
     if not config:
-        # Their text is not known, but any special token costs the same.
+        # With no settings their text is unknown. Any special token costs one, so the first will do.
         special = [token["content"] for token in added if token.get("special")]
         return dict.fromkeys(("bos_token", "eos_token"), special[0]) if special else {}
     named = ((key, value) for key, value in config.items() if key.endswith("_token"))

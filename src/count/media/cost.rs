@@ -14,14 +14,15 @@ use crate::input::Text;
 
 /// No file costs more, so that sums over a request cannot overflow.
 const MOST_TOKENS: f64 = u32::MAX as f64;
-/// Longer than any provider takes.
+/// No provider takes a longer recording.
 const MOST_SECONDS: f64 = 24.0 * 3600.0;
 /// The ratio of `upper` to `tokens` for a document's text, which each provider extracts in its own
 /// way.
 const PDF_TEXT_MARGIN: f64 = 1.35;
 const OFFICE_TEXT_MARGIN: f64 = 2.0;
 
-// Allowances. Pairs are the typical and the cautious figure.
+// What is assumed of a file that cannot be measured. Each pair has the figure for `tokens`, and then
+// the one for `upper`.
 const USUAL_IMAGE: Size = Size::new(640.0, 480.0);
 /// Which of these costs most depends on the formula.
 const LARGE_IMAGES: [Size; 4] = [

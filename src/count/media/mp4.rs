@@ -22,7 +22,7 @@ struct Track {
 
 pub fn recording(file: &Payload) -> Option<Recording> {
     let (mut found, mut track, mut at) = (Recording::default(), Track::default(), 0);
-    // Containers are entered, never returned from, so nesting needs no stack.
+    // A container's children are read as if they followed it, so nesting needs no stack.
     for _ in 0..BOXES {
         let Some((name, body, end)) = header(file, at) else {
             break;

@@ -24,7 +24,7 @@ pub fn recording(file: &Payload) -> Option<Recording> {
     let mut found = Recording::default();
     let (mut nanoseconds, mut stated, mut cluster, mut latest) = (1e6, 0.0, 0.0, 0f64);
     let mut at = 0;
-    // Containers are entered, never returned from, so their sizes may be unknown.
+    // A container's children are read as if they followed it, so its size may be unknown.
     for _ in 0..ELEMENTS {
         let Some((id, body, size)) = header(file, at) else {
             break;

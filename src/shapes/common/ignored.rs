@@ -74,8 +74,8 @@ pub fn before_compaction_item(reader: &mut Reader, list: Value) {
     }
 }
 
-/// Ignores all in `messages` before the last compaction block. One with no content is that of a
-/// failed compaction, which changes nothing.
+/// Ignores everything in `messages` before the last compaction block. A block with no content is
+/// from a compaction that failed, and changes nothing.
 pub fn before_compaction_block(reader: &mut Reader, messages: Value) {
     let is_compaction = |block: &Value| {
         let [kind, summary] = pick!(block, b"type", b"content");

@@ -55,7 +55,7 @@ pub enum Setting {
     NoThinking,
     /// Reasoning from earlier turns stays in the prompt.
     KeepReasoning,
-    /// At most one call a turn. Comes before any tool.
+    /// The model may make only one call a turn. This comes before any tool.
     SerialCalls,
     /// The reply is JSON, with no schema.
     JsonMode,

@@ -1,4 +1,5 @@
-//! How a request is served. Only a gateway asks, so no reader spends time on it.
+//! Whether a reply is streamed, stored and given its usage. Only a gateway needs to know, so this is
+//! kept out of the shapes' readers.
 
 use super::Api;
 use crate::input::{Field, Kind, Number, Value, pick};

@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 
-use super::{Endpoint, HistoryRules, ReadMode, Reader, ReaderNotes, Signs, Sink};
+use super::{HistoryRules, ReadMode, Reader, ReaderNotes, Signs, Sink};
 use crate::error::Result;
 use crate::input::{Text, Value, pick};
 use crate::shapes::ModelHints;
@@ -22,7 +22,18 @@ pub struct Shape {
     pub behaviour: Behaviour,
 }
 
-/// Where an API's server differs from most.
+/// Where an API is served, under any prefix.
+pub enum Endpoint {
+    /// A path with this ending is always this API.
+    Path(&'static str),
+    /// An ending that any application might use, as in `/surveys/7/responses`. It is this API when it
+    /// follows a root such as `/v1`, or when the body calls a model.
+    CommonPath(&'static str),
+    /// An action that follows the model's name: `/converse` or `:generateContent`.
+    ModelAction(&'static str),
+}
+
+/// The ways in which an API's server differs from most.
 pub struct Behaviour {
     /// Each message is a prompt of its own: it has no chat template, and the limit is for each.
     pub separate_inputs: bool,

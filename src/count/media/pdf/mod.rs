@@ -141,8 +141,9 @@ fn size(bounds: &Object) -> Option<Size> {
     Some(Size::new(side(left, right)?, side(bottom, top)?))
 }
 
-/// The pages from the least content to the most. Pages taken evenly from this order are like the
-/// whole, however its full and empty pages alternate. Among equals, odd pages come before even.
+/// The pages, sorted by the size of their content. A sample taken evenly from this order is typical
+/// of the document, however its full and empty pages alternate. Of pages of one size, the odd come
+/// before the even.
 fn by_size<'a>(objects: &Objects, leaves: &'a [Leaf]) -> Vec<&'a Leaf> {
     let stored = |leaf: &Leaf| {
         objects.stored_len(&leaf.contents).unwrap_or_else(|| {
@@ -162,7 +163,7 @@ fn by_size<'a>(objects: &Objects, leaves: &'a [Leaf]) -> Vec<&'a Leaf> {
 fn sample(objects: &Objects, leaves: &[Leaf], pages: usize) -> Option<Text> {
     let leaves = by_size(objects, leaves);
     let count = leaves.len().min(SAMPLE);
-    // In this order the pages read so far are spread evenly, should the work limit run out.
+    // If the work limit runs out part of the way, this order leaves the pages read spread evenly.
     let mut order: Vec<_> = (0..count).collect();
     order.sort_unstable_by_key(|index| index.reverse_bits());
     let mut reader = text::Reader::new(objects);
