@@ -58,6 +58,23 @@ pub fn shared() -> Shared {
 }
 
 impl Shared {
+    /// The key of a string. The memo has usually left the processor's cache between two requests,
+    /// so a long string's line is chosen by a few samples and fetched while the rest is hashed.
+    /// Strings with the same samples only compete for the line.
+    #[inline]
+    pub fn key_of(self, stored: &[u8]) -> u128 {
+        const SAMPLE: usize = 32;
+        if stored.len() < SHORTEST_FAST {
+            return memo::hash(stored);
+        }
+        let last = stored.len() - SAMPLE;
+        let samples: [[u8; SAMPLE]; 3] =
+            [0, last / 2, last].map(|at| stored[at..].as_chunks().0[0]);
+        let line = memo::hash(samples.as_flattened()) ^ (stored.len() as u128) << 64;
+        self.memo.prefetch(line ^ self.salt);
+        memo::in_line_of(memo::hash(stored), line)
+    }
+
     #[inline]
     pub fn get_or_make<const N: usize>(
         self,
@@ -65,5 +82,22 @@ impl Shared {
         make: impl FnOnce() -> Result<[u64; N]>,
     ) -> Result<[u64; N]> {
         self.memo.get_or_make(key ^ self.salt, make)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn strings_that_differ_only_between_their_samples_keep_their_own_counts() {
+        let count = |number: u8, figure: u64| {
+            let mut text = [b'a'; 2 * SHORTEST_FAST];
+            text[SHORTEST_FAST / 2] = number;
+            let key = shared().key_of(&text);
+            shared().get_or_make(key, || Ok([figure])).unwrap()
+        };
+        assert_eq!([count(1, 10), count(2, 20)], [[10], [20]]);
+        assert_eq!([count(1, 0), count(2, 0)], [[10], [20]]);
     }
 }

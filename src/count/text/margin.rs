@@ -74,8 +74,17 @@ fn for_odd_stretches(table: Table, utf8: &[u8], is_dense: bool) -> u64 {
         STRETCH
     };
     let margin = |stretch: &[u8]| {
-        let few_words = has_few_grams(stretch);
-        if !few_words && !is_periodic(stretch) && !is_irregular(stretch, is_dense) {
+        let (few_words, is_odd) = simd::vectorised(
+            #[inline(always)]
+            || match has_few_grams(stretch) {
+                true => (true, true),
+                false => (
+                    false,
+                    is_periodic(stretch) || is_irregular(stretch, is_dense),
+                ),
+            },
+        );
+        if !is_odd {
             return 0;
         }
         let len = stretch.len().min(sample_len);
@@ -89,7 +98,7 @@ fn for_odd_stretches(table: Table, utf8: &[u8], is_dense: bool) -> u64 {
 /// Whether the middle of a stretch is unlike the text that the tables were fitted to: letters and
 /// blanks with no punctuation, as in pieces of words; control bytes, as in UTF-16 read as UTF-8; or
 /// a few signs in any order, as in a grid.
-#[inline]
+#[inline(always)]
 fn is_irregular(stretch: &[u8], is_dense: bool) -> bool {
     const LOOKED_AT: usize = 192;
     const FEW_SIGNS: u32 = 10;
@@ -116,6 +125,7 @@ fn is_irregular(stretch: &[u8], is_dense: bool) -> bool {
 
 /// Whether many of 32 scattered 4-grams are alike, as when one word is repeated with varying
 /// separators.
+#[inline(always)]
 fn has_few_grams(stretch: &[u8]) -> bool {
     const PROBES: usize = 32;
     const MANY: u32 = 12;
@@ -130,16 +140,15 @@ fn has_few_grams(stretch: &[u8]) -> bool {
         }
         places
     };
-    let (mut seen, mut alike) = ([0_u64; 16], 0);
-    for half in PLACES {
+    let (mut seen, mut alike, last) = ([false; 1 << 10], 0, stretch.len() - 4);
+    for half in &PLACES {
         for place in half {
-            let at = place * (stretch.len() - 4) / WHOLE;
+            let at = (place * last / WHOLE).min(last);
             let gram = u32::from_le_bytes(stretch[at..at + 4].as_chunks().0[0]);
             let hash = gram.wrapping_mul(0x9E37_79B9) >> 22;
-            let (word, bit) = (&mut seen[hash as usize / 64], 1 << (hash % 64));
+            let was_seen = std::mem::replace(&mut seen[hash as usize], true);
             // Indentation repeats in ordinary code, and the tables count it well.
-            alike += u32::from((*word & bit != 0) & (gram != u32::from_le_bytes(*b"    ")));
-            *word |= bit;
+            alike += u32::from(was_seen & (gram != u32::from_le_bytes(*b"    ")));
         }
         // Half the probes are enough to clear ordinary text.
         if alike < 2 {
@@ -150,6 +159,7 @@ fn has_few_grams(stretch: &[u8]) -> bool {
 }
 
 /// Whether the middle third repeats exactly, as a line or a paragraph may.
+#[inline(always)]
 fn is_periodic(stretch: &[u8]) -> bool {
     const ROW: usize = 64;
     const START: usize = 32;

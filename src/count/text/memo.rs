@@ -43,6 +43,13 @@ pub fn nth(key: u128, index: usize) -> u128 {
     key ^ (index as u128) << 64 ^ (index as u128) << 16
 }
 
+/// Gives `key` the line of `other`. The bits that are checked against an entry stay those of `key`.
+#[inline]
+pub fn in_line_of(key: u128, other: u128) -> u128 {
+    const LINE_BITS: u128 = ((1 << VALUE_BITS) - 1) << 64;
+    key & !LINE_BITS | other & LINE_BITS
+}
+
 /// Entries, newest first. An entry's first word is 24 bits of the key above the value; its
 /// second is the first XOR 64 more bits of the key, so a half-written entry matches no key.
 #[derive(Default)]

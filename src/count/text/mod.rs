@@ -79,8 +79,9 @@ impl Counter<'_> {
         if stored.len() < shortest {
             return count();
         }
-        let key = self.salted(memo::hash(stored), kind + form);
-        let [figure] = cache::shared().get_or_make(key, || Ok([count()?]))?;
+        let memo = cache::shared();
+        let key = self.salted(memo.key_of(stored), kind + form);
+        let [figure] = memo.get_or_make(key, || Ok([count()?]))?;
         Ok(figure)
     }
 

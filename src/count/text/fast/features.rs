@@ -180,7 +180,7 @@ fn skip_ascii(mut text: &[u8]) -> &[u8] {
             return &text[found.trailing_zeros() as usize / 8..];
         }
         let blocks = rest.as_chunks::<32>().0.iter();
-        let plain = blocks.take_while(|block| block.iter().fold(0, |all, byte| all | byte) < 0x80);
+        let plain = blocks.take_while(|block| block.is_ascii());
         text = &rest[32 * plain.count()..];
     }
     &text[text.iter().take_while(|byte| byte.is_ascii()).count()..]
