@@ -6,13 +6,14 @@ use crate::error::Result;
 use crate::outline::size_limits::with_oversize;
 use crate::window::Fit;
 
-/// Odd text can hold this many times the tokens that the fast table finds, whatever `upper` says.
-/// The worst kind measured, UTF-16 read as UTF-8, holds 1.8 times.
+/// Unusual text can have this many times as many tokens as the fast table finds, whatever `upper`
+/// says. The worst kind measured, UTF-16 read as UTF-8, holds 1.8 times.
 const MOST_UNDER: u64 = 2;
-/// The table is too high by at most this fraction of its figure on ordinary text.
+/// On ordinary text, the table's count is too high by at most one part in this many.
 const ORDINARY_OVER: u64 = 5;
-/// Text whose margin is above this fraction of its figure is dense, and may hold only a third of
-/// that figure. The worst kind measured, random control characters for Claude, holds 0.47.
+/// Text is dense if its margin is more than one part in this many of its count. Dense text may have
+/// only a third of the tokens counted. The worst kind measured, random control characters for
+/// Claude, has 0.47 of them.
 const DENSE_MARGIN: u64 = 7;
 
 impl Request<'_> {

@@ -53,13 +53,13 @@ pub struct Counted {
 
 /// A request whose model and API are settled.
 pub struct Request<'a> {
-    /// If the request is abridged, this has all its members but only the last of its tools and of
-    /// its messages. [`Request::whole`] is for code that needs the others.
+    /// A request whose history is known is abridged: it has every top-level member, but only its
+    /// last tool and its new messages. Code that needs the rest calls [`Request::whole`].
     pub body: Value<'a>,
     pub spec: Rc<ModelSpec>,
     pub api: Api,
     bills: Option<&'a Bills>,
-    /// Where its count starts and is saved, if it has been sent before.
+    /// For a request that has been sent before, the checkpoints to resume from and to save.
     history: Option<&'a History<'a>>,
 }
 
@@ -164,7 +164,8 @@ impl<'a> Request<'a> {
         self.count_recording(method, false)
     }
 
-    /// Counts by any method, with any bills. Few requests need a look ahead, so it is a second try.
+    /// Counts by any method, and applies the holder's bills if there are any. In a few requests a
+    /// later message changes what an earlier one costs. Those are read again with `looks_ahead`.
     fn count_recording(&self, method: Method, looks_ahead: bool) -> Result<Counted> {
         self.estimator(method, |estimator| {
             let mut sink = Recording {
@@ -216,7 +217,7 @@ impl<'a> Request<'a> {
         }
     }
 
-    /// The same, with any bills applied.
+    /// As [`Request::counted`], with the holder's bills applied.
     fn billed(
         &self,
         method: Method,
@@ -334,7 +335,7 @@ impl<'a> Request<'a> {
         }
     }
 
-    /// For the fit: the features of the request cut to its first 0, 1, ... n messages.
+    /// For the fitting tool: the features of the request cut to its first 0, 1, ... n messages.
     pub fn itemised(&self, method: Method) -> Result<Vec<Itemised>> {
         let mut itemiser = Itemiser::new(self.framing_estimator(method)?);
         self.read(&mut itemiser)?;
@@ -370,7 +371,7 @@ impl<'a> Request<'a> {
         }
     }
 
-    /// Gives a path to each of a reader's notes of content that is out of sight.
+    /// Turns the positions at which a reader noted unseen content into paths.
     #[inline]
     fn unknown(&self, noted: &[(usize, &'static str)]) -> Vec<Unknown> {
         if noted.is_empty() {
@@ -388,7 +389,7 @@ impl<'a> Request<'a> {
     }
 }
 
-/// An estimator, and for a holder the recorder through which parts reach it.
+/// Passes parts to an estimator. A guarded request's parts go through a recorder first.
 struct Recording<'a> {
     estimator: &'a mut dyn Estimator,
     recorder: Option<Recorder>,

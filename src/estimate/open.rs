@@ -81,8 +81,8 @@ impl Options<'_> {
         !matches!(self.method, Method::Wire | Method::Chars)
     }
 
-    /// A hash of all that a checkpoint depends on, but for the body. Each holder has a scope of its
-    /// own, so that not even the time of a call shows what another has sent.
+    /// A hash of everything besides the body that a checkpoint depends on. Each holder has a scope
+    /// of its own, so that not even the time of a call shows what another has sent.
     pub fn scope(&self) -> u64 {
         let name = self.model.map(|name| name.head(MAX_NAME + 1));
         let parts = [
@@ -95,8 +95,8 @@ impl Options<'_> {
         memo::hash(parts.map(u64::to_le_bytes).as_flattened()) as u64
     }
 
-    /// As [`Options::read`], for a body of about `size` bytes that lacks what `search` has found. It
-    /// leaves a checkpoint.
+    /// As [`Options::read`], for a body from which the prefix that `search` found has been left
+    /// out. The body has about `size` bytes. This saves a checkpoint for the next request.
     pub fn read_searched<R>(
         &self,
         body: Value,
@@ -153,8 +153,9 @@ impl Options<'_> {
         (!request.body.has_shadowed()).then(|| search.keep(history, request.api, detection))
     }
 
-    /// Hashing takes longer than counting where a request is mostly files, of which a count reads
-    /// only the headers. JSON must be scanned in any case, and so must files for their bills.
+    /// A count reads only the headers of files, so a request that is mostly files is quicker to
+    /// count than to hash. That does not hold for JSON, which must be scanned in any case, or for a
+    /// guarded request, whose files are hashed to find its bills.
     fn is_worth_hashing(&self, request: &Request, history: &History, size: usize) -> bool {
         const MOST_BYTES_A_TOKEN: u64 = 32;
         let saved = history.saved.borrow();

@@ -9,7 +9,8 @@ use crate::prefixes::{Count, History, Recorder};
 use crate::shapes::{MOST_UNKNOWN, Part, ReadMode, Role, Sink};
 
 impl Request<'_> {
-    /// Counts what is on the tape, after what the history's checkpoint holds, and saves the next one.
+    /// Adds the messages on the tape to the count in the history's checkpoint, and saves the count
+    /// for the next checkpoint.
     pub(super) fn resume(&self, history: &History, method: Method) -> Result<Counted> {
         let known = (history.known.iter().flat_map(|known| &known.counts))
             .find(|count| count.method == method);
@@ -40,8 +41,9 @@ impl Request<'_> {
         if notes.looks_ahead {
             sink = new_sink()?;
             notes = self.read(&mut sink)?;
-            // A compaction changes only what comes before it, so one before the checkpoint is done
-            // with. Any other look ahead may come out differently next time.
+            // A compaction changes only the messages before it, so a checkpoint after it stays
+            // right. Any other look ahead may give another result for the next request, so nothing
+            // is saved.
             sink.saved.take_if(|_| notes.look_aheads > sink.compactions);
         }
         if sink.first.is_some() || notes.repeats_keys {
@@ -94,7 +96,7 @@ struct Resuming<'a> {
     first: Option<usize>,
     save_before: Option<usize>,
     may_be_joined: bool,
-    /// Those before the message to save at.
+    /// How many compactions come before `save_before`.
     compactions: usize,
     saved: Option<Count>,
 }
@@ -104,7 +106,8 @@ impl Resuming<'_> {
         let position = message.position();
         if let Some(first) = self.first.take() {
             match self.known {
-                // Whether the two are one message cannot be told with one of them missing.
+                // The provider may join this message to the one before it, which is not on the
+                // tape.
                 Some(known) if position != first || (known.may_be_joined && may_be_joined) => {
                     return Err(Error::abridged());
                 }

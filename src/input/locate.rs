@@ -3,8 +3,8 @@
 use super::{Kind, Value};
 use crate::input::Step;
 
-/// Finds the way from the root to one value after another. Values that lie close together share
-/// most of the way, so a pass over a request takes linear time.
+/// Finds the containers around one value after another. Values that lie close together share most
+/// of their containers, so a pass over a request takes linear time.
 pub struct Locator<'a> {
     /// From the root to the value that was last sought.
     way: Vec<Level<'a>>,

@@ -9,9 +9,9 @@ use super::packed::{PAGE, PackedNodes};
 use crate::error::{Error, Result};
 use crate::scratch::{Pooled, Scratch};
 
-/// The first nodes, 2 MiB of them, stay as they are. Later ones are packed, which makes them slower
-/// to read, so that a request of tiny values does not take many times its own size: 64 MiB of zeros
-/// take 72 MiB in place of 512. No request of the benchmarks is large enough to be packed.
+/// The first 2 MiB of nodes are not packed. Later ones are packed, which makes them slower to read,
+/// so that a request of tiny values does not take many times its own size: 64 MiB of zeros take 72
+/// MiB in place of 512. No request of the benchmarks is large enough to be packed.
 const PLAIN: usize = 128 << 10;
 /// How many nodes are packed at a time.
 const BATCH: usize = 256 * PAGE;

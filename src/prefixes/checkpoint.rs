@@ -18,7 +18,7 @@ pub struct Checkpoint {
     pub(super) bytes: usize,
 }
 
-/// All that changes while messages are read, by one method.
+/// The state of a count by one method, between two messages.
 pub struct Count {
     pub method: Method,
     pub state: State,
@@ -26,7 +26,8 @@ pub struct Count {
     pub recorded: Option<Saved>,
     /// The last message was the user's and named no role, so the next may be a part of it.
     pub may_be_joined: bool,
-    /// What is out of sight up to here, and in the members of the body that follow its messages.
+    /// The unseen content before the checkpoint, and that in the members of the body after its
+    /// messages.
     pub unknown_before: Vec<Unknown>,
     pub unknown_after: Vec<Unknown>,
 }

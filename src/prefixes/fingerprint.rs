@@ -49,7 +49,7 @@ pub fn chained(before: u64, last: u64) -> u64 {
     mixed ^ (mixed >> 32)
 }
 
-/// What has been read of one segment, with long texts as their hashes.
+/// The parts of one segment, written out to be hashed. A long text is written as its hash.
 pub(super) struct Digest(Scratch<u8>);
 
 impl Digest {

@@ -27,16 +27,18 @@ pub struct Search {
     pub tools: Tools,
     /// Roughly how much was hashed and left off the tape.
     pub hashed_bytes: usize,
-    /// For a tape that is a translation of the list that was looked up: the index of the message
-    /// before which to save, and that place in the list.
+    /// Set when a framework's messages were looked up and their translation is on the tape. It
+    /// holds the index on the tape of the message before which to save, and the matching end in the
+    /// framework's list.
     pub given_end: Option<(usize, End)>,
 }
 
-/// What stands for the tools before the last.
+/// Where the request's tools are, apart from the last one, which is always on the tape.
 pub enum Tools {
     /// They are on the tape.
     Present,
-    /// They are on the tape, as JSON that would be found by one of these keys next time.
+    /// They are on the tape, because the table did not know their JSON. The look-up has the keys
+    /// under which to keep it.
     Unknown(Box<Lookup>),
     /// They were left out, and this is their hash.
     Skipped(u128),
@@ -44,7 +46,7 @@ pub enum Tools {
 
 /// A request's list of messages, and where in it counting starts and is saved.
 pub struct History<'a> {
-    /// Without the messages before `known`.
+    /// The messages on the tape, which are those after the `known` checkpoint.
     pub list: Value<'a>,
     pub known: Option<Arc<Checkpoint>>,
     pub skipped: Skipped,
@@ -122,8 +124,8 @@ impl Search {
         }))
     }
 
-    /// Keeping a prefix takes a pass over it, which is spent only on one that has come before, and
-    /// not on one that has just changed, as one with a clock in it does each time.
+    /// Keeping a prefix costs a pass over it. So a prefix is kept only if it has been seen before
+    /// and has not just changed. A prompt with a clock in it changes on every call.
     fn first_history<'a>(&mut self, body: Value<'a>, list: Value<'a>) -> Option<History<'a>> {
         let cut = self.cut(list, 0)?;
         let keys = [Some(cut.key), self.history.key(cut.length / 2)];
@@ -167,8 +169,8 @@ impl Search {
         })
     }
 
-    /// The hash of all in `body` but its messages, as far as it can change their count. `None` if
-    /// tools were left out that no hash stands for.
+    /// The hash of the members of `body` that can change the count, other than its messages. `None`
+    /// if tools were left off the tape and their hash is not known.
     fn setup_hash(&self, body: Value, history: Value) -> Option<u128> {
         let tools = last_tool(body);
         let earlier_tools = match (&self.tools, tools) {
@@ -242,8 +244,9 @@ fn settled(list: Value) -> Option<usize> {
     )
 }
 
-/// It is hashed from the tape, which no other thread can change, so that the hash is of what was
-/// counted. `spelling` holds the items that are not on the tape.
+/// The end of the prefix before `cut`. The prefix is hashed from the tape, which no other thread
+/// can change, so the hash covers exactly what was counted. `spelling` holds the items that are not
+/// on the tape.
 fn end_at(list: Value, cut: Cut, spelling: &mut Spelling) -> End {
     let hash = hash_before(list, cut.before, spelling);
     let last_message = || {
@@ -260,7 +263,7 @@ fn end_at(list: Value, cut: Cut, spelling: &mut Spelling) -> End {
     }
 }
 
-/// In JSON, only a known prefix says where the tools end without their being parsed.
+/// Keeps the JSON of the tools as a prefix, so that the parser can jump over it next time.
 fn keep_tools(body: Value, lookup: &Lookup) -> Option<()> {
     let (list, last) = last_tool(body)?;
     let json = list.json_before(last)?;

@@ -15,7 +15,7 @@ pub trait List {
     /// How many keys are tried.
     const TRIES: usize;
 
-    /// No prefix of it is longer.
+    /// The length of the longest prefix that the list could have.
     fn longest_prefix(&self) -> usize;
     /// A quick hash of what comes just before `length`.
     fn sample(&mut self, length: usize, spelling: &mut Spelling) -> Result<u64>;
@@ -23,14 +23,14 @@ pub trait List {
     fn hash(&mut self, length: usize, spelling: &mut Spelling) -> Result<u128>;
 }
 
-/// What tells a prefix from all others.
+/// The end of a prefix, with the hashes that identify the prefix.
 #[derive(Clone, Copy)]
 pub struct End {
     /// In bytes for JSON, and in items for objects.
     pub length: usize,
     /// A sample of what comes just before it.
     pub sample: u64,
-    /// Of all that comes before it.
+    /// The hash of all that comes before it.
     pub hash: u128,
 }
 
@@ -44,9 +44,10 @@ pub struct Lookup {
     keys: [u64; usize::BITS as usize / 2],
     /// The prefix that the list begins with.
     pub(super) known: Option<Prefix>,
-    /// The table had a prefix that only looked the same.
+    /// The table had a prefix whose samples matched, but whose hash did not.
     pub(super) has_changed: bool,
-    /// Of the known prefix, so that hashing a longer one can go on from there.
+    /// The hasher's state at the end of the known prefix, so that hashing a longer one can go on
+    /// from there.
     pub(super) spelling: Spelling,
 }
 

@@ -11,21 +11,21 @@ const FULL: usize = 4 << 10;
 /// A longer string is hashed where it lies, and a shorter one is copied to the buffer.
 const SHORT: usize = 512;
 const HEADER: usize = 4;
-/// A sample takes no more of any string.
+/// A sample reads at most this many bytes of each string.
 const SAMPLED: usize = 8 << 10;
 /// JSON is hashed in blocks of this size, so that the hash of a longer prefix goes on from that of a
 /// shorter one.
 const BLOCK: usize = 16 << 10;
 
-// What follows a header. The numbers below these are the forms of a `Text`.
+// A header's low three bits say what follows it. The values 0 to 4 are the forms of a `Text`.
 const BYTES: u8 = 5;
 const NUMBER: u8 = 6;
 const NOTHING: u8 = 7;
-/// In place of a kind, the end of a container.
+/// The header of the end of a container holds this number, where others hold a [`Kind`].
 const END: usize = 8;
-/// In place of a kind, this plus its length begins a word. Its header is a single byte.
+/// The header of a short string is one byte, and holds this number plus the string's length.
 const WORDS: usize = 16;
-/// The bytes that a word takes.
+/// The bytes that a short string takes in the buffer, with its header.
 const WORD: usize = 16;
 
 pub struct Spelling {
@@ -68,7 +68,8 @@ impl Spelling {
         sample
     }
 
-    /// The hash of `json`, which begins with the JSON of any earlier call.
+    /// The hash of `json`. If this was called before, `json` must begin with what that call was
+    /// given.
     pub fn hash_json(&mut self, json: &[u8]) -> u128 {
         let (blocks, rest) = json[self.json_len..].as_chunks::<BLOCK>();
         blocks.iter().for_each(|block| self.bytes(block));
@@ -122,8 +123,8 @@ impl Spelling {
         }
     }
 
-    /// As [`Spelling::text`], for the UTF-8 in the last `len` bytes of `padded`, which are fewer than
-    /// all. Most strings are keys and keywords, and this takes them with no branch on their length,
+    /// As [`Spelling::text`], for a string in the last `len` bytes of `padded`. `len` is less than
+    /// 16. Most strings are keys and keywords, and this takes them with no branch on their length,
     /// which makes a resent history 5% quicker.
     #[inline(always)]
     pub fn word(&mut self, padded: [u8; WORD], len: usize) {

@@ -32,7 +32,7 @@ struct Slot(Mutex<Entries>);
 struct Entries {
     /// Oldest first.
     prefixes: Vec<Prefix>,
-    /// The high halves of the last keys that were only seen, newest first.
+    /// The high halves of the latest keys that were seen but have no prefix yet, newest first.
     seen: [u32; 8],
 }
 
@@ -58,7 +58,8 @@ impl Table {
         }
     }
 
-    /// No thread waits for a lock, which a forked child would do for ever. It goes without instead.
+    /// `None` if the slot is locked. Waiting could take for ever in a forked child, and a count is
+    /// right without the table.
     fn slot(&self, key: u64) -> Option<MutexGuard<'_, Entries>> {
         self.slots[key as usize % SLOTS].0.try_lock().ok()
     }

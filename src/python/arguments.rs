@@ -91,7 +91,7 @@ pub fn room(
     ))
 }
 
-/// A number of tokens that the answer is made from, and so must not be cut down.
+/// A number of tokens that appears in the answer, so a large one is not lowered to [`MAX_COUNT`].
 pub fn exact_count(argument: &str, given: &Bound<PyAny>) -> PyResult<u64> {
     match count(argument, given, 0)? {
         MAX_COUNT => Err(PyValueError::new_err(format!(

@@ -9,7 +9,7 @@ use crate::count::framing::{Feature, Itemised};
 use crate::count::text::UNIT;
 use crate::shapes::Api;
 
-/// The amount of each feature, and the tokens and the margin that no weight gives.
+/// The amount of each feature, then the tokens and the margin that do not come from a weight.
 type CutFields = (Vec<f64>, u64, f64);
 
 /// The names of the weights that may apply to `request`, the names of the features, and the

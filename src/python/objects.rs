@@ -26,7 +26,7 @@ pub struct Objects {
     key: u64,
 }
 
-/// Lays `root` out, and hands it to `read` with the work that that took.
+/// Lays `root` out, and hands it to `read` with the [`Walk::work`] done.
 #[inline]
 pub fn with<R>(root: Object, read: impl FnOnce(&Objects, usize) -> Result<R>) -> Result<R> {
     with_converter(root, &REQUESTS, read)
@@ -140,7 +140,7 @@ impl Source for Objects {
     #[inline(always)]
     fn text(&self, index: usize) -> Text<'_> {
         let text = self.object(index, Kind::Text);
-        // SAFETY: so is a value of this kind.
+        // SAFETY: a value of this kind is a `str` that the walk read and the tape holds.
         text.map_or(Text::EMPTY, |text| unsafe { storage::text_at(text) })
     }
 

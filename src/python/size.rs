@@ -13,8 +13,8 @@ use crate::error::{Error, ErrorKind, MAX_BYTES, Result};
 use crate::input::compact::Length;
 use crate::input::{Kind, Number};
 
-/// The bytes of `root` as JSON, or an error if they are too many. Any other fault ends the measure
-/// early, and is left for the walk proper to find and place.
+/// The bytes of `root` as JSON, or an error if they are too many. Any other fault ends the
+/// measuring early. The main walk then finds that fault, and gives its path.
 pub fn check(root: Object, converter: &'static Converter) -> Result<u64> {
     let mut walk = Walk::unchecked(
         root,
@@ -32,7 +32,7 @@ pub fn check(root: Object, converter: &'static Converter) -> Result<u64> {
 
 struct SizeCheck {
     json: Compact<Length>,
-    /// Of shared objects, by address. Each is held, so that its address is not reused.
+    /// The sizes of shared objects, by address. Each is held, so that its address is not reused.
     known: HashMap<usize, (u64, Py<PyAny>)>,
 }
 

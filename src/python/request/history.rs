@@ -121,7 +121,7 @@ pub struct Items<'a, 'py> {
     list: Bound<'py, PyList>,
     /// How many items the spelling holds.
     hashed: usize,
-    /// That of the last walk.
+    /// The [`Walk::work`] of the last walk.
     work: usize,
 }
 
@@ -141,7 +141,7 @@ impl Items<'_, '_> {
 impl List for Items<'_, '_> {
     const SAMPLE: usize = 1;
     const SHORTEST: usize = 2;
-    /// Each takes a walk over a message, and few histories double in one call.
+    /// Each try walks a message, and few histories more than double in one call.
     const TRIES: usize = 2;
 
     fn longest_prefix(&self) -> usize {

@@ -46,8 +46,8 @@ pub fn detached_if_long<R: Send>(
     }
 }
 
-/// Gives no JSON form to an object that only the whole request explains, such as a framework's
-/// message. The request is then [`translated`], so that one without such objects pays nothing.
+/// Refuses an object that cannot be converted by itself, such as a framework's message. The whole
+/// request is then [`translated`]. A request with no such object pays nothing for this.
 static CONTEXT_FREE: Converter =
     Converter::in_place("tokguard._objects.context_free", "tokguard._objects.models");
 
@@ -217,7 +217,7 @@ impl<'a> Options<'a> {
         match answer {
             Some(Ok(answer)) => return Ok(answer),
             Some(Err(error)) if error.is_foreign() => return Err(error),
-            // The whole walk meets any fault in the objects again, and knows its path.
+            // If the objects have a fault, the whole walk meets it again and can give its path.
             Some(Err(_)) => search.start_again(),
             None => {}
         }

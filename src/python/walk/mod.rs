@@ -92,7 +92,7 @@ pub static REQUESTS: Converter =
 /// What a walk leaves out of a request, because it has been visited already.
 pub struct Abridgement<'py> {
     pub lists: Vec<Shortened<'py>>,
-    /// The [`Walk::work`] that that took.
+    /// The [`Walk::work`] of that earlier visit.
     pub work: usize,
 }
 
@@ -165,7 +165,8 @@ impl<'a, 'py, V: Visitor> Walk<'a, 'py, V> {
         Ok(())
     }
 
-    /// Visits the root or something in it. No other code runs before `object` is done with or held.
+    /// Visits the root or something in it. `object` may be borrowed, because no Python code runs
+    /// until the walk has finished with it or holds a reference to it.
     #[inline(always)]
     pub fn value(&mut self, object: Object, depth: usize) -> Result<()> {
         match exactly(object) {
@@ -174,7 +175,7 @@ impl<'a, 'py, V: Visitor> Walk<'a, 'py, V> {
         }
     }
 
-    /// Visits the root without what `abridgement` leaves out, and returns the work that that took.
+    /// Visits the root without what `abridgement` leaves out, and returns the [`Walk::work`] done.
     pub fn abridged(&mut self, abridgement: &Abridgement) -> Result<usize> {
         match abridgement.lists[..] {
             [

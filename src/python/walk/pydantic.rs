@@ -1,4 +1,5 @@
-//! Pydantic models and dataclasses, read in place. `model_dump` takes ten times as long as reading what it returns.
+//! Pydantic models and dataclasses, read in place. `model_dump` takes ten times as long as reading
+//! what it returns.
 
 #![allow(unsafe_code)]
 
