@@ -71,6 +71,8 @@ class BudgetExceeded(TokguardError):
     # The names of all the budgets that had no room, enforced or not, and the seconds of waiting.
     exceeded: tuple[str, ...] = ()
     waited = 0.0
+    # `(budget name, share)` for each alert, if this refusal showed that an account has run out.
+    alerts: tuple[tuple[str, float], ...] = ()
 
     def __init__(
         self,

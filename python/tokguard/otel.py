@@ -70,7 +70,7 @@ class _Recorder:
         self._requests = meter.create_counter("tokguard.requests", "{request}", "Guarded requests")
         self._cost = meter.create_counter("tokguard.cost", "{USD}", "US dollars charged")
         self._refunds = meter.create_counter(
-            "tokguard.cost.refunded", "{USD}", "US dollars given back when a late bill was lower"
+            "tokguard.cost.refunded", "{USD}", "US dollars given back by a late bill or a credit"
         )
         self._misses = meter.create_counter(
             "tokguard.cache.misses", "{request}", "Requests that missed the prompt cache"
@@ -90,7 +90,7 @@ class _Recorder:
             "Requests for which a budget had no room, though it did not refuse them",
         )
         self._alerts = meter.create_counter(
-            "tokguard.budget.alerts", "{alert}", "Accounts that crossed a share of their budget"
+            "tokguard.budget.alerts", "{alert}", "Accounts that reached a share of their budget"
         )
         self._waits = meter.create_histogram(
             "tokguard.budget.wait",
@@ -107,7 +107,9 @@ class _Recorder:
 
     def __call__(self, decision: Decision) -> None:
         labels = self._labels(decision)
-        if decision.late_bill is None:
+        if decision.budget is not None:
+            labels["tokguard.budget"] = decision.budget
+        elif decision.late_bill is None:
             self._record_request(decision, labels)
         self._tokens.record(decision, labels)
         if decision.cost is not None:

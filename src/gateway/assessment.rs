@@ -10,7 +10,7 @@ use super::limit::{Bound, LearntLimit};
 use super::prices::Surcharges;
 use crate::count::text::fast::Table;
 use crate::count::{Method, ModelSpec};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::estimate::{Estimate, Request};
 use crate::input::{Text, Value, pick};
 use crate::models::{MAX_NAME, Model};
@@ -20,13 +20,14 @@ use crate::window::{Fit, Limits};
 
 /// An id is cut to this many bytes. No provider's is as long, so a cut one matches nothing.
 const MAX_RESPONSE_ID: usize = 1024;
-/// Providers take only a few, and each costs a look-up of its price.
+/// Providers take only a few, and each costs a look-up of its price. A quota refuses a request that
+/// names more, since one of the others could be the dearest.
 const MAX_FALLBACKS: usize = 16;
 
 /// Which verdict is wanted.
 #[derive(Clone, Copy)]
 pub enum Question {
-    /// None: the estimate alone.
+    /// No verdict, only the estimate.
     Size,
     /// Whether the provider will serve the request. There is no verdict if no limit is known.
     Admission,
@@ -55,14 +56,14 @@ pub struct Inquiry<'a> {
     pub stakes: Stakes,
 }
 
-/// What rides on a reading.
+/// What the guard's budgets need from a reading.
 #[derive(Clone, Copy, Default)]
 pub struct Stakes {
     /// The call needs a price.
     pub priced: bool,
     /// An enforced quota holds the call, so it is counted exactly if it can be.
     pub under_quota: bool,
-    /// There is a quota, which may give the call a cap or, as a dry run, would.
+    /// The guard has a quota, enforced or not, so the call may need a place for a cap.
     pub may_add_cap: bool,
 }
 
@@ -70,7 +71,7 @@ pub struct Assessment {
     pub estimate: Estimate,
     pub fit: Option<Fit>,
     pub model: Arc<Model>,
-    /// The model's one name, for a budget that goes by model.
+    /// The name that all spellings of the model share, for a budget that goes by model.
     pub account_name: Arc<str>,
     /// The name in the body, where another was given in its place.
     pub replaced_name: Option<String>,
@@ -86,7 +87,7 @@ pub struct Assessment {
     pub largest_output: u64,
     /// Where a cap can be added. It is looked for only if one may be.
     pub cap_place: Option<CapPlace>,
-    /// Whole only if the call needs a price.
+    /// The body is searched for these only if the call needs a price.
     pub surcharges: Surcharges,
     pub fallbacks: Vec<Fallback>,
     pub reuse: Reuse,
@@ -157,6 +158,12 @@ impl Assessment {
         let doubtful_cap = output.cap.take_if(is_doubtful).filter(|&cap| cap > 0);
         let may_add_cap = inquiry.stakes.may_add_cap && output.cap.is_none();
         let replaced = inquiry.overrides_model.then(|| shapes::model_of(body).ok());
+        let mut fallbacks = fallbacks(body);
+        if fallbacks.len() > MAX_FALLBACKS && inquiry.stakes.under_quota {
+            let reason = format!("a request may name at most {MAX_FALLBACKS} fallback models");
+            return Err(Error::invalid(reason));
+        }
+        fallbacks.truncate(MAX_FALLBACKS);
         let terms = request.terms();
         let continues = terms.continues.and_then(Value::as_text);
         // A prompt that the provider may cut can leave any part of the window to the reply.
@@ -179,7 +186,7 @@ impl Assessment {
                 .then(|| CapPlace::of(request.api, body, host, inquiry.is_text))
                 .flatten(),
             surcharges,
-            fallbacks: fallbacks(body),
+            fallbacks,
             reuse: counted.reuse,
             prompt: Prompt::new(request, &mut counted),
             continues: continues.map(|id| owned(id, MAX_RESPONSE_ID)),
@@ -258,7 +265,7 @@ fn fallbacks(body: Value) -> Vec<Fallback> {
             fast: speed.each().any(|speed| speed.word() == b"fast"),
         })
     });
-    found.take(MAX_FALLBACKS).collect()
+    found.take(MAX_FALLBACKS + 1).collect()
 }
 
 fn owned(text: Text, most: usize) -> String {

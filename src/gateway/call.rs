@@ -7,14 +7,22 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::assessment::Assessment;
-use super::charge::{self, Expected, Outcome};
+use super::charge::{self, Expected, Outcome, Timing};
 use super::learnt::{FromBill, Learnt, Served};
 use super::ledger::{Need, Spend};
 use super::prices::{PriceList, Rate, Surcharges};
 use super::reply::{Overflow, Scanner, Tokens, Usage};
 
-/// How often a call that is being fed tells its hold so. The hold decides when its lease is due.
+/// How often a call that is being fed offers to renew its hold. The hold decides whether to.
 const RENEW_EVERY: Duration = Duration::from_millis(10);
+
+/// What a quota holds for a call whose request is not read: tokens of input, tokens of output for
+/// each choice, and the other units that such routes bill by. A high-quality picture from
+/// gpt-image-1 is about 6,200 tokens.
+const UNREAD_TOKENS: u64 = 16_384;
+const UNREAD_AUDIO_MILLIS: u64 = 60 * 60 * 1000;
+const UNREAD_PAGES: u64 = 1000;
+const UNREAD_SEARCH_UNITS: u64 = 100;
 
 /// A guard's options that bear on what a call holds and is charged.
 #[derive(Clone, Copy, Default)]
@@ -32,13 +40,15 @@ pub struct Call {
     pub learnt: Arc<Learnt>,
     /// `None` for a route whose requests do not show their cost, such as an image's.
     pub assessment: Option<Arc<Assessment>>,
+    /// With no assessment, how many pictures or replies the request asks for.
+    pub unread_choices: u64,
     /// The guard has trimmed the request.
     pub trimmed: bool,
     policy: Policy,
     stage: Stage,
     /// The provider's word that the request is too long.
     overflow: Option<Overflow>,
-    /// With no assessment, what the model's price goes by if that is not tokens of text.
+    /// With no assessment, the unit that the model bills by, if that is not tokens of text.
     piece: Option<Rate>,
 }
 
@@ -48,7 +58,8 @@ enum Stage {
     Entered,
     InFlight {
         sent: Moment,
-        last_fed: Instant,
+        last_fed: Option<Instant>,
+        first_output: Option<Instant>,
         renewed: Instant,
     },
     Ended(Box<Charge>),
@@ -88,6 +99,7 @@ impl Call {
         Call {
             learnt,
             assessment,
+            unread_choices: 1,
             trimmed: false,
             policy,
             stage: Stage::Assessed,
@@ -112,15 +124,21 @@ impl Call {
         }
     }
 
-    /// What to ask of the budgets, but for prices. `editable` says that a cap may be written.
+    /// What to ask of the budgets, with no prices yet. `editable` says that a cap may be written.
     pub fn need(&self, editable: bool, now: Moment) -> Need {
         let Some(request) = &self.assessment else {
+            let output = UNREAD_TOKENS.saturating_mul(self.unread_choices.max(1));
+            let allowance = Spend {
+                input: UNREAD_TOKENS,
+                output: output.min(self.policy.max_output_hold.unwrap_or(u64::MAX).max(1)),
+                ..Spend::default()
+            };
             return Need {
-                open_ended: true,
+                allowance: Some(allowance),
                 ..Need::default()
             };
         };
-        // A fallback's own cap would outlive an edit of the request's.
+        // Lowering the request's cap would not lower a cap that a fallback has of its own.
         let takes_cap = (request.output.cap.is_some() || request.cap_place.is_some())
             && request.fallbacks.iter().all(|it| it.cap.is_none());
         let forecast = || self.learnt.forecast(request, now.unix).tokens.cached;
@@ -147,8 +165,9 @@ impl Call {
         of_fallbacks: &[Option<Arc<PriceList>>],
     ) {
         let Some(request) = &self.assessment else {
-            // Any price says that the call can add to a budget in dollars.
-            need.input_price = u64::from(!own.is_free());
+            if let Some(allowance) = &mut need.allowance {
+                allowance.price = unread_price(own, allowance);
+            }
             self.piece = own.piece();
             return;
         };
@@ -203,7 +222,8 @@ impl Call {
     pub fn send(&mut self, now: Moment) {
         self.stage = Stage::InFlight {
             sent: now,
-            last_fed: now.instant,
+            last_fed: None,
+            first_output: None,
             renewed: now.instant,
         };
     }
@@ -216,12 +236,24 @@ impl Call {
         else {
             return Fed::OutsideCall;
         };
-        *last_fed = now;
+        *last_fed = Some(now);
         if now < *renewed + RENEW_EVERY {
             return Fed::Noted;
         }
         *renewed = now;
         Fed::Renew
+    }
+
+    /// Notes that the part that was fed last had the reply's first output.
+    pub fn began_to_write(&mut self) {
+        if let Stage::InFlight {
+            last_fed,
+            first_output,
+            ..
+        } = &mut self.stage
+        {
+            *first_output = *last_fed;
+        }
     }
 
     /// Learns from the provider's too-long error. `now` is by the clock of learnt limits.
@@ -233,18 +265,31 @@ impl Call {
 
     /// Decides the charge, and learns from the bill. `None` unless the call was in flight.
     pub fn end(&mut self, reply: &Scanner, outcome: Outcome) -> Option<&Charge> {
-        let Stage::InFlight { sent, last_fed, .. } = self.stage else {
+        let Stage::InFlight {
+            sent,
+            last_fed,
+            first_output,
+            ..
+        } = self.stage
+        else {
             return None;
         };
-        let fed_for = (last_fed - sent.instant).as_secs_f64();
+        let since_sent = |moment: Instant| (moment - sent.instant).as_secs_f64();
+        let fed_for = last_fed.map_or(0.0, since_sent);
         let usage = reply.final_usage().or_else(|| {
-            let was_working = outcome == Outcome::CutShort && !reply.bill_is_next();
-            let seconds = if was_working {
-                sent.instant.elapsed().as_secs_f64()
-            } else {
-                fed_for
+            let has_finished = reply.bill_is_next();
+            // A caller who feeds nothing has most likely read the reply without showing it.
+            let worked_unseen = (outcome == Outcome::CutShort && !has_finished)
+                || (outcome == Outcome::Left && last_fed.is_none());
+            let timing = Timing {
+                worked: if worked_unseen {
+                    since_sent(Instant::now())
+                } else {
+                    fed_for
+                },
+                before_output: first_output.filter(|_| has_finished).map(since_sent),
             };
-            self.estimated(reply, outcome, sent.unix, seconds)
+            self.estimated(reply, outcome, sent.unix, timing)
         });
         let mut charge = Charge::default();
         if let (Some(usage), Some(request)) = (&usage, &self.assessment) {
@@ -271,7 +316,13 @@ impl Call {
         self.charge()
     }
 
-    fn estimated(&self, reply: &Scanner, outcome: Outcome, at: f64, seconds: f64) -> Option<Usage> {
+    fn estimated(
+        &self,
+        reply: &Scanner,
+        outcome: Outcome,
+        at: f64,
+        timing: Timing,
+    ) -> Option<Usage> {
         let default_output = self.policy.default_output;
         let Some(request) = &self.assessment else {
             let expected = Expected {
@@ -279,7 +330,7 @@ impl Call {
                 awaited_output: default_output,
                 most_output: Assessment::UNKNOWN_LARGEST_OUTPUT,
                 replies: 1,
-                seconds,
+                timing,
                 ..Expected::default()
             };
             let is_empty =
@@ -312,7 +363,7 @@ impl Call {
             most_output: all(request.largest_output),
             replies: request.output.replies(),
             streams: request.streams,
-            seconds,
+            timing,
             pace: self.learnt.pace(&request.model),
         };
         let mut usage = charge::estimated(reply, outcome, &expected)?;
@@ -325,7 +376,25 @@ impl Call {
     }
 }
 
-/// What `usage` takes from the budgets, but for its price.
+/// The price of a call's allowance, in billionths of a dollar.
+fn unread_price(list: &PriceList, allowance: &Spend) -> u64 {
+    let may_have_audio = Surcharges {
+        audio_in: true,
+        audio_out: true,
+        ..Surcharges::default()
+    };
+    let pieces = Usage {
+        audio_millis: UNREAD_AUDIO_MILLIS,
+        pages: UNREAD_PAGES,
+        search_units: UNREAD_SEARCH_UNITS,
+        ..Usage::default()
+    };
+    let tokens = list.worst(&may_have_audio, allowance.input, allowance.output);
+    let price = tokens.saturating_add(list.fees(&pieces).map_or(0, |fees| fees.billionths()));
+    price.max(u64::from(!list.is_free()))
+}
+
+/// What `usage` takes from the budgets, with no price yet.
 pub fn spend(usage: Option<&Usage>) -> Spend {
     let tokens = usage.map(|usage| usage.tokens).unwrap_or_default();
     Spend {

@@ -25,6 +25,16 @@ pub enum Outcome {
     Left,
 }
 
+/// How long a call took, in seconds from when it was sent.
+#[derive(Clone, Copy, Default)]
+pub struct Timing {
+    /// How long the model has worked, as far as is known.
+    pub worked: f64,
+    /// For a reply that was seen to its end, the wait for its first output. A model reasons before
+    /// it answers, so only that wait can hide any output.
+    pub before_output: Option<f64>,
+}
+
 /// What is known of a call apart from its reply.
 #[derive(Clone, Copy, Default)]
 pub struct Expected {
@@ -38,18 +48,23 @@ pub struct Expected {
     pub most_output: u64,
     pub replies: u64,
     pub streams: bool,
-    /// How long the model has worked, as far as is known.
-    pub seconds: f64,
+    pub timing: Timing,
     pub pace: Option<Pace>,
 }
 
 impl Expected {
-    /// What the model will have written in the time spent, whether or not the reply showed it.
-    fn written(&self) -> u64 {
+    /// What the model will have written in the time spent, of which the reply showed `shown`.
+    fn written(&self, shown: u64) -> u64 {
+        let all = self.written_in(self.timing.worked);
+        let hidden = self.timing.before_output.map(|wait| self.written_in(wait));
+        hidden.map_or(all, |hidden| all.min(shown.saturating_add(hidden)))
+    }
+
+    fn written_in(&self, seconds: f64) -> u64 {
         // A model that does not reason streams all that it writes, so its own pace adds nothing.
         let timed = self.pace.filter(|pace| pace.reasons || !self.streams);
         let pace = timed.map_or(USUAL_PACE, |pace| pace.tokens_a_second);
-        let each = ((self.seconds - LATENCY) * pace) as u64;
+        let each = ((seconds - LATENCY) * pace) as u64;
         each.saturating_mul(self.replies).min(self.most_output)
     }
 }
@@ -67,13 +82,11 @@ pub fn estimated(reply: &Scanner, outcome: Outcome, expected: &Expected) -> Opti
     if reported.is_none() && !failed {
         shown = shown.max(reply.unknown_output().min(expected.most_output));
     }
-    // Text that is counted a little over the cap has reached it. Far more shows that it was ignored.
-    if shown
-        <= expected
-            .most_output
-            .saturating_add(expected.most_output / 4)
-    {
-        shown = shown.min(expected.most_output);
+    // A count that is a little over the cap is the count's own error. One that is far over shows
+    // that the server ignored the cap.
+    let cap = expected.most_output;
+    if shown <= cap.saturating_add(cap / 4) {
+        shown = shown.min(cap);
     }
     let is_hidden = outcome == Outcome::Complete && reported.is_none() && shown == 0;
     let mut usage = reported.unwrap_or_default();
@@ -97,7 +110,7 @@ pub fn estimated(reply: &Scanner, outcome: Outcome, expected: &Expected) -> Opti
         usage.tokens.cache_write = expected.input.cache_write;
         usage.tokens.long_cache_write = expected.input.long_cache_write;
     }
-    let guessed = unseen.max(expected.written());
+    let guessed = unseen.max(expected.written(shown));
     usage.tokens.output = usage.tokens.output.max(shown).max(guessed);
     usage.estimated = true;
     Some(usage)
@@ -120,7 +133,9 @@ pub fn estimated_pieces(
         _ => {
             // The length of an image's encoding says nothing of its tokens.
             let reported = reply.usage().map_or(0, |usage| usage.tokens.output);
-            let image = reported.max(expected.written()).max(expected.unseen_output);
+            let image = reported
+                .max(expected.written(0))
+                .max(expected.unseen_output);
             (usage.tokens.output, usage.tokens.output_image) = (image, image);
         }
     }
@@ -133,7 +148,15 @@ mod tests {
 
     const TEXT: &str = "data: {\"choices\": [{\"delta\": {\"content\": \"One two three.\"}}]}\n\n";
 
-    fn charged(reply: &str, outcome: Outcome, seconds: f64, pace: Option<Pace>) -> Option<Tokens> {
+    fn charged(reply: &str, outcome: Outcome, worked: f64, pace: Option<Pace>) -> Option<Tokens> {
+        let timing = Timing {
+            worked,
+            before_output: None,
+        };
+        timed(reply, outcome, timing, pace)
+    }
+
+    fn timed(reply: &str, outcome: Outcome, timing: Timing, pace: Option<Pace>) -> Option<Tokens> {
         let mut scanner = Scanner::default();
         scanner.feed(reply.as_bytes());
         let input = Tokens {
@@ -148,7 +171,7 @@ mod tests {
             most_output: 30_000,
             replies: 1,
             streams: true,
-            seconds,
+            timing,
             pace,
         };
         estimated(&scanner, outcome, &expected).map(|usage| usage.tokens)
@@ -183,6 +206,24 @@ mod tests {
                 .output
         };
         assert_eq!((output(true), output(false)), (10_000, 800));
+    }
+
+    #[test]
+    fn a_reply_that_was_seen_to_its_end_is_charged_its_text_and_the_wait_before_it() {
+        let output = |worked, wait| {
+            let timing = Timing {
+                worked,
+                before_output: Some(wait),
+            };
+            timed(TEXT, Outcome::Complete, timing, None).unwrap().output
+        };
+        let text = output(0.0, 0.0);
+        assert!((3..=5).contains(&text));
+        assert_eq!(
+            (output(60.25, 0.25), output(60.25, 10.25)),
+            (text, text + 800)
+        );
+        assert_eq!(output(10.25, 10.25), 800);
     }
 
     #[test]

@@ -1,4 +1,4 @@
-"""Each share of a limit is announced once in a period, by settled spend, on every store."""
+"""Each share of a limit is announced once in a period, on every store."""
 
 import pytest
 from budget_rig import DAY, HOUR
@@ -23,7 +23,7 @@ def test_holds_announce_nothing_and_each_share_goes_to_the_call_that_reaches_it(
     ]
     assert heard == [[], [], [0.5], [], [0.8, 1]]
     assert [record.getMessage() for record in caplog.records] == [
-        f"an account has spent {share} of the budget 'b'" for share in ("50%", "80%", "100%")
+        f"an account has reached {share} of the budget 'b'" for share in ("50%", "80%", "100%")
     ]
 
 
@@ -79,3 +79,30 @@ def test_of_budgets_that_are_one_the_alerts_are_heard_once(rig):
     budgets = [budget_of(rig), rig.budget(5000, "day", name="b")]
     heard = [shares(rig.end(rig.admit(budgets, 10), tokens).alerts) for tokens in (600, 1)]
     assert heard == [[0.5], []]
+
+
+@pytest.mark.parametrize("per", [HOUR, "day", None])
+def test_the_first_refusal_of_an_account_that_has_run_out_announces_the_rest(rig, per):
+    budget = budget_of(rig, per, unit="output")
+    assert shares(rig.spend(budget, 900)) == [0.5, 0.8]
+    assert [shares(rig.refused_call(budget, 200).alerts) for _ in range(2)] == [[1], []]
+    assert rig.balance(budget) == (900, 0)
+    assert rig.spend(budget, 100) == ()
+
+
+def test_an_account_runs_out_again_under_a_higher_limit(rig):
+    limits = {"ada": 1000}
+    budget = budget_of(rig, limit=limits.get)
+    rig.spend(budget, 900)
+    assert shares(rig.refusal(budget, 200).alerts) == [1]
+    limits["ada"] = 1100
+    rig.spend(budget, 150)
+    assert shares(rig.refusal(budget, 200).alerts) == [1]
+
+
+def test_a_refusal_for_holds_or_for_a_huge_call_announces_nothing(rig):
+    budget = budget_of(rig)
+    rig.spend(budget, 300)
+    assert rig.refusal(budget, 800).alerts == ()
+    rig.reserve(budget, 700)
+    assert rig.refusal(budget, 100).alerts == ()

@@ -15,7 +15,7 @@ def story(rig, seed):
     draw, calls, seen = random.Random(seed), [], []
     budgets = [
         rig.budget(0.4, "day", unit="usd", by="team", alerts=(0.3, 0.9)),
-        rig.budget(30_000, HOUR, by="key", alerts=[0.5]),
+        rig.budget(30_000, HOUR, by="key", alerts=[0.5, 1]),
         rig.budget(50_000, 3 * HOUR, unit="output", by="key", lease=2500, enforce=False),
         rig.budget(200_000, None, by=(), alerts=[0.1]),
         rig.budget(4, unit="concurrent", by="team"),
@@ -29,7 +29,7 @@ def story(rig, seed):
                     calls.append(call := rig.admit(budgets, cap, holder, on_shortfall=policy))
                     seen.append((cap_of(call), call.decision().exceeded))
                 except BudgetExceeded as error:
-                    seen.append(error.exceeded)
+                    seen.append((error.exceeded, error.alerts))
             case "end" if calls:
                 call = calls.pop(draw.randrange(len(calls)))
                 seen.append(rig.end(call, 9, draw.randrange(6000)).alerts)

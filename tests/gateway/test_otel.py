@@ -180,3 +180,14 @@ def test_a_missing_package_names_the_extra():
     code = "import sys; sys.modules['opentelemetry'] = None; import tokguard.otel"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "pip install '.[otel]'" in result.stderr
+
+
+def test_a_charge_and_a_credit_count_as_dollars_of_their_budget_and_as_no_request(metrics):
+    budget = Budget(5, unit="usd", per=None, name="monthly")
+    guard = Guard(budget=budget, on_decision=metrics.record)
+    guard.budgets[0].charge("ada", 2)
+    guard.budgets[0].credit("ada", 0.5)
+    assert metrics.points() == {
+        ("tokguard.cost", "_OTHER", "_OTHER", "monthly"): 2,
+        ("tokguard.cost.refunded", "_OTHER", "_OTHER", "monthly"): 0.5,
+    }

@@ -1,10 +1,13 @@
 """What a call is charged, and what its `Decision` says."""
 
 import asyncio
+import base64
 import json
 import logging
 import pickle
+import random
 import time
+import uuid
 from contextlib import suppress
 from decimal import Decimal
 
@@ -59,6 +62,22 @@ def test_a_call_cut_short_is_charged_for_the_time_that_the_model_worked():
         call.feed(Answer(output=20_000, reasoning=19_000).body())
     assert untimed.estimated
     assert 20 <= untimed.output_tokens < 1000 < hang_up().output_tokens <= 50_000
+
+
+def test_a_call_that_is_never_fed_is_charged_for_its_time():
+    with Guard().admit(request(cap=5000)) as call:
+        time.sleep(0.5)
+    assert call.usage.output_tokens >= 20
+
+
+def test_a_slow_stream_with_no_usage_is_charged_for_its_text():
+    with Guard().admit(request(cap=5000) | {"stream": True}) as call:
+        started = time.monotonic()
+        call.feed(sse({"choices": [{"index": 0, "delta": {"content": "One two three."}}]}))
+        wait = time.monotonic() - started
+        time.sleep(1)
+        call.feed(sse({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]}))
+    assert 3 <= call.usage.output_tokens < 40 + 80 * wait
 
 
 def test_a_call_cut_short_is_charged_as_the_cache_would_have_served_it():
@@ -159,6 +178,34 @@ def test_a_decision_is_json_with_no_prompt_text_and_no_api_key():
     assert [edit["action"] for edit in fields["edits"]] == ["capped"]
     assert before <= fields["time"] <= time.time()
     assert pickle.loads(pickle.dumps(decision)) == decision
+
+
+def logged(holder):
+    return Guard().admit(request(), holder=holder).decision().to_dict()["holder"]
+
+
+def test_a_home_made_key_is_not_logged():
+    draw = random.Random(1)
+    for _ in range(200):
+        secret = draw.randbytes(32)
+        text = base64.urlsafe_b64encode(secret).decode()
+        for key in (
+            secret.hex(),
+            secret[:12].hex(),
+            text,
+            f"acme_{text}",
+            str(uuid.UUID(bytes=secret[:16])),
+        ):
+            assert logged(key) == logged({"key": key})["key"] != key
+    for name in "api_key", "x-api-key", "Authorization", "access_token", "secret":
+        assert logged({name: "open sesame"})[name].startswith("sha256:")
+
+
+def test_names_and_ids_are_logged_as_they_are():
+    for name in "ada-1", "customer-support-team-2", "CustomerSupportTeam", "a1b2c3d4@example.com":
+        assert logged(name) == name
+    holder = dict.fromkeys(["user", "team", "key_id"], str(uuid.UUID(int=3**80)))
+    assert logged(holder) == holder
 
 
 def test_a_refusal_has_a_decision_that_names_its_budget():

@@ -204,6 +204,16 @@ def test_openrouters_other_models_are_held_for_the_dearest(in_extra_body):
     assert held >= tokguard.cost(Usage(0, 1000), "anthropic/claude-opus-4.1")
 
 
+def test_more_fallbacks_than_are_priced_cannot_hide_a_dear_one():
+    def body(cheap):
+        return request(CHAT, cap=1000) | {"models": ["gpt-4o-mini"] * cheap + ["claude-opus-4-1"]}
+
+    assert held_dollars(body(15)) >= tokguard.cost(Usage(0, 1000), "claude-opus-4-1")
+    with pytest.raises(tokguard.InvalidRequestError, match="at most 16"):
+        held_dollars(body(16))
+    assert admitted(Guard(budget=total(1, "usd", enforce=False)), body(16)).estimate
+
+
 def test_a_model_in_extra_body_is_held_for():
     body = request(CHAT, cap=1000) | {"model": "gpt-4o-mini", "extra_body": {"model": "gpt-4o"}}
     assert held_dollars(body) >= tokguard.cost(Usage(0, 1000), "gpt-4o")

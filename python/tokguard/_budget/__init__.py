@@ -3,7 +3,7 @@
 from .accounts import Holder
 from .admission import Hold
 from .blocking import run_blocking
-from .budget import Budget, Status
+from .budget import Budget, Change, Status
 from .group import Budgets, Claims
 from .store import Alert
 from .units import dollars
@@ -12,6 +12,7 @@ __all__ = [
     "Alert",
     "Budget",
     "Budgets",
+    "Change",
     "Claims",
     "Hold",
     "Holder",

@@ -15,7 +15,7 @@ from .._core import Balance, Claim, Demand, LocalHold, Rule, Shortfall, Spend, S
 from .._errors import BudgetExceeded, StoreUnavailableError
 from . import waiting
 from .blocking import run_blocking
-from .store import Alert, NotAtomicError, Reservation, Store, StoredSize
+from .store import RUN_OUT, Alert, NotAtomicError, Reservation, Store, StoredSize
 from .units import as_double, from_amount, to_amount
 
 if TYPE_CHECKING:
@@ -34,14 +34,14 @@ ClaimsByStore: TypeAlias = Mapping[Store, list[Claim]]
 class Hold:
     """What is set aside for one call. The first `settle` or `release` counts; later ones do not.
 
-    Neither raises when the store is away, which would cost the caller a reply that is paid for.
+    Neither raises when the store is away, since the caller would lose a reply that is paid for.
     """
 
     # The cap that must be written into the request, for each choice.
     cap: int | None = None
     # The seconds that the call waited for room.
     waited = 0.0
-    # The dry runs that could not be asked, and would have refused for that reason.
+    # The dry runs that found no account or limit for the holder, and so would have refused.
     skipped: tuple[str, ...] = ()
     # Gives the accounts of a guard's call, as `Budgets.amend` takes them.
     accounts: Callable[[], str]
@@ -141,7 +141,8 @@ class Hold:
             async with AsyncExitStack() as each:  # so that a cancellation skips none of them
                 for part in self._parts:
                     each.push_async_callback(settle, part, size)
-                    size = None if part.store.shared else size  # it is read from the first
+                    if part.store.shared:  # sizes are read from the first shared store
+                        size = None
         return tuple(alerts)
 
     def __repr__(self) -> str:
@@ -160,7 +161,7 @@ async def _renew(parts: Sequence[Reservation], demand: Demand, blocking: bool) -
 
 
 class PlainHold(Hold):
-    """What `Budget.reserve` gives in memory. With no coroutine, it takes a quarter of the time."""
+    """What `Budget.reserve` gives in memory. It runs no coroutine, so it is four times as quick."""
 
     _parts = ()
 
@@ -210,15 +211,16 @@ def announce(keys: Iterable[bytes], alerts: Iterable[Alert]) -> tuple[Alert, ...
     """After accounts have changed: wake the calls that wait for them, and log their alerts."""
     if waiting.queues:
         waiting.wake(keys)
-    alerts = tuple(dict.fromkeys(alerts))  # budgets that are one report the same alert
+    alerts = tuple(dict.fromkeys(alerts))  # budgets that share an account repeat its alerts
     for name, share in alerts:
-        _log.warning("an account has spent %g%% of the budget %r", share * 100, name)
+        _log.warning("an account has reached %g%% of the budget %r", share * 100, name)
     return alerts
 
 
 class Lack(NamedTuple):
     """An account that has no room for a call."""
 
+    store: Store
     claim: Claim
     shortfall: Shortfall
 
@@ -229,7 +231,7 @@ async def reserve(claims: ClaimsByStore, demand: Demand, wait: float, blocking: 
         outcome = await _attempt(claims, demand, blocking)
         if isinstance(outcome, Hold):
             return outcome
-        raise _refusal(outcome, waited=0.0)
+        raise await _refusal(outcome, 0.0, blocking)
 
     started, waited, looked = time.monotonic(), 0.0, False
     waiter = waiting.Waiter([claim for own in claims.values() for claim in own], started + wait)
@@ -243,7 +245,7 @@ async def reserve(claims: ClaimsByStore, demand: Demand, wait: float, blocking: 
                     return outcome
                 lacks = [lack for lack in outcome if lack.claim.rule.enforced]
                 if any(lack.shortfall.least_wait >= wait - waited for lack in lacks):
-                    raise _refusal(outcome, waited)
+                    raise await _refusal(outcome, waited, blocking)
                 if not behind:
                     waiter.wait_for(lack.claim for lack in lacks)
                 looked = True
@@ -274,9 +276,9 @@ async def _attempt_in_steps(
         for store, step in [(at, step) for at, own in claims.items() for step in at.split(own)]:
             if not take:  # after a refusal too, since another budget may ask for a longer wait
                 with suppress(StoreUnavailableError):  # only taking a hold decides on an outage
-                    lacks += _lacks(step, await store.balances(step, blocking), demand)
+                    lacks += _lacks(store, step, await store.balances(step, blocking), demand)
             elif isinstance(outcome := await store.reserve(step, granted, blocking), list):
-                lacks += _lacks(step, outcome, granted)
+                lacks += _lacks(store, step, outcome, granted)
                 take = False
             else:
                 if outcome.grant and (lower := granted.cap(outcome.grant.output)) is not None:
@@ -294,18 +296,20 @@ async def _attempt_in_steps(
             await Hold(parts, demand, blocking).finish(None, blocking)
 
 
-def _lacks(claims: Sequence[Claim], balances: Sequence[Balance], demand: Demand) -> list[Lack]:
+def _lacks(
+    store: Store, claims: Sequence[Claim], balances: Sequence[Balance], demand: Demand
+) -> list[Lack]:
     return [
-        Lack(claim, shortfall)
+        Lack(store, claim, shortfall)
         for claim, balance in zip(claims, balances, strict=True)
         if (shortfall := balance.shortfall(demand))
     ]
 
 
-def _refusal(lacks: Sequence[Lack], waited: float) -> BudgetExceeded:
-    """The error of the budget that lifts last, so that its `retry_after` is true of them all."""
-    enforced = (lack for lack in lacks if lack.claim.rule.enforced)
-    claim, shortfall = max(enforced, key=lambda lack: lack.shortfall.likely_wait)
+async def _refusal(lacks: Sequence[Lack], waited: float, blocking: bool) -> BudgetExceeded:
+    """The error of the budget with the longest wait, so that `retry_after` holds for them all."""
+    enforced = [lack for lack in lacks if lack.claim.rule.enforced]
+    _, claim, shortfall = max(enforced, key=lambda lack: lack.shortfall.likely_wait)
     unit, wait = claim.rule.unit, shortfall.likely_wait
     error = BudgetExceeded(
         needed=from_amount(shortfall.needed, unit),
@@ -317,4 +321,9 @@ def _refusal(lacks: Sequence[Lack], waited: float) -> BudgetExceeded:
     )
     error.exceeded = tuple(lack.claim.rule.name for lack in lacks)
     error.waited = waited
+    for lack in enforced:
+        if lack.shortfall.sets_off_alerts:
+            with suppress(StoreUnavailableError):  # the next refusal tries again
+                adjusted = await lack.store.adjust(lack.claim, RUN_OUT, blocking)
+                error.alerts += announce((), adjusted.alerts)
     return error

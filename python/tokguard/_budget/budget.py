@@ -8,12 +8,13 @@ import math
 import os
 import re
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from .._arguments import one_of, seconds
 from .._core import UNITS, Claim, Demand, LocalBudgets, Rule
@@ -23,12 +24,12 @@ from .accounts import Accounts, Figure, Holder, LimitFunction, field_names
 from .admission import Hold, PlainHold
 from .blocking import run_blocking
 from .periods import Calendar
-from .store import IN_PROCESS, Alert, Store
+from .store import IN_PROCESS, RESET, Alert, Store
 from .units import as_double, from_amount, to_amount, to_limit
 
 _NOT_GIVEN: Any = object()
 _STORES = 'the path of a SQLite file, a URL such as "redis://host:6379", or "memory"'
-# Tells apart the queues of budgets in this process, which share nothing whatever their names.
+# Budgets in memory share nothing even if they have the same name, so each is keyed by a number.
 _serial_numbers = itertools.count()
 
 
@@ -45,9 +46,20 @@ class Status:
     used: Any
     remaining: Any
     resets_in: float | None
-    # These are `None` only in a status that an earlier release pickled.
+    # These are `None` only in a status that release 0.1.0 pickled.
     spent: Any = None
     held: Any = None
+
+
+class Change(NamedTuple):
+    """What `charge`, `credit` or `reset` did to an account."""
+
+    budget: str
+    unit: str
+    holder: Holder
+    # It is negative for a credit or a reset.
+    amount: int | Decimal
+    alerts: tuple[Alert, ...]
 
 
 class Budget:
@@ -73,7 +85,7 @@ class Budget:
         enforce: With `False`, the budget is charged and reported, and never refuses.
         tz: The time zone of a calendar period. The default is UTC.
         alerts: Shares of the limit, such as `(0.8, 1)`. Each is announced once in a period, when
-            an account's settled spend reaches it.
+            an account's settled spend reaches it or the account runs out.
         lease: The seconds after which a hold that is neither fed nor settled falls to the cost of
             its input.
     """
@@ -140,6 +152,8 @@ class Budget:
             )
         # For the guard and the command line.
         self.accounts = Accounts(rule, place, fields, amount, shares, (before, after))
+        # For each guard that has an `on_decision`, what reports a `Change` to it.
+        self.listeners: WeakKeyDictionary[object, Callable[[Change], None]] = WeakKeyDictionary()
         self._local = None
         if not (place.shared or callable(amount)):
             self._local = LocalBudgets([rule], [as_double(amount)], [fields])
@@ -193,11 +207,11 @@ class Budget:
 
     def reset(self, holder: Holder) -> None:
         """Forget all that `holder` has used. Calls in flight are charged when they settle."""
-        run_blocking(self._adjust(holder, -math.inf, blocking=True))
+        run_blocking(self._adjust(holder, RESET, blocking=True))
 
     async def areset(self, holder: Holder) -> None:
         """`reset(holder)`, without blocking the event loop."""
-        await self._adjust(holder, -math.inf, blocking=False)
+        await self._adjust(holder, RESET, blocking=False)
 
     def __repr__(self) -> str:
         limit, by, period = self.accounts.limit, self.accounts.by, self._period
@@ -238,14 +252,26 @@ class Budget:
         # The limit matters only for alerts, so its function is not asked without need.
         needs_limit = amount > 0 and bool(self.accounts.alerts)
         claim = await self._claim(holder, blocking, needs_limit)
-        alerts = await self.accounts.store.adjust(claim, amount, blocking)
-        return admission.announce([claim.key], alerts)
+        adjusted = await self.accounts.store.adjust(claim, amount, blocking)
+        alerts = admission.announce([claim.key], adjusted.alerts)
+        if amount := max(amount, -adjusted.spent_before):
+            figure = from_amount(amount, self.unit)
+            change = Change(self.name, self.unit, self._holder(holder), figure, alerts)
+            for listener in self._distinct_listeners():
+                listener(change)
+        return alerts
 
     async def _claim(self, holder: Any, blocking: bool, needs_limit: bool = True) -> Claim:
+        return await self.accounts.claim(self._holder(holder), None, None, blocking, needs_limit)
+
+    def _distinct_listeners(self) -> list[Callable[[Change], None]]:
+        guards = [ref() for ref in self.listeners.keyrefs()]  # a copy, as threads may add guards
+        found = [self.listeners[guard] for guard in guards if guard is not None]
+        return [each for at, each in enumerate(found) if each not in found[:at]]
+
+    def _holder(self, given: Holder) -> Holder:
         by = self.accounts.by
-        if by and len(by) == 1 and not isinstance(holder, Mapping):
-            holder = {by[0]: holder}
-        return await self.accounts.claim(holder, None, None, blocking, needs_limit)
+        return {by[0]: given} if by and len(by) == 1 and not isinstance(given, Mapping) else given
 
     def _amount(self, figure: Figure) -> float:
         if self.unit == "concurrent":
@@ -279,7 +305,7 @@ def _shares(alerts: Iterable[float], unit: str) -> tuple[float, ...]:
     if any(isinstance(each, bool) or not isinstance(each, (int, float, Decimal)) for each in given):
         raise TypeError(f"alerts must be shares of the limit, such as (0.8, 1), not {alerts!r}")
     shares = sorted({float(each) for each in given if each is not None})
-    # A dry run or a debt can pass the limit, but not tenfold: 80 is meant for 80%.
+    # A dry run or a debt can pass the limit, but a share of 10 or more is surely a percentage.
     if not all(0 < share < 10 for share in shares):
         raise ValueError(f"alerts are shares of the limit: write 0.8 for 80%, not {alerts!r}")
     if shares and unit == "concurrent":

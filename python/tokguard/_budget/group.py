@@ -8,7 +8,7 @@ import os
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 
-from .._core import Claim, LocalBudgets, Need, Spend
+from .._core import Claim, Demand, LocalBudgets, Spend
 from .._errors import StoreUnavailableError
 from . import admission
 from .accounts import Accounts, Holder
@@ -35,16 +35,14 @@ class Budgets:
         self.shared = bool(shared)
         self._lookalikes = _lookalikes(self._accounts, self._stores)
         self.priced = any(each.unit == "usd" for each in members)
-        self.needs_price = any(each.unit == "usd" and each.enforce for each in members)
         self.has_quota = any(each.is_quota and each.enforce for each in members)
-        self.by_model = any(each.by_model for each in self._accounts)
         self.local = None if shared else _local(self._accounts)
         self._note_store = shared[0] if shared else MemoryStore()
         # Guards with other budgets may charge the same call, so each has its own notes.
         keys = sorted(it.key_parts for it in self._accounts if it.rule.unit != "concurrent")
         self._note_prefix = ascii(keys) if shared else ""
         # Where each budget's account is in a note. Guards that share notes may list their budgets
-        # in different orders, so those sort them.
+        # in different orders, so a note in a shared store has them sorted.
         order = list(range(len(members)))
         if shared:
             order.sort(key=lambda at: _note_order(self._accounts[at]))
@@ -56,7 +54,8 @@ class Budgets:
     ) -> Claims:
         """Each budget's account and limit for one call.
 
-        `model` is the one name of the call's model, and `requested` the name that the call gave.
+        `model` is the name that all spellings of the call's model share, and `requested` is the
+        spelling that the call gave.
         """
         if self._lookalikes:
             await self._merge_stores(blocking)
@@ -103,7 +102,7 @@ class Budgets:
 
     async def save_size(self, key: str, size: int, blocking: bool) -> None:
         """Tell other processes the size of a stored response, when there is no hold to carry it."""
-        with suppress(StoreUnavailableError):  # without it a follow-up is only held for less
+        with suppress(StoreUnavailableError):  # a follow-up is then held for too little
             await self._note_store.save_size(key, size, blocking)
 
     async def load_size(self, key: str, blocking: bool) -> int | None:
@@ -157,11 +156,6 @@ class Claims:
         return any(it.rule.unit == "usd" and it.rule.enforced for it in self._limited())
 
     @property
-    def has_quota(self) -> bool:
-        """Whether an enforced quota limits this holder."""
-        return any(it.rule.is_quota and it.rule.enforced for it in self._limited())
-
-    @property
     def dry_in_dollars(self) -> tuple[str, ...]:
         """The dry runs that would refuse this holder a model with no price."""
         rules = [claim.rule for claim in self._limited()]
@@ -172,9 +166,9 @@ class Claims:
         claims = [self._all[at] for at in self._note_order]
         return " ".join(f"{it.account}/{it.limit}" if it else _SKIPPED for it in claims)
 
-    async def reserve(self, need: Need, wait: float, blocking: bool) -> Hold:
+    async def reserve(self, demand: Demand, wait: float, blocking: bool) -> Hold:
         """Hold what a call needs on every budget or on none, waiting up to `wait` seconds."""
-        hold = await admission.reserve(self._by_store, need.demand(), wait, blocking)
+        hold = await admission.reserve(self._by_store, demand, wait, blocking)
         hold.skipped, hold.accounts = self._skipped, self.accounts
         return hold
 
@@ -185,8 +179,8 @@ class Claims:
 def _in_order_of_writing(budgets: Sequence[Accounts]) -> list[Accounts]:
     """The order in which the budgets are reserved.
 
-    Of budgets that are one, a store keeps what the last has written. So one with alerts goes last,
-    and only one may have any.
+    When budgets share an account, a store keeps what the last of them wrote, and that includes
+    which alerts were announced. So only one of them may have alerts, and it goes last.
     """
     with_alerts: dict[tuple[Hashable, bytes], tuple[float, ...]] = {}
     for each in budgets:
@@ -200,7 +194,7 @@ def _in_order_of_writing(budgets: Sequence[Accounts]) -> list[Accounts]:
 
 
 def _lookalikes(budgets: Sequence[Accounts], stores: Sequence[Store]) -> list[tuple[Store, Store]]:
-    """Pairs of stores that have the same budget, and would charge it twice if they are one."""
+    """Pairs of stores with the same budget, which is charged twice if they are one server."""
     first_with: dict[bytes, Store] = {}
     firsts = [
         first_with.setdefault(it.rule.key, at) for it, at in zip(budgets, stores, strict=True)

@@ -24,6 +24,7 @@ from .store import (
     NOTE_SECONDS,
     RECEIPT_SECONDS,
     SIZE_SECONDS,
+    Adjustment,
     Alert,
     Reservation,
     Store,
@@ -66,7 +67,7 @@ class _Settlement:
         receipt = None
         if self.receipt_key is not None:
             if (receipt := entries.get(self.receipt_key)) is None:
-                return []  # it was settled before, as by the other side of a fork
+                return []  # it was settled before, perhaps by a forked copy of this process
             entries.delete(self.receipt_key)
         accounts = _load(entries, self.claims)
         alerts = accounts.settle(receipt, self.amounts)
@@ -109,8 +110,12 @@ class SQLiteStore(Store):
     async def balances(self, claims: list[Claim], blocking: bool) -> list[Balance]:
         return await self.run(lambda it: _load(it, claims).balances(), blocking, writes=False)
 
-    async def adjust(self, claim: Claim, amount: float, blocking: bool) -> list[Alert]:
-        return await self.run(_Settlement([claim], [amount], None).apply, blocking)
+    async def adjust(self, claim: Claim, amount: float, blocking: bool) -> Adjustment:
+        def adjust(entries: Entries) -> Adjustment:
+            [before] = _load(entries, [claim]).balances()
+            return Adjustment(before.spent, _Settlement([claim], [amount], None).apply(entries))
+
+        return await self.run(adjust, blocking)
 
     async def amend(self, claims: list[Claim], amounts: list[float], blocking: bool) -> list[Alert]:
         return await self.settle(_Settlement(claims, amounts, None), blocking)

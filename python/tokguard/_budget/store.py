@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import atexit
 import logging
+import math
 import threading
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from .. import _core
 from .._core import Balance, Claim, Demand, Grant, LocalHold
@@ -25,13 +26,22 @@ NOTE_SECONDS, SIZE_SECONDS = 7 * DAY, DAY
 RECEIPT_SECONDS = 40 * DAY
 # How many settlements one process keeps for a store that is away.
 MOST_OWED = 10_000
+# Amounts that forget an account's spend and holds, and that set off its alerts up to the limit.
+RESET, RUN_OUT = -math.inf, math.inf
 _MOST_NOTES_IN_MEMORY = 64 << 10
 _log = logging.getLogger("tokguard")
 
-# A budget's name, and the share of its limit that spend has reached.
+# A budget's name, and the share of its limit that an account has reached.
 Alert: TypeAlias = tuple[str, float]
 # The key of a response that the provider has stored, and its size in tokens.
 StoredSize: TypeAlias = tuple[str, int]
+
+
+class Adjustment(NamedTuple):
+    """The result of a change to an account that no call made."""
+
+    spent_before: float
+    alerts: list[Alert]
 
 
 class NotAtomicError(Exception):
@@ -84,8 +94,8 @@ class Store(ABC):
         """Each account's balance. Nothing is changed."""
 
     @abstractmethod
-    async def adjust(self, claim: Claim, amount: float, blocking: bool) -> list[Alert]:
-        """Charge an amount, or credit a negative one. An infinite credit resets the account."""
+    async def adjust(self, claim: Claim, amount: float, blocking: bool) -> Adjustment:
+        """Charge an amount, or credit a negative one. The amount may be `RESET` or `RUN_OUT`."""
 
     @abstractmethod
     async def amend(self, claims: list[Claim], amounts: list[float], blocking: bool) -> list[Alert]:
@@ -133,8 +143,8 @@ def lets_through(claims: Sequence[Claim], demand: Demand, outage: BaseException)
 
 
 def without_alerts(claims: Sequence[Claim]) -> list[Claim]:
-    """For a settlement that goes late. No call would hear its alerts, so the next one gets them."""
-    return [Claim(claim.rule, claim.account, float("inf")) for claim in claims]
+    """For a settlement that is sent after its call has ended. The next call gets its alerts."""
+    return [Claim(claim.rule, claim.account, math.inf) for claim in claims]
 
 
 class MemoryReservation(Reservation):
@@ -169,11 +179,11 @@ class MemoryStore(Store):
     async def balances(self, claims: list[Claim], blocking: bool) -> list[Balance]:
         return _core.local_balances(claims)
 
-    async def adjust(self, claim: Claim, amount: float, blocking: bool) -> list[Alert]:
-        return _core.local_adjust([claim], [amount])
+    async def adjust(self, claim: Claim, amount: float, blocking: bool) -> Adjustment:
+        return Adjustment(*_core.local_adjust([claim], [amount]))
 
     async def amend(self, claims: list[Claim], amounts: list[float], blocking: bool) -> list[Alert]:
-        return _core.local_adjust(claims, amounts)
+        return Adjustment(*_core.local_adjust(claims, amounts)).alerts
 
     async def note(self, key: str, blocking: bool) -> bytes | None:
         return self._notes.get(key)

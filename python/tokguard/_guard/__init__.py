@@ -2,7 +2,17 @@
 
 from .._core import Outcome
 from .call import COVERING, Call, covering
-from .decision import Decision, Listener, report
+from .decision import Decision, Listener, Loggable, report
 from .guard import Guard
 
-__all__ = ["COVERING", "Call", "Decision", "Guard", "Listener", "Outcome", "covering", "report"]
+__all__ = [
+    "COVERING",
+    "Call",
+    "Decision",
+    "Guard",
+    "Listener",
+    "Loggable",
+    "Outcome",
+    "covering",
+    "report",
+]

@@ -15,7 +15,7 @@ from .._budget import dollars, run_blocking
 from .._core import CallCore, Outcome
 from .._errors import BudgetExceeded, ContextExceeded, StoreUnavailableError, TokguardError
 from . import stored
-from .decision import Decision
+from .decision import Decision, OnDecision
 
 if TYPE_CHECKING:
     from decimal import Decimal
@@ -46,6 +46,7 @@ class Options(NamedTuple):
     wait: float
     target: int | None
     note: Callable[[Any], str] | None
+    on_decision: OnDecision | None
 
 
 class Call(CallCore):
@@ -60,7 +61,7 @@ class Call(CallCore):
         waited: The seconds spent waiting for room in the budgets.
     """
 
-    # These are the values of a plain call, which then has nothing to set up.
+    # The defaults are on the class, so that a plain call needs no `__init__`.
     edits: tuple[Edit, ...] = ()
     waited = 0.0
     _edited: object = None
@@ -87,13 +88,13 @@ class Call(CallCore):
 
     async def __aenter__(self) -> Call:
         if not self.try_enter():
-            await self.enter(blocking=False)
+            await self.enter_or_report(blocking=False)
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         outcome = _LEFT if error is None else self.fail(error)
-        if not self.try_finish(outcome):
-            await self.finish(outcome, blocking=False)
+        if self.core.has_listener or not self.try_finish(outcome):
+            await self.finish_and_report(outcome, blocking=False)
 
     def decision(
         self,
@@ -104,9 +105,9 @@ class Call(CallCore):
         """The record of this call for a log, once it has ended or has been refused with `error`."""
         estimate, hold = self.estimate, self.hold
         exceeded = () if hold is None else tuple(hold.exceeded)
-        waited = self.waited
+        waited, alerts = self.waited, self.alerts
         if isinstance(error, BudgetExceeded):
-            exceeded, waited = error.exceeded, waited + error.waited
+            exceeded, waited, alerts = error.exceeded, waited + error.waited, error.alerts
         return Decision(
             self.holder,
             api or (None if estimate is None else estimate.api),
@@ -120,7 +121,7 @@ class Call(CallCore):
             waited=waited,
             edits=self.edits,
             cost=self.cost,
-            alerts=self.alerts,
+            alerts=alerts,
             cache_miss=self.cache_miss,
             host=self.host,
         )
@@ -129,11 +130,27 @@ class Call(CallCore):
 
     def enter_blocking(self) -> None:
         """What the core's `__enter__` calls when `try_enter` is not enough."""
-        run_blocking(self.enter(blocking=True))
+        run_blocking(self.enter_or_report(blocking=True))
 
     def exit_blocking(self, error: BaseException | None) -> None:
-        """What the core's `__exit__` calls after an error, or when `try_finish` is not enough."""
-        run_blocking(self.finish(_LEFT if error is None else self.fail(error), blocking=True))
+        """What the core's `__exit__` calls when it cannot end the call by itself."""
+        outcome = _LEFT if error is None else self.fail(error)
+        run_blocking(self.finish_and_report(outcome, blocking=True))
+
+    async def enter_or_report(self, blocking: bool) -> None:
+        """`enter`, for a call with no adapter to report its refusal."""
+        try:
+            await self.enter(blocking)
+        except TokguardError as error:
+            self._report(error)
+            raise
+
+    async def finish_and_report(self, outcome: Outcome, blocking: bool) -> None:
+        """`finish`, for a call with no adapter to report it."""
+        try:
+            await self.finish(outcome, blocking)
+        finally:  # a settlement that is cancelled is still sent later
+            self._report(None)
 
     def resize(self, on_overflow: str | None = None) -> None:
         """Apply `on_overflow` to a request that may not fit. Entering raises any refusal."""
@@ -215,9 +232,9 @@ class Call(CallCore):
 
     async def _reserve(self, budgets: Budgets, wait: float, blocking: bool) -> Hold:
         claims = await budgets.claims(self.holder, self.account_name, self.model, blocking)
-        if (need := self.need()) is None:
-            need, self._unpriced = self.unpriced_need(claims.needs_price), claims.dry_in_dollars
-        hold = await claims.reserve(need, wait, blocking)
+        if (demand := self.demand()) is None:
+            demand, self._unpriced = self.unpriced_demand(claims.needs_price), claims.dry_in_dollars
+        hold = await claims.reserve(demand, wait, blocking)
         self.waited += hold.waited
         if hold.cap is not None:
             from .resize import with_cap
@@ -228,6 +245,10 @@ class Call(CallCore):
                 await hold.finish(None, blocking)
                 raise
         return hold
+
+    def _report(self, error: TokguardError | None) -> None:
+        if (listener := self.core.options.on_decision) is not None:
+            listener.report(self.decision(error=error))
 
     def _edit(self, request: object, edits: tuple[Edit, ...]) -> None:
         if edits:

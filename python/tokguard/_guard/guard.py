@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import timedelta
+from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any
 
 from .._arguments import METHODS, one_of, seconds, token_count
@@ -14,11 +15,11 @@ from .._core import GuardCore, UsageScanner
 from .._prices import require_prices
 from . import stored
 from .call import Call, Options
+from .decision import Decision, Listener, OnDecision
 
 if TYPE_CHECKING:
     from .._core import CacheMiss, Checker, Estimate, Quote, Verdict
     from .._trim import Trimmed
-    from .decision import Decision
 
 _ON_OVERFLOW = ("refuse", "clamp", "trim", "pass")
 _ON_SHORTFALL = ("refuse", "clamp")
@@ -43,6 +44,8 @@ class Guard:
         note: A function from the `Part` that trimming clears to the text that stands for it.
         wait: How many seconds `admit` may wait for room in the budgets.
         max_output_hold: The most output tokens to hold for one call, whatever its cap.
+        on_decision: A function that gets a `Decision` for each of the guard's calls and late bills,
+            and for each `charge`, `credit` or `reset` of its budgets. It cannot be async.
     """
 
     def __init__(
@@ -58,6 +61,7 @@ class Guard:
         note: Callable[[Any], str] | None = None,
         wait: float | timedelta = 0,
         max_output_hold: int | None = None,
+        on_decision: Listener | None = None,
     ) -> None:
         if budget is None:
             budget = ()
@@ -73,6 +77,8 @@ class Guard:
             raise TypeError(
                 f"note must be a function from a Part to text, not {type(note).__name__}"
             )
+        if not (on_decision is None or callable(on_decision)) or iscoroutinefunction(on_decision):
+            raise TypeError("a guard's on_decision must be a function, and cannot be async")
         self._budgets = Budgets(budgets) if budgets else None
         self._options = Options(
             budgets=self._budgets,
@@ -85,10 +91,15 @@ class Guard:
             wait=0.0 if wait in (0, timedelta(0)) else seconds(wait, "wait"),
             target=target,
             note=note,
+            on_decision=None if on_decision is None else OnDecision(on_decision),
         )
         if self._budgets is not None and self._budgets.priced:
             require_prices()  # which also keeps their slow loading off the first call
         self._core = GuardCore(self._options)
+        if (listener := self._options.on_decision) is not None:
+            self.load_prices()
+            for each in budgets:
+                each.listeners[self] = listener
 
     @property
     def budgets(self) -> tuple[Budget, ...]:
@@ -152,7 +163,7 @@ class Guard:
         if (bill := reply.usage) is None or not bill.input_tokens:
             checker.take_error(request, usage)
             # A stored response that failed or was cancelled may have no bill.
-            run_blocking(self.settle_late(reply, holder, blocking=True))
+            self._record_late(reply, holder)
             return None
         learnt = checker.take_bill(request, reply, at)
         if self._budgets is not None and reply.response_id is not None:
@@ -160,7 +171,7 @@ class Guard:
                 key = stored.holders_key(holder, reply.response_id)
                 run_blocking(self._budgets.save_size(key, size, blocking=True))
             if size is not None or reply.background:
-                run_blocking(self.settle_late(reply, holder, blocking=True))
+                self._record_late(reply, holder)
         return learnt.miss
 
     def quote(
@@ -317,6 +328,18 @@ class Guard:
         with suppress(ValueError):
             require_prices()
 
+    def listener_with(self, other: Listener | None) -> Listener | None:
+        """What gives an adapter's decisions to the guard's listener and to the adapter's own."""
+        own = self._options.on_decision
+        if own is None or own.function == other:
+            return other
+
+        def both(decision: Decision) -> object:
+            own.report(decision)
+            return None if other is None else other(decision)
+
+        return both
+
     def new_call(
         self,
         request: object,
@@ -350,7 +373,7 @@ class Guard:
         """
         call = Call(
             self._core, request, holder, model, api, host, editable, max_input, learns_limit,
-            False, most_new,
+            None, most_new,
         )  # fmt: skip
         if call.may_not_fit or on_overflow is not None:
             if most_new is not None:
@@ -359,13 +382,14 @@ class Guard:
         return call
 
     def unread_call(
-        self, holder: Holder, *, model: str | None = None, host: str | None = None
+        self, holder: Holder, *, model: str | None = None, host: str | None = None, choices: int = 1
     ) -> Call:
         """A call whose request does not show its cost, such as an image's or a transcription's.
 
-        It is admitted while each account has room, and is charged what its reply reports.
+        A quota holds an allowance for it, which grows with the `choices` that it asks for. It is
+        charged what its reply reports.
         """
-        return Call(self._core, None, holder, model, None, host, False, None, False, True)
+        return Call(self._core, None, holder, model, None, host, False, None, False, choices)
 
     def owns(self, call: Call) -> bool:
         return call.core is self._core
@@ -378,6 +402,11 @@ class Guard:
             return []
         checker = self._core.checker(holder, None, None, None)
         return await stored.charge_late_bill(self._budgets, checker, holder, reply, blocking)
+
+    def _record_late(self, reply: UsageScanner, holder: Holder) -> None:
+        for decision in run_blocking(self.settle_late(reply, holder, blocking=True)):
+            if (listener := self._options.on_decision) is not None:
+                listener.report(decision)
 
     def _load_size(self, checker: Checker, holder: Holder) -> bool:
         """Ask the store about the response that the latest request continues. True if it knew."""

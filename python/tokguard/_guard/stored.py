@@ -19,7 +19,7 @@ from .._budget import dollars
 from .._core import Spend, account_name, late_price, usually_written
 from .._errors import StoreUnavailableError
 from .._usage import Usage, last_pass
-from .decision import Decision, logged_holder
+from .decision import Decision, Loggable, logged_holder
 
 if TYPE_CHECKING:
     from .._budget import Budgets, Holder
@@ -68,7 +68,7 @@ class Note(NamedTuple):
     host: str | None = None
     domain: str | None = None
     sent_at: float | None = None
-    # The holder who made the call, in hex, once `_masked`.
+    # The holder who made the call: its logged form, passed through `_masked` and written in hex.
     payer: str | None = None
 
     def spend(self) -> Spend:
@@ -97,10 +97,14 @@ def _masked(text: bytes, response_id: str) -> bytes:
 
 
 def _payer(note: Note, response_id: str, fetcher: Holder) -> Holder:
-    """Whose accounts a late bill moves. If that is not the fetcher, it is as a log has it."""
+    """The holder who pays a late bill. Only the logged form is known of anyone but the fetcher."""
     if note.payer is None:
         return fetcher
     payer: Holder = json.loads(_masked(bytes.fromhex(note.payer), response_id))
+    if isinstance(payer, str):
+        payer = Loggable(payer)
+    else:
+        payer = {name: Loggable(it) if isinstance(it, str) else it for name, it in payer.items()}
     return fetcher if payer == logged_holder(fetcher) else payer
 
 

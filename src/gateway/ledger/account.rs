@@ -35,6 +35,7 @@ pub struct Stake {
     /// These two find the hold's batch.
     pub(super) bucket: Micros,
     pub(super) deadline: Micros,
+    /// Whether the call has no cap of its own, so that the size of its hold is a guess.
     pub(super) uncapped: bool,
     pub held: f64,
     /// What the hold falls to when it lapses.
@@ -51,7 +52,8 @@ pub(super) struct Page {
     pub starts: Micros,
     /// When the account turned to it, by the account's own time.
     pub turned: Micros,
-    /// The period that it was in before, in case a clock that was far out is put right.
+    /// The period that it was in before, and its spend there. They are restored if the account was
+    /// turned by a wrong clock that is then put right.
     pub other_starts: Micros,
     pub other_spent: f64,
 }
@@ -195,7 +197,7 @@ impl Account {
         self.batches.clear();
         self.alerted = Alerted::default();
         self.page.other_spent = 0.0;
-        self.now += 1.0; // so that the next bucket cannot be taken for the last
+        self.now += 1.0; // a bucket is known by its time, which the next one must not share
     }
 
     /// Puts a hold in its bucket, for one lease from now.
@@ -217,8 +219,8 @@ impl Account {
         stake.deadline = self.batches[at].deadline;
     }
 
-    /// Takes out a hold or, if it has lapsed, the floor that it left. Returns its bucket, unless
-    /// that has aged out or was lost.
+    /// Removes a hold. If the hold has lapsed, it removes the spend that the lapse left instead.
+    /// Returns the hold's bucket, unless that has aged out or the store has lost it.
     pub(super) fn withdraw(&mut self, stake: &Stake) -> Option<&mut Bucket> {
         let bucket = (self.buckets.iter_mut()).rfind(|it| it.opened == stake.bucket)?;
         let is_own =
@@ -234,17 +236,20 @@ impl Account {
         Some(bucket)
     }
 
-    /// The shares of the limit that spend has reached, and that were not yet announced in this
-    /// period. A higher limit puts its shares ahead of the account again; a credit does not.
-    pub(super) fn new_alerts(&mut self, claim: &Claim) -> Vec<f64> {
-        if claim.rule.alerts.is_empty() {
-            return Vec::new();
-        }
-        let (spent, last) = (self.spent(), self.alerted);
+    /// The shares of the limit that `spent` reaches, and that were not yet announced in this period.
+    /// A share is announced again if a higher limit has put the account back below it, but not if a
+    /// credit has.
+    pub(super) fn unannounced(&self, claim: &Claim, spent: f64) -> Vec<f64> {
+        let last = self.alerted;
         let is_new = |share: f64| share > last.share || last.spent / claim.limit < share;
-        let shares: Vec<f64> = (claim.rule.alerts.iter().copied())
+        (claim.rule.alerts.iter().copied())
             .filter(|&share| spent / claim.limit >= share && is_new(share))
-            .collect();
+            .collect()
+    }
+
+    /// Returns those shares, and notes that they have been announced.
+    pub(super) fn announce(&mut self, claim: &Claim, spent: f64) -> Vec<f64> {
+        let shares = self.unannounced(claim, spent);
         if let Some(&share) = shares.last() {
             let at = self.now;
             self.alerted = Alerted { share, spent, at };

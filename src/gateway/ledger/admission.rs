@@ -1,5 +1,6 @@
-//! Reserving, renewing and settling. Each takes claims and, in the same order, their accounts,
-//! which the store has brought up to the present. The Lua script of the same name is its twin.
+//! Reserving, renewing and settling. Each function takes claims and, in the same order, their
+//! accounts, which the store has brought up to the present. Each has a Lua script of the same name
+//! as its twin.
 
 use super::{Account, Claim, Demand, SECOND, Stake, Unit};
 
@@ -12,7 +13,7 @@ pub struct Grant {
     pub stakes: Vec<Stake>,
 }
 
-/// Settled spend has reached a share of a budget's limit.
+/// An account has reached a share of a budget's limit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Alert {
     pub budget: String,
@@ -55,12 +56,17 @@ impl Grant {
 
 /// The output that one account can grant, or `None` if it has no room for the call.
 pub(super) fn offer(claim: &Claim, account: &Account, demand: &Demand) -> Option<f64> {
-    let cost = demand.cost(claim.rule.unit);
+    let cost = demand.cost(&claim.rule);
     if cost.with(demand.most) == 0.0 {
         return Some(demand.most); // it can add nothing, so not even a debt refuses it
     }
     let left = claim.limit - (account.spent() + account.held());
     if left <= 0.0 || left < cost.base {
+        return None;
+    }
+    // The allowance is only a guess, so it must not keep the last of a quota from being used. Calls
+    // then go one at a time, and only the last can leave a debt.
+    if left < cost.allowance && account.has_uncapped_calls() {
         return None;
     }
     if cost.per_token == 0.0 {
@@ -101,15 +107,15 @@ pub fn reserve(claims: &[Claim], accounts: &mut [Account], demand: &Demand) -> O
         } else {
             offered.unwrap_or(demand.least)
         };
-        let (cost, used) = (demand.cost(rule.unit), account.spent() + account.held());
-        let mut held = cost.with(own.min(output));
+        let (cost, used) = (demand.cost(rule), account.spent() + account.held());
+        let mut held = cost.with(own.min(output)).max(cost.allowance);
         if offered.is_some() {
             held = held.min((claim.limit - used).max(0.0));
         }
         let mut stake = Stake {
             bucket: account.charge(rule, 0.0),
             deadline: 0.0,
-            uncapped: demand.uncapped,
+            uncapped: demand.uncapped || cost.allowance > 0.0,
             held,
             floor: cost.floor,
             used: used + held,
@@ -130,13 +136,15 @@ pub fn renew(claims: &[Claim], accounts: &mut [Account], grant: &mut Grant, dema
         if account.withdraw(stake).is_none() {
             stake.bucket = account.charge(&claim.rule, 0.0);
         }
-        stake.held = (stake.held).min(demand.cost(claim.rule.unit).with(demand.most));
+        let cost = demand.cost(&claim.rule);
+        stake.held = (stake.held).min(cost.with(demand.most).max(cost.allowance));
         account.hold(&claim.rule, stake);
     }
 }
 
 /// Swaps a hold, if there is one, for one amount on each account. A negative amount is a credit,
-/// and an infinite credit resets the account.
+/// and an infinite credit resets the account. An infinite charge adds nothing: it says that the
+/// account has run out, and sets off the alerts that reaching the limit would.
 pub fn settle(
     claims: &[Claim],
     accounts: &mut [Account],
@@ -145,8 +153,9 @@ pub fn settle(
 ) -> Vec<Alert> {
     let mut alerts = Vec::new();
     for (at, ((claim, account), amount)) in claims.iter().zip(accounts).zip(amounts).enumerate() {
-        // What the hold covered dates from the admission, and any debt from now.
-        let mut rest = amount;
+        let has_run_out = amount == f64::INFINITY;
+        // The part that the hold covered counts from the admission, and any debt counts from now.
+        let mut rest = if has_run_out { 0.0 } else { amount };
         if let Some(stake) = grant.and_then(|grant| grant.stakes.get(at))
             && let Some(bucket) = account.withdraw(stake)
         {
@@ -161,11 +170,17 @@ pub fn settle(
         } else if rest < 0.0 {
             account.credit(-rest);
         }
-        if amount > 0.0 {
-            alerts.extend(account.new_alerts(claim).into_iter().map(|share| Alert {
-                budget: claim.rule.name.clone(),
-                share,
-            }));
+        if amount > 0.0 && !claim.rule.alerts.is_empty() {
+            let spent = (account.spent()).max(if has_run_out { claim.limit } else { 0.0 });
+            alerts.extend(
+                account
+                    .announce(claim, spent)
+                    .into_iter()
+                    .map(|share| Alert {
+                        budget: claim.rule.name.clone(),
+                        share,
+                    }),
+            );
         }
     }
     alerts

@@ -21,6 +21,8 @@ pub struct Shortfall {
     pub likely_wait: f64,
     /// Until there is room, if every hold is released.
     pub least_wait: f64,
+    /// Whether the refusal shows that the account has run out, and an alert has yet to say so.
+    pub sets_off_alerts: bool,
 }
 
 impl Balance {
@@ -47,12 +49,14 @@ impl Balance {
             return None;
         }
         // What the call needs with no other in flight, and what it needs beside them.
-        let cost = demand.cost(claim.rule.unit);
+        let cost = demand.cost(&claim.rule);
         let (alone, needed) = if demand.uncapped && !claim.rule.is_quota() {
             let alone = cost.base.max(1.0);
             let beside = cost.with(demand.usual).min(claim.limit).max(alone);
             let is_beside = account.has_uncapped_calls();
             (alone, if is_beside { beside } else { alone })
+        } else if cost.allowance > 0.0 && account.has_uncapped_calls() {
+            (cost.base, cost.allowance.min(claim.limit).max(cost.base))
         } else {
             (cost.with(demand.least), cost.with(demand.least))
         };
@@ -69,7 +73,11 @@ impl Balance {
         // A request counts once it is sent, however its call ends.
         let is_refundable = claim.rule.unit != Unit::Requests;
         let releasable = if is_refundable { account.held() } else { 0.0 };
+        // A budget refuses what it cannot afford, so its spend seldom reaches the limit. It has run
+        // out when settled spend leaves no room, unless the call's own size is the larger cause.
+        let has_run_out = account.spent() >= alone && account.spent() + alone > claim.limit;
         Some(Shortfall {
+            sets_off_alerts: has_run_out && !account.unannounced(claim, claim.limit).is_empty(),
             needed,
             remaining: (claim.limit - self.used()).max(0.0),
             likely_wait: wait(needed, 0.0).min(with_refunds) / SECOND,
@@ -85,7 +93,7 @@ impl Balance {
         let Period::Sliding(span) = self.claim.rule.period else {
             return self.claim.span();
         };
-        // A Redis store adds the buckets of an earlier release, so they may be out of order.
+        // A Redis store appends the buckets of format version 1, so they may be out of order.
         let (account, mut buckets) = (&self.account, self.account.buckets.clone());
         buckets.sort_by(|a, b| a.charged.total_cmp(&b.charged));
         let mut wait = 0.0;

@@ -1,6 +1,6 @@
 //! What a call may cost before it is made, and what it has cost afterwards, in each unit.
 
-use super::Unit;
+use super::{Rule, Unit};
 
 /// A call that is about to be made. Prices are in billionths of a dollar.
 #[derive(Clone, Copy, Debug, Default)]
@@ -26,8 +26,9 @@ pub struct Need {
     pub input_price: u64,
     /// The worst price of one token of output.
     pub output_price: f64,
-    /// Whether only the reply will show the cost. The call then needs some room in each account.
-    pub open_ended: bool,
+    /// For a call whose cost only the reply will show, what a large call of its kind costs. A quota
+    /// holds that much, and a rate only asks that the account is not full.
+    pub allowance: Option<Spend>,
 }
 
 /// A call that was sent. It counts as a request even if nothing was billed.
@@ -62,6 +63,8 @@ pub struct Cost {
     pub per_token: f64,
     /// What is charged if the hold's lease runs out.
     pub floor: f64,
+    /// See [`Need::allowance`]. It is zero for any other call, and on a rate.
+    pub allowance: f64,
 }
 
 impl Cost {
@@ -77,13 +80,15 @@ pub struct Demand {
     pub most: f64,
     pub least: f64,
     pub uncapped: bool,
-    /// What a rate holds for an uncapped call, and the least that a quota's half may be.
+    /// The output that a rate holds for an uncapped call. A quota grants such a call half of what
+    /// is left, or all of it once the half would be less than this.
     pub usual: f64,
     costs: [Cost; Unit::ALL.len()],
 }
 
 impl Demand {
-    /// A plain amount of any unit. Nothing says which part is input, so all of it is the floor.
+    /// A plain amount of any unit. No part of it is known to be output, so all of it is charged if
+    /// the hold lapses.
     pub fn plain(amount: f64) -> Self {
         let costs = Unit::ALL.map(|unit| Cost {
             base: amount,
@@ -93,6 +98,7 @@ impl Demand {
             } else {
                 amount
             },
+            allowance: 0.0,
         });
         Demand {
             costs,
@@ -100,8 +106,12 @@ impl Demand {
         }
     }
 
-    pub fn cost(&self, unit: Unit) -> Cost {
-        self.costs[unit as usize]
+    pub fn cost(&self, rule: &Rule) -> Cost {
+        let mut cost = self.costs[rule.unit as usize];
+        if !rule.is_quota() {
+            cost.allowance = 0.0;
+        }
+        cost
     }
 
     /// The same call, once it is known to get no more than `output`.
@@ -134,8 +144,10 @@ impl From<&Need> for Demand {
         };
         let costs = Unit::ALL.map(|unit| {
             let floor = input.amount(unit);
-            // A cost of nothing is never refused, so a call that might add something asks for one.
-            let might_add = need.open_ended
+            let allowance = need.allowance.map_or(0.0, |spend| spend.amount(unit));
+            // A call that costs nothing is never refused, so one that might cost something asks
+            // for at least 1.
+            let might_add = allowance > 0.0
                 || unit == Unit::Concurrent
                 || (unit == Unit::UncachedInput && need.input > 0);
             let per_token = match unit {
@@ -147,6 +159,7 @@ impl From<&Need> for Demand {
                 base: if might_add { floor.max(1.0) } else { floor },
                 per_token,
                 floor,
+                allowance,
             }
         });
         Demand {

@@ -124,7 +124,7 @@ pub fn read_grant(bytes: &[u8]) -> Option<Grant> {
     Some(Grant { output, stakes })
 }
 
-/// A claim, as `read_claim` in `account.lua` takes it.
+/// A claim, as `load_accounts` in `account.lua` takes it.
 pub fn write_claim(claim: &Claim) -> Vec<u8> {
     let (rule, dates, mut bytes) = (&claim.rule, claim.dates, Vec::with_capacity(96));
     let (kind, span) = match rule.period {
@@ -152,7 +152,7 @@ pub fn write_claim(claim: &Claim) -> Vec<u8> {
 
 /// A demand and its cost on each claim, as `reserve.lua` and `renew.lua` take them.
 pub fn write_demand(demand: &Demand, claims: &[Claim]) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(32 + 24 * claims.len());
+    let mut bytes = Vec::with_capacity(32 + 32 * claims.len());
     let outputs = [
         demand.most,
         demand.least,
@@ -161,8 +161,11 @@ pub fn write_demand(demand: &Demand, claims: &[Claim]) -> Vec<u8> {
     ];
     pack(outputs, &mut bytes);
     for claim in claims {
-        let cost = demand.cost(claim.rule.unit);
-        pack([cost.base, cost.per_token, cost.floor], &mut bytes);
+        let cost = demand.cost(&claim.rule);
+        pack(
+            [cost.base, cost.per_token, cost.floor, cost.allowance],
+            &mut bytes,
+        );
     }
     bytes
 }

@@ -6,8 +6,9 @@ use sha2::{Digest, Sha256};
 
 use super::{HOUR, Micros};
 
-/// A hold is renewed this many times in a lease, at most. It lasts up to two such parts longer
-/// than its lease: one for the feeds between renewals, and one so that holds can share a deadline.
+/// A lease is divided into this many parts, and a hold is renewed at most once in each. A hold lasts
+/// one part longer than its lease, to cover the feeds since its last renewal. It may last a second
+/// part longer, so that it can share a deadline with other holds.
 const LEASE_PARTS: f64 = 32.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,7 +56,7 @@ pub enum Period {
     Total,
 }
 
-/// A budget, less its limit, which may differ from one holder to the next.
+/// A budget's settings. Its limit may differ between holders, so that is in each [`Claim`].
 #[derive(Debug)]
 pub struct Rule {
     pub name: String,

@@ -13,7 +13,7 @@ use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit, intern};
 
 use super::cache::CacheMiss;
 use super::guard::{self, Assessment, Assessor, Checker, GuardCore};
-use super::ledger::{LocalHold, PyNeed, PySpend};
+use super::ledger::{LocalHold, PyDemand, PySpend};
 use super::results::{Estimate, Verdict};
 use super::usage::{self, UsageScanner};
 use super::{arguments, prices};
@@ -21,7 +21,7 @@ use crate::count::ModelSpec;
 use crate::gateway::assessment::{self, Question};
 use crate::gateway::call::{self, Call, Fed, Moment};
 use crate::gateway::charge;
-use crate::gateway::ledger::{Alert, Need, Standing};
+use crate::gateway::ledger::{Alert, Demand, Need, Standing};
 use crate::gateway::reply::{self, Overflow, Scanner};
 use crate::models::Model;
 use crate::shapes::Api;
@@ -80,7 +80,7 @@ pub struct CallCore {
     editable: bool,
     #[pyo3(get)]
     learns_limit: bool,
-    /// Whether `on_overflow` has a say before the call is entered.
+    /// Whether `on_overflow` must be applied before the call is entered.
     #[pyo3(get)]
     may_not_fit: bool,
     assessor: Assessor,
@@ -114,7 +114,7 @@ impl CallCore {
     #[new]
     #[pyo3(signature = (
         core, request, holder, model, api,
-        domain=None, editable=true, max_input=None, learns_limit=true, unread=false,
+        domain=None, editable=true, max_input=None, learns_limit=true, unread_choices=None,
         most_new=None, /
     ))]
     #[expect(clippy::too_many_arguments, reason = "a record would cost each call")]
@@ -128,13 +128,13 @@ impl CallCore {
         editable: bool,
         max_input: Option<u64>,
         learns_limit: bool,
-        unread: bool,
+        unread_choices: Option<u64>,
         most_new: Option<usize>,
     ) -> PyResult<Self> {
         let (py, guard) = (core.py(), core.get());
         let mut assessor = guard.assessor(&holder, model, api)?;
         (assessor.domain, assessor.max_input) = (domain, max_input);
-        let found = (!unread)
+        let found = (unread_choices.is_none())
             .then(|| assess(guard, &assessor, &request, most_new))
             .transpose()?;
         let may_not_fit = found
@@ -143,10 +143,12 @@ impl CallCore {
         let scanner = found
             .as_ref()
             .map_or_else(Scanner::default, |it| Scanner::counting_with(it.table));
+        let mut call = Call::new(Arc::clone(&assessor.learnt), found, guard.policy);
+        call.unread_choices = unread_choices.unwrap_or(1);
         Ok(CallCore {
             scanner: Py::new(py, UsageScanner::from(scanner))?,
             state: Mutex::new(State {
-                call: Call::new(Arc::clone(&assessor.learnt), found, guard.policy),
+                call,
                 price: None,
                 alerts: Vec::new(),
                 is_owed: false,
@@ -174,7 +176,7 @@ impl CallCore {
         self.assessor.clone_ref(py).into()
     }
 
-    // Written in Python, this and `__exit__` take a guarded chat from 7.1 to 7.4 microseconds.
+    // A guarded chat takes 7.1 microseconds with this and `__exit__` here, and 7.4 with them in Python.
     fn __enter__(slf: Bound<Self>) -> PyResult<Bound<Self>> {
         if !slf.get().try_enter(slf.py())? {
             slf.call_method0(intern!(slf.py(), "enter_blocking"))?;
@@ -189,7 +191,8 @@ impl CallCore {
         error: &Bound<PyAny>,
         _traceback: &Bound<PyAny>,
     ) -> PyResult<()> {
-        if !(error.is_none() && slf.get().try_finish(slf.py(), Outcome::Left)?) {
+        let is_plain = error.is_none() && !slf.get().core.get().has_listener;
+        if !(is_plain && slf.get().try_finish(slf.py(), Outcome::Left)?) {
             slf.call_method1(intern!(slf.py(), "exit_blocking"), (error,))?;
         }
         Ok(())
@@ -233,18 +236,19 @@ impl CallCore {
     }
 
     /// What to ask of the budgets; `None` if they are in dollars and the model has no price.
-    fn need(&self, py: Python) -> PyResult<Option<PyNeed>> {
-        Ok(self.priced_need(py, moment(py)?)?.map(PyNeed))
+    fn demand(&self, py: Python) -> PyResult<Option<PyDemand>> {
+        let need = self.priced_need(py, moment(py)?)?;
+        Ok(need.map(|need| PyDemand(Demand::from(&need))))
     }
 
-    /// `need` for a model with no price, which is an error if a budget `insists` on one.
-    fn unpriced_need(&self, py: Python, insists: bool) -> PyResult<PyNeed> {
+    /// `demand` for a model with no price, which is an error if a budget `insists` on one.
+    fn unpriced_demand(&self, py: Python, insists: bool) -> PyResult<PyDemand> {
         let model = self.name(py);
         if insists {
             return Err(prices::no_price(py, model.as_deref()));
         }
         (self.core.get()).warn_once(py, NO_PRICE, model.as_deref().unwrap_or_default())?;
-        Ok(PyNeed(self.bare_need(py, moment(py)?)))
+        Ok(PyDemand(Demand::from(&self.bare_need(py, moment(py)?))))
     }
 
     /// The cap to write when the budgets grant `granted`.
@@ -289,7 +293,11 @@ impl CallCore {
         let py = response.py();
         self.note_feed(py)?;
         let mut scanner = self.scanner.get().lock(py);
+        let was_silent = !scanner.has_output();
         usage::feed(&mut scanner, response)?;
+        if was_silent && scanner.has_output() {
+            self.state().call.began_to_write();
+        }
         if scanner.error() {
             let overflow = scanner.overflow();
             drop(scanner);
@@ -469,7 +477,7 @@ impl CallCore {
         self.name(py).as_deref().map(Into::into)
     }
 
-    /// The model's one name, for a budget that goes by model.
+    /// The name that all spellings of the model share, for a budget that goes by model.
     #[getter]
     fn account_name(&self, py: Python) -> Option<String> {
         self.account(py).as_deref().map(Into::into)
@@ -550,7 +558,7 @@ impl CallCore {
     }
 
     fn bare_need(&self, py: Python, now: Moment) -> Need {
-        // A framework's own request object has no place for a cap that the guard knows of.
+        // The guard does not know where a cap would go in a framework's own request object.
         let given = self.given.bind(py);
         let editable =
             self.editable && (given.cast::<PyMapping>().is_ok() || guard::is_json_text(given));

@@ -33,7 +33,10 @@ pub struct GuardCore {
     options: Py<PyAny>,
     method: Method,
     pub check_window: bool,
-    /// Set only if a request over it is trimmed.
+    /// Whether the guard has an `on_decision`.
+    #[pyo3(get)]
+    pub has_listener: bool,
+    /// The guard's `target`, if `admit` trims towards it.
     pub target: Option<u64>,
     pub policy: Policy,
     pub budgets: Option<Budgets>,
@@ -67,6 +70,7 @@ struct GivenOptions<'py> {
     on_overflow: String,
     on_shortfall: String,
     target: Option<Bound<'py, PyAny>>,
+    on_decision: Option<Bound<'py, PyAny>>,
 }
 
 #[pymethods]
@@ -80,6 +84,7 @@ impl GuardCore {
             options: options.unbind(),
             method: given.method,
             check_window: given.check_window,
+            has_listener: given.on_decision.is_some(),
             target: count("target", target).transpose()?,
             policy: Policy {
                 default_output: arguments::count("default_output", &given.default_output, 0)?,
@@ -148,7 +153,8 @@ impl GuardCore {
         }
         let fields = holder.cast::<PyMapping>();
         let fields = fields.map_err(|_| wrong_type("holder", "a str or a mapping", holder))?;
-        // The same key for any order of the fields. No UTF-8 text holds the byte that parts them.
+        // The fields are sorted, so their order does not matter. No UTF-8 text holds the byte 0xFF
+        // that separates them.
         let mut entries = Vec::new();
         for field in fields.items()? {
             let mut entry = Vec::with_capacity(64);

@@ -12,8 +12,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
 
 use super::values::{
-    PyBalance, PyClaim, PyDemand, PyGrant, PyRule, PySpend, PyStanding, current, id_of, key_of,
-    micros, pairs, read_clock,
+    PyBalance, PyClaim, PyDemand, PyGrant, PyRule, PyStanding, current, id_of, key_of, micros,
+    pairs, read_clock,
 };
 use crate::gateway::ledger::memory::{lock, update};
 use crate::gateway::ledger::{
@@ -21,7 +21,7 @@ use crate::gateway::ledger::{
     Standing, admission,
 };
 
-/// Whether any call in this process is waiting for room. `waiting.py` keeps it true.
+/// Whether any call in this process is waiting for room. `waiting.py` keeps it up to date.
 static SOMEONE_WAITS: AtomicBool = AtomicBool::new(false);
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -89,17 +89,21 @@ fn local_balances(py: Python<'_>, claims: Vec<Py<PyClaim>>) -> PyResult<Vec<PyBa
     claims.iter().map(look).collect()
 }
 
-/// Charges or credits accounts with no hold.
+/// Charges or credits accounts with no hold. Returns what they had spent before, and any alerts.
 #[pyfunction]
 fn local_adjust(
     py: Python<'_>,
     claims: Vec<Py<PyClaim>>,
     amounts: Vec<f64>,
-) -> PyResult<Vec<(String, f64)>> {
+) -> PyResult<(f64, Vec<(String, f64)>)> {
     let (rules, claims) = (rules_of(py, &claims), current(py, &claims)?);
-    Ok(pairs(change(&rules, &claims, clock(py)?, |accounts| {
-        admission::settle(&claims, accounts, None, amounts)
-    })))
+    Ok(change(&rules, &claims, clock(py)?, |accounts| {
+        let before = accounts.iter().map(Account::spent).sum();
+        (
+            before,
+            pairs(admission::settle(&claims, accounts, None, amounts)),
+        )
+    }))
 }
 
 /// A guard's budgets, when all of them are in this process and have fixed limits.
@@ -240,6 +244,20 @@ impl LocalHold {
         }
     }
 
+    /// The cap to write into the request, for each choice.
+    pub fn cap(&self) -> Option<u64> {
+        self.demand.cap(lock(&self.state).grant.output)
+    }
+
+    /// Says that the call is alive. It does more than read a clock only when a renewal is due.
+    pub fn renew(&self, py: Python<'_>) -> PyResult<()> {
+        let is_due = || lock(&self.state).renewed.elapsed().as_secs_f64() >= self.renew_every;
+        if self.renew_every.is_finite() && is_due() {
+            self.extend(py, &self.demand)?;
+        }
+        Ok(())
+    }
+
     pub fn exceeded(&self) -> Vec<String> {
         lock(&self.state).grant.exceeded(&self.claims)
     }
@@ -295,21 +313,6 @@ impl LocalHold {
 
 #[pymethods]
 impl LocalHold {
-    /// The cap to write into the request, for each choice.
-    #[getter]
-    pub fn cap(&self) -> Option<u64> {
-        self.demand.cap(lock(&self.state).grant.output)
-    }
-
-    /// Says that the call is alive. It does more than read a clock only when a renewal is due.
-    pub fn renew(&self, py: Python<'_>) -> PyResult<()> {
-        let is_due = || lock(&self.state).renewed.elapsed().as_secs_f64() >= self.renew_every;
-        if self.renew_every.is_finite() && is_due() {
-            self.extend(py, &self.demand)?;
-        }
-        Ok(())
-    }
-
     /// The accounts, as `Budgets.amend` takes them.
     pub fn accounts(&self) -> String {
         let ids: Vec<_> = self.claims.iter().map(|it| it.account.hex()).collect();
@@ -321,11 +324,6 @@ impl LocalHold {
         false
     }
 
-    #[classattr]
-    fn waited() -> f64 {
-        0.0
-    }
-
     #[getter(exceeded)]
     fn py_exceeded<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         PyTuple::new(py, self.exceeded())
@@ -334,15 +332,6 @@ impl LocalHold {
     #[pyo3(name = "standings")]
     fn py_standings(&self) -> Vec<PyStanding> {
         self.standings().into_iter().map(PyStanding::from).collect()
-    }
-
-    #[pyo3(name = "settle")]
-    fn py_settle<'py>(
-        &self,
-        py: Python<'py>,
-        spend: Option<&PySpend>,
-    ) -> PyResult<Bound<'py, PyTuple>> {
-        PyTuple::new(py, pairs(self.settle(py, spend.map(|it| it.0))?))
     }
 
     // The rest serve the memory store, whose caller logs alerts and wakes waiters.

@@ -7,7 +7,7 @@ mod values;
 use pyo3::prelude::*;
 
 pub use local::{LocalBudgets, LocalHold};
-pub use values::{PyNeed, PySpend, PyStanding, read_clock};
+pub use values::{PyDemand, PySpend, PyStanding, read_clock};
 
 use crate::gateway::ledger::Unit;
 

@@ -10,8 +10,8 @@ use pyo3::types::{PyBytes, PyString};
 
 use crate::gateway::ledger::memory::{Book, lock};
 use crate::gateway::ledger::{
-    AccountId, Alert, Balance, Claim, Dates, Demand, Grant, Micros, Need, Period, Rule, SECOND,
-    Spend, Standing, Unit, format,
+    AccountId, Alert, Balance, Claim, Dates, Demand, Grant, Micros, Period, Rule, SECOND, Spend,
+    Standing, Unit, format,
 };
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -19,7 +19,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyClaim>()?;
     module.add_class::<PyDemand>()?;
     module.add_class::<PyGrant>()?;
-    module.add_class::<PyNeed>()?;
     module.add_class::<PyRule>()?;
     module.add_class::<PyShortfall>()?;
     module.add_class::<PySpend>()?;
@@ -60,7 +59,7 @@ pub struct PyRule {
     pub book: Book,
     calendar: Option<Py<PyAny>>,
     dates: Mutex<Dates>,
-    /// Equal for budgets that are one, and the end of the key of each account.
+    /// The end of each account's key. Budgets that share their accounts have the same one.
     #[pyo3(get)]
     pub key: Py<PyBytes>,
     /// Gives what version 1 of the Redis format has in the place of `key` at this moment.
@@ -187,7 +186,7 @@ pub struct PyClaim {
     id: AccountId,
     #[pyo3(get)]
     limit: f64,
-    /// What an earlier release may have called the same account.
+    /// The ids that the same account may have in version 1 of the Redis format.
     #[pyo3(get)]
     former_accounts: Vec<String>,
 }
@@ -246,53 +245,6 @@ pub fn key_of(py: Python<'_>, rule: &PyRule, account: AccountId) -> Vec<u8> {
     [account.hex().as_bytes(), rule.key.as_bytes(py)].concat()
 }
 
-/// A call that is about to be made.
-#[pyclass(name = "Need", module = "tokguard._core", frozen)]
-pub struct PyNeed(pub Need);
-
-#[pymethods]
-impl PyNeed {
-    #[new]
-    #[pyo3(signature = (
-        *, input=0, cached=0, cap=None, largest=0, default_output=0, choices=1, least_cap=None,
-        clamp=false, max_output_hold=None, input_price=0, output_price=0.0, open_ended=false
-    ))]
-    #[allow(clippy::too_many_arguments)]
-    fn new(
-        input: u64,
-        cached: u64,
-        cap: Option<u64>,
-        largest: u64,
-        default_output: u64,
-        choices: u64,
-        least_cap: Option<u64>,
-        clamp: bool,
-        max_output_hold: Option<u64>,
-        input_price: u64,
-        output_price: f64,
-        open_ended: bool,
-    ) -> Self {
-        PyNeed(Need {
-            input,
-            cached,
-            cap,
-            largest,
-            default_output,
-            choices,
-            least_cap,
-            clamp,
-            max_output_hold,
-            input_price,
-            output_price,
-            open_ended,
-        })
-    }
-
-    fn demand(&self) -> PyDemand {
-        PyDemand(Demand::from(&self.0))
-    }
-}
-
 /// What a reservation asks of the ledger.
 #[pyclass(name = "Demand", module = "tokguard._core", frozen)]
 pub struct PyDemand(pub Demand);
@@ -315,7 +267,7 @@ impl PyDemand {
 
     /// What a claim would hold for the least output that will do.
     fn least(&self, claim: &PyClaim) -> f64 {
-        self.0.cost(claim.rule.get().rule.unit).with(self.0.least)
+        self.0.cost(&claim.rule.get().rule).with(self.0.least)
     }
 
     /// As the Lua takes it.
@@ -325,14 +277,12 @@ impl PyDemand {
 }
 
 /// What a call that was sent has cost.
-#[pyclass(name = "Spend", module = "tokguard._core", frozen, eq)]
-#[derive(PartialEq)]
+#[pyclass(name = "Spend", module = "tokguard._core", frozen)]
 pub struct PySpend(pub Spend);
 
 #[pymethods]
 impl PySpend {
     #[new]
-    #[pyo3(signature = (input=0, cached=0, output=0, price=0))]
     fn new(input: u64, cached: u64, output: u64, price: u64) -> Self {
         PySpend(Spend {
             input,
@@ -340,26 +290,6 @@ impl PySpend {
             output,
             price,
         })
-    }
-
-    #[getter]
-    fn input(&self) -> u64 {
-        self.0.input
-    }
-
-    #[getter]
-    fn cached(&self) -> u64 {
-        self.0.cached
-    }
-
-    #[getter]
-    fn output(&self) -> u64 {
-        self.0.output
-    }
-
-    #[getter]
-    fn price(&self) -> u64 {
-        self.0.price
     }
 
     /// In the unit of a claim's budget.
@@ -477,6 +407,7 @@ impl PyBalance {
             remaining: it.remaining,
             likely_wait: it.likely_wait,
             least_wait: it.least_wait,
+            sets_off_alerts: it.sets_off_alerts,
         })
     }
 }
@@ -488,6 +419,7 @@ pub struct PyShortfall {
     remaining: f64,
     likely_wait: f64,
     least_wait: f64,
+    sets_off_alerts: bool,
 }
 
 /// Nanoseconds as the ledger's time.

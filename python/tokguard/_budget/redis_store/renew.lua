@@ -11,8 +11,8 @@ for i, account in ipairs(accounts) do
   if not withdraw(account, bucket, deadline, uncapped, held, floor) then
     bucket = charge(account, 0)
   end
-  local base, per_token = unpack_from('>dd', ARGV[3], 9 + 24 * i)
-  held = min(held, base + math.ceil(most * per_token))
+  local base, per_token, _, allowance = unpack_from('>dddd', ARGV[3], 1 + 32 * i)
+  held = min(held, max(base + math.ceil(most * per_token), allowance))
   deadline = hold(account, bucket, uncapped, held, floor)
   local stake = pack(STAKE, bucket, deadline, uncapped, held, floor, used, short)
   receipt = splice(receipt, at, STAKE_SIZE, stake)

@@ -11,7 +11,7 @@ if last_step > step then return balances(accounts) end -- it came late, and nobo
 local most, least, uncapped, usual = unpack_from('>dddd', ARGV[3])
 
 local function cost_of(i)
-  return unpack_from('>ddd', ARGV[3], 9 + 24 * i) -- base, per token, floor
+  return unpack_from('>dddd', ARGV[3], 1 + 32 * i) -- base, per token, floor, allowance
 end
 
 local function used_by(account)
@@ -19,10 +19,11 @@ local function used_by(account)
 end
 
 -- The output that one account can grant, or false if it has no room for the call.
-local function offer(account, base, per_token)
+local function offer(account, base, per_token, _, allowance)
   if base + math.ceil(most * per_token) == 0 then return most end
   local left = account.limit - used_by(account)
   if left <= 0 or left < base then return false end
+  if left < allowance and account.uncapped > 0 then return false end
   if per_token == 0 then return most end
   local affordable = (left - base) / per_token
   if uncapped == 1 and not account.quota then
@@ -48,15 +49,17 @@ end
 
 receipt = pack('>dd', step, output)
 for i, account in ipairs(accounts) do
-  local base, per_token, floor = cost_of(i)
+  local base, per_token, floor, allowance = cost_of(i)
   local own = uncapped == 1 and not account.quota and usual or offers[i] or least
-  local used, held = used_by(account), base + math.ceil(min(own, output) * per_token)
+  local used = used_by(account)
+  local held = max(base + math.ceil(min(own, output) * per_token), allowance)
   if offers[i] then held = min(held, max(account.limit - used, 0)) end
   local bucket = charge(account, 0)
-  local deadline = hold(account, bucket, uncapped, held, floor)
+  local is_guess = allowance > 0 and 1 or uncapped
+  local deadline = hold(account, bucket, is_guess, held, floor)
   account.last_hold = account.now
   local short = offers[i] and 0 or 1
-  receipt = receipt .. pack(STAKE, bucket, deadline, uncapped, held, floor, used + held, short)
+  receipt = receipt .. pack(STAKE, bucket, deadline, is_guess, held, floor, used + held, short)
 end
 save_accounts(accounts)
 set(KEYS[1], receipt, lifetime)

@@ -9,7 +9,7 @@ from importlib.resources import files
 from typing import NamedTuple
 
 from ..._core import Claim, Demand, account_id
-from ..store import RECEIPT_SECONDS, SIZE_SECONDS, Alert
+from ..store import RECEIPT_SECONDS, SIZE_SECONDS, Adjustment, Alert
 
 # How long a settlement may go on being sent, at most. Its receipt lasts that long.
 _RESEND_SECONDS = 300.0
@@ -108,11 +108,13 @@ def settle(
     *,
     size: Size | None = None,
     only_if_open: bool = False,
+    is_adjustment: bool = False,
 ) -> Command:
     lifetime = resend_seconds(claims) + timeout
     keys, packed = _claimed(_receipt_key(step, claims), claims)
     tokens = size.tokens if size else 0
-    numbers = [step.number + 1, lifetime * 1e6, only_if_open, tokens, SIZE_SECONDS * 1e6]
+    numbers = [step.number + 1, lifetime * 1e6, only_if_open, is_adjustment]
+    numbers += tokens, SIZE_SECONDS * 1e6
     if size:
         keys.append(size.key)
     return Command(keys, _SETTLE, numbers, [packed, doubles(amounts)])
@@ -143,6 +145,10 @@ def read_size(reply: bytes | None) -> int | None:
 def read_alerts(claims: Sequence[Claim], receipt: bytes) -> list[Alert]:
     reached = struct.iter_unpack(">dd", after_step(receipt))
     return [(claims[int(index)].rule.name, share) for index, share in reached]
+
+
+def read_adjustment(claim: Claim, receipt: bytes) -> Adjustment:
+    return Adjustment(struct.unpack(">d", receipt[-8:])[0], read_alerts([claim], receipt[:-8]))
 
 
 def after_step(receipt: bytes) -> bytes:

@@ -13,6 +13,7 @@ from ..._core import Balance, Claim, Demand, Grant
 from ..._errors import StoreUnavailableError
 from ..store import (
     NOTE_SECONDS,
+    Adjustment,
     Alert,
     NotAtomicError,
     Reservation,
@@ -121,13 +122,13 @@ class RedisStore(Store):
         reply = await self.session().send(scripts.balances(claims), claims, blocking)
         return list(map(Balance, claims, reply))
 
-    async def adjust(self, claim: Claim, amount: float, blocking: bool) -> list[Alert]:
+    async def adjust(self, claim: Claim, amount: float, blocking: bool) -> Adjustment:
         session = self.session()
         step = session.take_step()
-        command = scripts.settle(step, [claim], [amount], self.timeout)
+        command = scripts.settle(step, [claim], [amount], self.timeout, is_adjustment=True)
         receipt = await session.send(command, [claim], blocking)
         session.free_channel(step)
-        return scripts.read_alerts([claim], receipt)
+        return scripts.read_adjustment(claim, receipt)
 
     async def amend(self, claims: list[Claim], amounts: list[float], blocking: bool) -> list[Alert]:
         session = self.session()
