@@ -17,6 +17,11 @@ pub const BINDS_THINKING: &[Pattern] = &[
 /// assumed to take it.
 pub const OLD_REASONING_IS_OPTIONAL: &[Pattern] = &[named(&["claude", "qwen", "glm", "gpt-oss"])];
 
+/// These store the items of a response unless the request has `store: false`. When an item is sent
+/// back with its id, they read their own copy and ignore the content beside the id. From the notes
+/// on `TextPart.id` and on rewriting a tool's arguments in pydantic-ai 2.85.
+pub const READS_STORED_ITEMS: Pattern = ALL.on(&["openai", "azure"]);
+
 const MB: u64 = 1_000_000;
 
 /// The largest body, in bytes. The first row that matches holds.

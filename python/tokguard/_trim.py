@@ -23,8 +23,9 @@ if TYPE_CHECKING:
 Note = Callable[[Part], "str | None"]
 
 STEPS = ("shorten", "clear", "drop")
-# A plan goes by the estimate, and `check` may know better, from a bill or an exact count. The next
-# plan then aims at one of these shares of the room. They are fixed, so that it lasts many turns.
+# A plan goes by the estimate, so it can fail a check that has a bill or an exact count. Each
+# further plan then aims at the next of these shares of the room. The shares are fixed so that the
+# edits, and with them the provider's cache, stay the same for many turns.
 _SMALLER_ROOMS = (0.96, 0.9, 0.8, 0.7, 0.6, 0.5, 0.35, 0.2)
 
 
@@ -196,7 +197,8 @@ def trim_with(
     first = applied(_core.plan_trim(request, order))
     if is_enough(first.verdict):
         return first
-    # If only the target is missed, the newest round is no more to be cut into than it was.
+    # The smallest request shows whether further plans can succeed. If the first plan fits and only
+    # misses the target, the limit stays as it is, so that the newest round is cut no further.
     is_soft = first.verdict.fits
     plan = _core.plan_trim(request, order._replace(room=0, limit=limit if is_soft else 0))
     least = applied(plan)

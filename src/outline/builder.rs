@@ -9,9 +9,10 @@ use crate::input::{Kind, Locator, Text, Value};
 use crate::shapes::{HistoryRules, Part, Role, Sink, Unseen};
 use crate::window::Attachments;
 
-/// No tool's name or role is longer, and what is longer may be a user's text.
+/// Names are cut to this many bytes. No real name or role is longer, so the rest may be prompt text.
 const LONGEST_NAME: usize = 128;
 
+/// No provider's framing of a result takes more tokens than this.
 const MOST_RESULT_FRAMING: i64 = 32;
 
 pub struct Builder<'a, 'e> {

@@ -40,11 +40,11 @@ pub enum Content<'a> {
 pub struct Block<'a> {
     pub place: Value<'a>,
     pub kind: BlockKind,
-    /// The tool's, for a tool, a call or a result. Otherwise the role, or empty.
+    /// The tool's name, for a tool, a call or a result. Otherwise it is the role, or empty.
     pub name: String,
     /// The message that holds the call which this block answers.
     pub answers: Option<usize>,
-    /// Of a call: the block that holds its result.
+    /// For a call, the block that holds its result.
     pub result: Option<usize>,
     /// What it costs once the user's next turn has begun.
     pub lasting: Cost,
@@ -55,13 +55,13 @@ pub struct Block<'a> {
     /// The tokens of the pictures, recordings and files in it.
     pub media_tokens: i64,
     pub files: Attachments,
-    /// Of a result: the tokens that it costs with nothing in it.
+    /// For a result, the tokens that it costs with nothing in it.
     pub framing_tokens: i64,
-    /// Of a result: the margin on those tokens.
+    /// The margin on `framing_tokens`.
     pub framing_margin: i64,
-    /// Of a result: its range of [`Outline::contents`].
+    /// For a result, its range of [`Outline::contents`].
     pub contents: Range<usize>,
-    /// Of a call: an object, or a string of JSON.
+    /// For a call, its arguments: an object, or a string of JSON.
     pub arguments: Option<Value<'a>>,
     /// It brings deferred tools into the prompt, and later calls depend on them.
     pub loads_tools: bool,
@@ -168,7 +168,8 @@ impl<'a> Outline<'a> {
     /// Each block's tokens. None is negative, and they sum to the estimate.
     pub fn shares(&self) -> Vec<u64> {
         let mut shares: Vec<i64> = self.blocks.iter().map(|block| block.now().tokens).collect();
-        // A fitted weight can be negative. The blocks that follow, and then those before, make it up.
+        // A fitted weight can make a share negative. That share becomes zero, and the difference is
+        // taken from the blocks after it, and then from those before it.
         let mut deficit = 0;
         for index in (0..shares.len()).chain(0..shares.len()) {
             let left = shares[index] - deficit;

@@ -41,7 +41,7 @@ impl Bulk<'_> {
 pub fn bulk<'a>(trimmer: &Trimmer<'a>, call: &Block<'a>) -> Result<Option<Bulk<'a>>> {
     let Some(arguments) = call
         .arguments
-        .filter(|_| call.lasting.tokens > BULKY_TOKENS)
+        .filter(|_| call.lasting.tokens > BULKY_TOKENS && !trimmer.is_stored(call))
     else {
         return Ok(None);
     };

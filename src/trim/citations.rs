@@ -169,31 +169,42 @@ struct Citation<'a> {
 
 impl<'a> Citation<'a> {
     fn of(citation: Value<'a>) -> Option<Self> {
-        let [title, source, url, quote, converse_quote, location] = pick!(
+        // LangChain wraps a citation that it cannot put in its own form.
+        let citation = citation.get(b"value").value().unwrap_or(citation);
+        let [title, source, url, quote, converse_quote, location, extras] = pick!(
             citation,
             b"document_title" | b"title",
             b"source",
             b"url",
             b"cited_text",
             b"sourceContent",
-            b"location"
+            b"location",
+            b"extras"
         );
-        // Converse keeps the number one level down, under the kind of location.
-        let holder = location
-            .each()
-            .flat_map(Value::members)
-            .next()
-            .unwrap_or(citation);
-        let [document, result] = pick!(
+        // Converse keeps the number under the kind of location, and LangChain under `extras`.
+        let in_location = location.each().flat_map(Value::members).next();
+        let holder = in_location.or(extras.value()).unwrap_or(citation);
+        let [document, result, page, inner_source] = pick!(
             holder,
             b"document_index" | b"documentIndex",
-            b"search_result_index" | b"searchResultIndex"
+            b"search_result_index" | b"searchResultIndex",
+            b"encrypted_index",
+            b"source"
         );
-        let (name, number) = match citation.get(b"type").tag() {
-            _ if document.is_set() => (name(SourceKind::Document, title), document.value()),
-            _ if result.is_set() => (name(SourceKind::SearchResult, source), result.value()),
-            b"web_search_result_location" => (name(SourceKind::WebPage, url), None),
-            _ => return None,
+        let source = if source.is_set() {
+            source
+        } else {
+            inner_source
+        };
+        let is_page = page.is_set() || citation.get(b"type").tag() == b"web_search_result_location";
+        let (name, number) = if document.is_set() {
+            (name(SourceKind::Document, title), document.value())
+        } else if result.is_set() {
+            (name(SourceKind::SearchResult, source), result.value())
+        } else if is_page {
+            (name(SourceKind::WebPage, url), None)
+        } else {
+            return None;
         };
         let first_part = || {
             converse_quote
@@ -235,7 +246,8 @@ fn source_name(value: Value) -> Option<Name> {
         b"searchResult"
     );
     match kind.tag() {
-        b"document" => Some(name(SourceKind::Document, title)),
+        // LangChain sends its `file` to Claude as a document.
+        b"document" | b"file" => Some(name(SourceKind::Document, title)),
         b"search_result" => Some(name(SourceKind::SearchResult, source)),
         b"web_search_result" => Some(name(SourceKind::WebPage, url)),
         b"" if document.get(b"source").is_set() => {
@@ -250,9 +262,14 @@ fn citations_of<'a>(block: &Block<'a>) -> Option<Value<'a>> {
     if block.kind != BlockKind::Text {
         return None;
     }
-    let [own, converse] = pick!(block.place, b"citations", b"citationsContent");
+    let [own, converse] = pick!(
+        block.place,
+        b"citations" | b"annotations",
+        b"citationsContent"
+    );
     let list = own.value().or(converse.get(b"citations").value());
-    list.filter(|list| list.kind() == Kind::Array)
+    let cites_source = |list: &Value| list.children().any(|each| Citation::of(each).is_some());
+    list.filter(|list| list.kind() == Kind::Array && cites_source(list))
 }
 
 /// The words of a Converse `citationsContent`, as a block of text.

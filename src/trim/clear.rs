@@ -40,7 +40,7 @@ pub fn candidates<'a>(trimmer: &Trimmer<'a>, sizes: &Sizes) -> Result<Vec<Option
     if !trimmer.steps.clear {
         return Ok(found);
     }
-    let task = trimmer.task();
+    let task = trimmer.task;
     let mut locator = Locator::new(outline.root);
     let (mut calls, mut takes_note) = (Vec::new(), vec![false; found.len()]);
     for (number, message) in outline.messages.iter().enumerate() {
@@ -54,7 +54,7 @@ pub fn candidates<'a>(trimmer: &Trimmer<'a>, sizes: &Sizes) -> Result<Vec<Option
             let clearing = match block.kind {
                 _ if block.loads_tools => None,
                 _ if block.lasting.tokens < 2 * LEAST_SAVED && !has_files => None,
-                _ if server_output::is_in(block) => server_result(trimmer, index)?,
+                _ if server_output::is_in(trimmer, block) => server_result(trimmer, index)?,
                 BlockKind::Result => result(trimmer, index)?,
                 BlockKind::Media if !message.is_from_model => {
                     attachment(trimmer, index, &mut locator)?

@@ -26,9 +26,9 @@ use std::collections::{HashMap, HashSet};
 use crate::count::{Method, ModelSpec};
 use crate::error::Result;
 use crate::estimate::{self, Request};
-use crate::input::{NewValue, Text, Value};
+use crate::input::{NewValue, Text, Value, pick};
 use crate::outline::size_limits::{BYTES_PER_TOKEN, SizeLimits};
-use crate::outline::{Block, BlockKind, Cost, MessageKind, Outline};
+use crate::outline::{Block, BlockKind, Cost, MessageKind, Outline, facts};
 use crate::shapes::HistoryRules;
 use reasoning::ReasoningRule;
 use sums::Size;
@@ -44,8 +44,8 @@ pub struct Steps {
 pub struct Wishes<'a> {
     /// The `upper` to trim to. It is under `limit` when the caller has a target.
     pub room: i64,
-    /// The most that `upper` may be. The newest round is cut to meet this, but never to meet
-    /// `room`.
+    /// The most that `upper` may be. The newest round may be cut to stay under this limit, but is
+    /// never cut only to reach `room`.
     pub limit: i64,
     pub steps: Steps,
     /// The indices of the messages to leave untouched.
@@ -66,7 +66,10 @@ pub struct Trimmer<'a> {
     /// Two messages of one role may not stand side by side.
     must_alternate: bool,
     reasoning: ReasoningRule,
+    reads_stored_items: bool,
     size_limits: SizeLimits,
+    /// The first message from the user, which usually states the task.
+    task: Option<usize>,
     spec: &'a ModelSpec,
     method: Method,
 }
@@ -151,16 +154,22 @@ impl<'a> Trimmer<'a> {
         let (history, spec) = (request.api.history()?, &*request.spec);
         // A history that alternates is valid everywhere, and an unknown model may have any template.
         let is_unknown = spec.family.name == "generic";
-        Some(Trimmer {
+        let [store] = pick!(outline.root, b"store");
+        let may_store = !store.is_set() || store.is_true();
+        let mut trimmer = Trimmer {
             wishes,
             outline,
             history,
             must_alternate: history.roles_alternate || spec.strict_alternation || is_unknown,
             reasoning: ReasoningRule::of(spec, history, outline.root),
+            reads_stored_items: may_store && spec.matches(&facts::READS_STORED_ITEMS),
             size_limits: SizeLimits::of(spec),
+            task: None,
             spec,
             method,
-        })
+        };
+        trimmer.task = (0..outline.messages.len()).find(|&index| trimmer.is_question(index));
+        Some(trimmer)
     }
 
     pub fn plan(&self) -> Result<Plan<'a>> {
@@ -175,12 +184,7 @@ impl<'a> Trimmer<'a> {
             .collect())
     }
 
-    /// The first message from the user, which usually states the task.
-    fn task(&self) -> Option<usize> {
-        (0..self.outline.messages.len()).find(|&index| self.is_question(index))
-    }
-
-    /// Whether a message is only the user's, and not the mark that an earlier trim left.
+    /// Whether a message is from the user, holds no result, and is not an earlier trim's mark.
     fn is_question(&self, index: usize) -> bool {
         let message = &self.outline.messages[index];
         message.kind == MessageKind::User
@@ -189,6 +193,20 @@ impl<'a> Trimmer<'a> {
 
     fn is_kept(&self, message: usize) -> bool {
         self.keep.contains(&message)
+    }
+
+    /// Whether the provider would read its own copy of a block, so that an edit would save nothing.
+    /// Taking the id away instead is no remedy: the reasoning before the block is then refused.
+    fn is_stored(&self, block: &Block) -> bool {
+        if !self.reads_stored_items {
+            return false;
+        }
+        let [item_id, id, call_id] = pick!(block.place, b"item_id", b"id", b"call_id");
+        // Outside Responses, the `id` of a call only pairs it with its result. The frameworks'
+        // translations therefore have the item's id under `item_id`.
+        let names_item = block.kind != BlockKind::Call || call_id.is_set();
+        // The Agents SDK makes an id up for what it got from Chat Completions.
+        item_id.is_set() || (names_item && id.is_set() && id.tag() != b"__fake_id__")
     }
 
     /// Whether a block is a result whose content may be any text.

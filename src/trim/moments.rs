@@ -13,9 +13,9 @@ const BRIEF_TOKENS: i64 = 20;
 pub struct Moment {
     pub rounds: usize,
     pub messages: usize,
-    /// The latest message that is only the user's.
+    /// The latest message from the user that holds no result.
     pub question: Option<usize>,
-    /// The first of the user's messages in a row that end with that one.
+    /// If `question` ends a run of such messages, the first of them. Otherwise it is `question`.
     pub opening: Option<usize>,
     /// The latest message with words from the user, which may stand beside results.
     pub latest_words: Option<usize>,

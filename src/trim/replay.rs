@@ -28,8 +28,9 @@ const MOMENTS_TO_STOP_DROPPING: usize = 6;
 /// reach more rounds ahead.
 const MOVE_WITH_CLEARING: (usize, i64) = (16, 50);
 const MOVE_BY_DROPPING: (usize, i64) = (9, 66);
+/// A move frees at least this percentage of the room for messages.
 const LEAST_FREED: i64 = 25;
-/// The percentage that a move lets the old rounds keep, of the room that the recent rounds leave.
+/// A move lets the old rounds keep at least this percentage of the room that the recent rounds leave.
 const LEFT_TO_OLD_ROUNDS: i64 = 10;
 /// A user's message that only gives context stays if it takes at most `1 / CONTEXT_SHARE` of the
 /// room.
@@ -47,7 +48,7 @@ pub struct Cuts {
     pub dropped: usize,
     /// The first round of the turn that was under way at the last move. `None` before any move.
     turn: Option<usize>,
-    /// The instruction of an earlier turn is carried too. Nothing else is cut to make room for it.
+    /// Whether the instruction of an earlier turn is carried too. It is only if there is room to spare.
     carries_instruction: bool,
 }
 
@@ -75,7 +76,7 @@ pub struct Replay<'r> {
     pub rounds: &'r Rounds,
     pub moments: &'r [Moment],
     pub sums: Sums,
-    /// The history is what an earlier trim gave, with more added. These rounds are as it left them.
+    /// If the history is an earlier trim's result with more added, how many rounds that trim edited.
     pub trimmed_before: Option<usize>,
 }
 
@@ -85,7 +86,7 @@ struct Policy {
     may_drop: bool,
     /// What a summary adds once anything is dropped.
     summary: i64,
-    /// Only the user's latest words are carried.
+    /// Of the dropped rounds, only the user's latest words are carried, to save all that can be.
     carries_least: bool,
     /// A newest round with results stays, though the user has spoken after it.
     keeps_results: bool,
@@ -175,6 +176,7 @@ impl Replay<'_> {
         let goal = self
             .goal(now)
             .max(load(most) + (room - load(most)) * LEFT_TO_OLD_ROUNDS / 100);
+        // Whether to take one more round: the load is still over the room, or ends nearer the goal.
         let is_nearer = |from: i64, to: i64| from > room || from + to > 2 * goal;
 
         let mut cuts = Cuts {
@@ -221,6 +223,7 @@ impl Replay<'_> {
         self.with_instruction(now, cuts, policy)
     }
 
+    /// `cuts`, also carrying an earlier turn's instruction if there is room for it.
     fn with_instruction(&self, now: Moment, cuts: Cuts, policy: Policy) -> Cuts {
         let with = Cuts {
             carries_instruction: true,
@@ -312,6 +315,7 @@ impl Replay<'_> {
         asked_in.map_or(0, |round| round + 1)
     }
 
+    /// The cuts that take all that `policy` allows.
     fn furthest(&self, now: Moment, policy: Policy) -> Cuts {
         let newest = now.rounds.saturating_sub(1);
         // The newest round may go only when the user has spoken after it.
@@ -411,6 +415,7 @@ impl Replay<'_> {
         }
     }
 
+    /// `cuts`, as indices of messages.
     fn view(&self, now: Moment, cuts: Cuts) -> View {
         let first_after = |rounds: usize| {
             if rounds == 0 {
@@ -435,6 +440,7 @@ impl Replay<'_> {
         self.trimmer.load(self.size(now, cuts, policy)) <= self.trimmer.room
     }
 
+    /// The size of the request at a moment, once `cuts` are made.
     fn size(&self, now: Moment, cuts: Cuts, policy: Policy) -> Size {
         let (sums, view) = (&self.sums, self.view(now, cuts));
         let all = |messages: Range<usize>, view| {

@@ -24,7 +24,7 @@ pub struct Rounds {
 
 pub struct Round {
     pub messages: Range<usize>,
-    /// It has no reasoning of its own, and goes on from that of this earlier round in its turn.
+    /// If this round has no reasoning, the latest round of the same turn that has some.
     pub reasoned_in: Option<usize>,
     pub has_calls: bool,
 }
@@ -32,7 +32,7 @@ pub struct Round {
 impl Rounds {
     pub fn new(trimmer: &Trimmer) -> Self {
         let messages = &trimmer.outline.messages;
-        let task = trimmer.task();
+        let task = trimmer.task;
         let mut rounds = Rounds {
             all: split(trimmer),
             pinned: vec![false; messages.len()],
@@ -94,8 +94,9 @@ impl Rounds {
         }
     }
 
-    /// Where roles must alternate, a user's message stays untouched only between two replies. Those
-    /// stay while they take little room. Past that, the message is joined to its neighbours.
+    /// Where roles must alternate, a user's message that the caller keeps can stay untouched only if
+    /// the replies on both sides of it stay too. They are pinned as long as they take little room.
+    /// Otherwise the message is joined to the user's messages that it then meets.
     fn pin_beside_kept_questions(&mut self, trimmer: &Trimmer) {
         let messages = &trimmer.outline.messages;
         let mut left = trimmer.room / BESIDE_KEPT_SHARE;
@@ -153,7 +154,7 @@ fn surroundings(trimmer: &Trimmer) -> Vec<Surroundings> {
 
 fn split(trimmer: &Trimmer) -> Vec<Round> {
     let outline = trimmer.outline;
-    let can_begin = parts_no_pair(outline);
+    let can_begin = clean_cuts(outline);
     let mut starts = Vec::new();
     let mut before = MessageKind::Standing;
     for (index, message) in outline.messages.iter().enumerate() {
@@ -186,7 +187,11 @@ fn split(trimmer: &Trimmer) -> Vec<Round> {
         let mut start = pair[0];
         if !(reasons || has_calls || trimmer.history.reply_form == ReplyForm::Chunks) {
             for index in (start + 1..pair[1]).filter(|&index| can_begin[index]) {
-                if outline.messages[index].kind == MessageKind::Reply {
+                let [before, message] = [index - 1, index].map(|at| &outline.messages[at]);
+                // A tool search that the provider ran may have no id to pair it with what it loaded.
+                let is_paired = outline.holds(before, BlockKind::Call)
+                    || outline.blocks_of(message).iter().any(|it| it.loads_tools);
+                if message.kind == MessageKind::Reply && !is_paired {
                     rounds.push(round(std::mem::replace(&mut start, index)..index));
                 }
             }
@@ -203,7 +208,7 @@ fn split(trimmer: &Trimmer) -> Vec<Round> {
 
 /// For each message, whether the history can be cut just before it without separating a result from
 /// its call.
-fn parts_no_pair(outline: &Outline) -> Vec<bool> {
+fn clean_cuts(outline: &Outline) -> Vec<bool> {
     let mut earliest_call = usize::MAX;
     let mut free = vec![false; outline.messages.len()];
     for (index, message) in outline.messages.iter().enumerate().rev() {

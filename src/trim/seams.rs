@@ -110,21 +110,21 @@ impl<'a> Seams<'_, 'a> {
     }
 
     /// A system message within a Claude conversation must be last, or come just before a reply.
+    /// Those with which the caller's history opens stay where they are.
     fn with_system_before_replies(&self, pieces: Vec<Piece<'a>>) -> Vec<Piece<'a>> {
-        let (mut ordered, mut waiting, mut has_begun) = (Vec::new(), Vec::new(), false);
+        let messages = self.trimmer.outline.messages.iter();
+        let opening = messages
+            .take_while(|message| message.kind == MessageKind::Standing)
+            .count();
+        let (mut ordered, mut waiting) = (Vec::new(), Vec::new());
         for piece in pieces {
-            match self.kind(piece) {
-                MessageKind::Standing if has_begun => {
+            match (piece, self.kind(piece)) {
+                (Piece::Message(index), MessageKind::Standing) if index >= opening => {
                     waiting.push(piece);
                     continue;
                 }
-                MessageKind::Standing => {}
-                kind => {
-                    has_begun = true;
-                    if kind == MessageKind::Reply {
-                        ordered.append(&mut waiting);
-                    }
-                }
+                (_, MessageKind::Reply) => ordered.append(&mut waiting),
+                _ => {}
             }
             ordered.push(piece);
         }
@@ -148,11 +148,12 @@ impl<'a> Seams<'_, 'a> {
             && !were_neighbours
             && is_from_user(before)
             && self.kind(after) == MessageKind::User
-            // Only the content of the second is carried over.
+            // A join carries over only the second message's content, and would lose the rest.
             && !matches!(after, Piece::Message(index) if !self.is_all_content(index))
     }
 
-    /// Ollama keeps a message's images beside its content. It joins such messages itself.
+    /// Whether all of a message's blocks are in its content. Ollama keeps images beside the content,
+    /// and its server joins such messages itself.
     fn is_all_content(&self, message: usize) -> bool {
         let outline = self.trimmer.outline;
         let mut blocks = outline.blocks_of(&outline.messages[message]).iter();
@@ -196,10 +197,10 @@ impl<'a> Seams<'_, 'a> {
     ) {
         let trimmer = self.trimmer;
         let is_empty = newer.clone().next().is_none();
-        if is_empty || trimmer.is_kept(message) || trimmer.task() != Some(message) {
+        if is_empty || trimmer.is_kept(message) || trimmer.task != Some(message) {
             return;
         }
-        // After "Go on", the agent still follows what it was told before, so that one stays.
+        // After "Go on", the agent still follows the question that was joined before, so it stays.
         let states_task = |index| trimmer.is_question(index) && !moments::is_brief(trimmer, index);
         let mut marks = (1..items.len()).filter(|&at| items[at].is_mark());
         let last_kept = marks.nth(usize::from(!newer.any(states_task)));
@@ -213,11 +214,12 @@ impl<'a> Seams<'_, 'a> {
         }
     }
 
-    /// Its content is a string or a list of blocks, as that of the first user message is.
+    /// A user's message that holds only marks or the summary. Its content takes the same form, a
+    /// string or a list of blocks, as that of the first user message.
     fn new_message(&self, group: &[Piece<'a>]) -> NewValue<'a> {
         let items: Vec<_> = group.iter().flat_map(|&piece| self.items(piece)).collect();
         let text = NewValue::Text(one_string(&items).unwrap_or_default());
-        let model = self.trimmer.task().and_then(|task| self.content(task));
+        let model = self.trimmer.task.and_then(|task| self.content(task));
         let has_blocks = model.is_some_and(|content| content.kind() != Kind::Text);
         self.trimmer
             .history

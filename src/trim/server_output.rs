@@ -14,8 +14,11 @@ pub struct Output<'a> {
     pub tokens: i64,
 }
 
-pub fn is_in(block: &Block) -> bool {
-    block.place.kind() == Kind::Object && !server_output(block.place).is_empty()
+/// Whether a block holds such output that can be edited.
+pub fn is_in(trimmer: &Trimmer, block: &Block) -> bool {
+    block.place.kind() == Kind::Object
+        && !server_output(block.place).is_empty()
+        && !trimmer.is_stored(block)
 }
 
 pub fn of<'a>(trimmer: &Trimmer, block: &Block<'a>) -> Result<Vec<Output<'a>>> {

@@ -35,8 +35,8 @@ impl Sizes {
         Ok(Sizes { recent, old })
     }
 
-    /// Cuts the large results among `messages` from the start, the largest first, until `excess` is
-    /// saved. Returns whether there were any.
+    /// Cuts the large results among `messages` even while they are recent, the largest first, until
+    /// `excess` is saved. Returns whether there were any.
     pub fn cut_on_arrival(
         &mut self,
         trimmer: &Trimmer,
@@ -97,7 +97,7 @@ fn results<'t>(
         let block = &outline.blocks[index];
         !block.loads_tools
             && block.lasting.upper > size.max(LEAST_SIZE)
-            && (trimmer.is_replaceable(block) || server_output::is_in(block))
+            && (trimmer.is_replaceable(block) || server_output::is_in(trimmer, block))
     };
     messages
         .filter(|&message| trimmer.steps.shorten && !trimmer.is_kept(message))
@@ -137,7 +137,7 @@ pub fn cut_to<'a>(
         return Ok(None);
     }
     let limit = tokens_at(block, size);
-    if server_output::is_in(block) {
+    if server_output::is_in(trimmer, block) {
         let cut = cut_server_output(trimmer, block, limit)?;
         return Ok((!cut.0.is_empty()).then_some(cut));
     }
@@ -212,7 +212,7 @@ fn cut_server_output<'a>(trimmer: &Trimmer<'a>, block: &Block<'a>, limit: i64) -
     let most = level(&sizes, limit - rest).max(LEAST_SIZE / 2);
     let (mut changes, mut tokens) = (Vec::new(), block.lasting.tokens);
     for output in outputs.into_iter().filter(|output| output.tokens > most) {
-        // Escapes take the same share of what is left as of the whole.
+        // `output.tokens` may include JSON's escapes. They are assumed to shrink with the text.
         let plain = trimmer.tokens(output.text)?.max(1);
         let utf8 = output.text.to_utf8();
         let text = String::from_utf8_lossy(&utf8);

@@ -22,7 +22,7 @@ pub struct Sums {
     pub fixed: Size,
     pinned: Vec<Sum>,
     droppable: Vec<Sum>,
-    /// Of the results alone, in the messages that can be dropped.
+    /// The totals of the results alone, in the messages that can be dropped.
     results: Vec<Sum>,
 }
 
@@ -38,7 +38,7 @@ struct Sum {
     /// The parts of `lasting` and of `current_turn` that are reasoning which may go.
     lasting_reasoning: i64,
     current_reasoning: i64,
-    /// The messages that are part of a turn, as a system message is not.
+    /// The number of messages, not counting those that belong to no turn, such as system messages.
     spoken: i64,
 }
 
@@ -49,7 +49,7 @@ pub struct View {
     pub cleared: usize,
     pub shortened: usize,
     pub without_reasoning: usize,
-    /// The provider drops the reasoning that lasts only for a turn.
+    /// Before this message, the provider itself drops the reasoning that lasts only for a turn.
     pub turn: usize,
 }
 

@@ -65,7 +65,7 @@ TOOLS = {
 
 
 def history(model, key, reply, user, rounds=1):
-    return {"model": model, key: [user, *[*reply, user] * rounds]}
+    return {"model": model, "store": False, key: [user, *[*reply, user] * rounds]}
 
 
 def form(value):
@@ -89,6 +89,13 @@ def test_the_round_stays(tool, text, rounds, action):
     assert "line 0" in json.dumps(trimmed.request)
     saved = tokguard.estimate(request).tokens - trimmed.verdict.estimate.tokens
     assert sum(edit.tokens for edit in trimmed.edits) == pytest.approx(saved, rel=0.1)
+
+
+@pytest.mark.parametrize("name", ["mcp", "interpreter", "files", "program"])
+def test_output_that_openai_has_stored_is_whole_or_gone(name):
+    request = history(*TOOLS[name](LOG[:5000]), 20) | {"store": True}
+    trimmed = tokguard.trim(request, window=20_000, reserve=0)
+    assert {edit.action for edit in trimmed.edits} == {"dropped"}
 
 
 def test_signed_output_is_whole_or_gone():

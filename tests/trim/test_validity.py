@@ -249,6 +249,153 @@ def test_converse_keeps_the_words_of_a_citation_whose_document_is_gone():
     assert trim(messages, MODELS["bedrock-converse"]).request[-2]["content"] == [{"text": "So."}]
 
 
+def in_langchains_own_form(message):
+    """What ChatAnthropic gives with `output_version="v1"`."""
+    if message["role"] == "user":
+        return lc.HumanMessage(message["content"])
+    given = lc.AIMessage(message["content"], response_metadata={"model_provider": "anthropic"})
+    return lc.AIMessage(content_blocks=given.content_blocks)
+
+
+@pytest.mark.parametrize(
+    "form", [in_langchains_own_form, lambda each: lc.convert_to_messages([each])[0]]
+)
+@pytest.mark.parametrize("kind", ["file", "text-plain", "search_result"])
+def test_langchains_citations_follow_their_sources_or_go(form, kind):
+    def source(name):
+        if kind == "search_result":
+            return found(name)
+        if kind == "file":
+            return {
+                "type": kind,
+                "base64": base64.b64encode(PAGE.encode()).decode(),
+                "mime_type": "text/plain",
+                "extras": {"title": f"kb/{name}"},
+            }
+        return {"type": kind, "text": PAGE, "mime_type": "text/plain", "title": f"kb/{name}"}
+
+    def citation(name, number):
+        where = {"type": "char_location", "document_title": f"kb/{name}", key: number}
+        if kind == "search_result":
+            where = {"type": "search_result_location", "source": f"kb/{name}", key: number}
+        return {**where, "cited_text": "the cache"}
+
+    key = "search_result_index" if kind == "search_result" else "document_index"
+    messages = [say("user", text("Go.")), say("assistant", text("Yes?"))]
+    messages += [say("user", source("old"), text(PAGE * 200)), say("assistant", text("Read."))]
+    messages += [say("user", text("And?")), say("assistant", text("What?"))]
+    cited = text("So.", citations=[citation("old", 0), citation("new", 1)])
+    messages += [say("user", source("new")), say("assistant", cited), say("user", text("Thanks."))]
+    [block] = trim(list(map(form, messages)), CLAUDE, 30_000, steps=["drop"]).request[-2].content
+    [left] = block.get("citations") or block["annotations"]
+    assert "kb/new" in str(left)
+    assert left.get("extras", left)[key] == 0
+
+
+def test_the_frameworks_citations_of_a_web_page_go_with_it():
+    def page(url):
+        return {"type": "web_search_result", "url": url, "title": "t", "encrypted_content": "c2ln"}
+
+    def cite(url):
+        kind = {"type": "web_search_result_location"}
+        return {**kind, "url": url, "cited_text": "x", "encrypted_index": "i"}
+
+    def in_langchain(url, words, citations):
+        call = {"type": "server_tool_use", "id": url, "name": "web_search", "input": {}}
+        result = {"type": "web_search_tool_result", "tool_use_id": url, "content": [page(url)]}
+        reply = say("assistant", call, result, text(words, citations=citations))
+        return [in_langchains_own_form(reply), lc.HumanMessage("Go on.")]
+
+    def in_pydantic_ai(url, words, citations):
+        parts = [
+            pai.NativeToolCallPart("web_search", {}, url),
+            pai.NativeToolReturnPart("web_search", [page(url)], url),
+            pai.TextPart(
+                words, provider_name="anthropic", provider_details={"citations": citations}
+            ),
+        ]
+        return [pai.ModelResponse(parts), pai.ModelRequest([pai.UserPromptPart("Go on.")])]
+
+    for write in (in_langchain, in_pydantic_ai):
+        messages = [{"role": "user", "content": "Go."}, *write("old.example", PAGE * 30, [])]
+        messages += write("new.example", "So.", [cite("old.example"), cite("new.example")])
+        left = repr(trim(messages, CLAUDE).request)
+        assert "old.example" not in left
+        assert left.count("encrypted_index") == 1
+
+
+def stored_calls(form, item_id):
+    arguments, history = {"text": PAGE}, [{"role": "user", "content": "Go."}]
+    for number in range(20):
+        id = f"c{number}"
+        item = {"type": "function_call", "id": item_id, "call_id": id, "name": "write"}
+        item["arguments"] = json.dumps(arguments)
+        call = {"type": "tool_call", "id": id, "name": "write", "args": arguments}
+        replies = {
+            "langchain": lc.AIMessage([item], tool_calls=[call]),
+            "langchain v1": lc.AIMessage(content_blocks=[call | {"extras": {"item_id": item_id}}]),
+            "langchain v0": lc.AIMessage(
+                "",
+                tool_calls=[call],
+                additional_kwargs={"__openai_function_call_ids__": {id: item_id}},
+            ),
+        }
+        if form == "items":
+            history += [item, {"type": "function_call_output", "call_id": id, "output": "Done."}]
+        elif form == "pydantic-ai":
+            part = pai.ToolCallPart("write", arguments, id, id=item_id, provider_name="openai")
+            answer = pai.ToolReturnPart("write", "Done.", id)
+            history += [pai.ModelResponse([part]), pai.ModelRequest([answer])]
+        else:
+            history += [replies[form], lc.ToolMessage("Done.", tool_call_id=id)]
+    return {"input" if form == "items" else "messages": history}
+
+
+@pytest.mark.parametrize(
+    "form", ["items", "langchain", "langchain v0", "langchain v1", "pydantic-ai"]
+)
+def test_a_call_that_openai_has_stored_is_whole_or_gone(form):
+    def actions(body, model="gpt-5"):
+        return {edit.action for edit in trim(body, model).edits}
+
+    assert actions(stored_calls(form, "fc_1")) == {"dropped"}
+    assert "cleared" in actions(stored_calls(form, "fc_1") | {"store": False})
+    assert "cleared" in actions(stored_calls(form, "fc_1"), "openrouter/openai/gpt-5")
+    assert "cleared" in actions(stored_calls(form, None))
+
+
+def test_an_id_that_the_agents_sdk_made_up_names_no_stored_call():
+    assert trim(stored_calls("items", "__fake_id__"), "gpt-5").edits[0].action == "cleared"
+
+
+def test_a_tool_search_stays_with_what_it_loaded():
+    call = {"type": "tool_search_call", "execution": "server", "arguments": {"query": PAGE}}
+    tool = {"type": "function", "name": "run", "description": "Runs.", "parameters": {}}
+    loaded = {"type": "tool_search_output", "execution": "server", "tools": [tool]}
+    turn = [
+        call,
+        loaded,
+        {"role": "assistant", "content": "Found."},
+        {"role": "user", "content": "More."},
+    ]
+    for window in range(1000, 3000, 100):
+        kept = trim([turn[-1], *turn * 20], "gpt-5", window, api="openai-responses").request
+        assert kept.count(call) == kept.count(loaded)
+
+
+def test_a_system_message_does_not_become_the_first():
+    messages = [
+        say("assistant", text(PAGE * 30)),
+        say("user", text(GAP)),
+        say("system", text("No.")),
+    ]
+    messages += [say("assistant", text("Yes.")), say("user", text("Go.")), *step(0)]
+    kept = trim(messages, "claude-opus-4-8", api="anthropic-messages").request
+    roles = [message["role"] for message in kept]
+    place = roles.index("system")
+    assert roles[place - 1 : place + 2] == ["user", "system", "assistant"]
+
+
 def screenshots(count, size=0):
     data = base64.b64encode(image(64, 64).ljust(size * 3 // 4, b"\0")).decode()
     shot = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}

@@ -35,11 +35,11 @@ class Piece:
     path: str = ""
     """Where it is from inside that message, such as `.parts[1]`."""
     inner_paths: dict[str, str] = field(default_factory=dict)
-    """The same for its members, by their own paths, such as `.content[0]`."""
+    """Where each of its members is from, by that member's path here, such as `.content[0]`."""
     items: Sequence[object] = ()
     """The caller's object for each block of its content."""
     is_pinned: bool = False
-    """The framework needs it as it is."""
+    """Whether trimming must leave it as it is, because the framework reads it again."""
 
 
 # Each piece of a message, and what trimming left of it: the same dict, a new one or nothing.
@@ -89,9 +89,13 @@ def framework_of_class(cls: type) -> Framework | None:
     return None
 
 
-def chat_call(id: str | None, name: str | None, arguments: object) -> Json:
-    """A tool call as Chat Completions has it."""
-    return {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
+def chat_call(id: str | None, name: str | None, arguments: object, item_id: str | None) -> Json:
+    """A tool call as Chat Completions has it.
+
+    `item_id` is the id under which the Responses API stored it. Trimming leaves such a call whole.
+    """
+    call = {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
+    return {**call, "item_id": item_id} if item_id else call
 
 
 def changed_arguments(old: Json, new: Json) -> dict[int, str]:

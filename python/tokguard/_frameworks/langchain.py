@@ -53,6 +53,7 @@ _ROLES = {
     FunctionMessage: "function",
 }
 _as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
+_OPENAI_ITEM_IDS = "__openai_function_call_ids__"
 _GEMINI_SIGNATURES = "__gemini_function_call_thought_signatures__"
 
 
@@ -149,13 +150,25 @@ def _places(message: BaseMessage) -> list[int]:
     return [index for index, item in enumerate(message.content) if _call_id(item) not in ids]
 
 
+def _item_ids(message: AIMessage) -> dict[object, str | None]:
+    """The id under which OpenAI stored each call. Each of LangChain's formats has its own place."""
+    ids = dict(message.additional_kwargs.get(_OPENAI_ITEM_IDS, ()))
+    content: list[Any] = message.content if isinstance(message.content, list) else []
+    for item in content:
+        if (call_id := _call_id(item)) is not None:
+            extras = item.get("extras") or {}
+            ids[call_id] = item.get("id") if "call_id" in item else extras.get("item_id")
+    return ids
+
+
 def _add_reply(piece: Piece, message: AIMessage) -> None:
     fields, extra = piece.message, message.additional_kwargs
+    item_ids = _item_ids(message)
     for index, call in enumerate(_calls(message)):
         arguments = call["args"]
         if isinstance(arguments, dict):
             arguments = _as_json(arguments)
-        sent = chat_call(call["id"], call["name"], arguments)
+        sent = chat_call(call["id"], call["name"], arguments, item_ids.get(call["id"]))
         if signature := extra.get(_GEMINI_SIGNATURES, {}).get(call["id"]):
             sent["extra_content"] = {"google": {"thought_signature": signature}}
         fields.setdefault("tool_calls", []).append(sent)

@@ -120,7 +120,7 @@ def _reply(response: ModelResponse) -> Piece:
 
 def _call(part: Any) -> Json:
     arguments = part.args if isinstance(part.args, str) else part.args_as_json_str()
-    call = chat_call(part.tool_call_id, part.tool_name, arguments)
+    call = chat_call(part.tool_call_id, part.tool_name, arguments, part.id)
     if signature := (part.provider_details or {}).get("thought_signature"):
         call["extra_content"] = {"google": {"thought_signature": signature}}
     return call
@@ -131,6 +131,8 @@ def _block(item: Any) -> Json:
     if isinstance(item, str):
         return {"type": "text", "text": item}
     kind = getattr(item, "part_kind", None) or getattr(item, "kind", None)
+    if kind == "text" and (citations := _web_citations(item)):
+        return {**_block(item.content), "citations": citations}
     if kind in ("text", "text-content", "speech"):
         return _block(item.content)
     if kind == "structured-content":
@@ -147,13 +149,28 @@ def _block(item: Any) -> Json:
         id, name, arguments = item.tool_call_id, item.tool_name, item.args_as_dict()
         return {"type": "server_tool_use", "id": id, "name": name, "input": arguments}
     if kind == "builtin-tool-return":  # as a kind of result that trimming does not rewrite
-        text = item.model_response_str()
-        return {"type": "web_search_tool_result", "tool_use_id": item.tool_call_id, "content": text}
+        block = {"type": "web_search_tool_result", "tool_use_id": item.tool_call_id}
+        return {**block, "content": _web_pages(item) or item.model_response_str()}
     if kind == "compaction":
         encrypted = getattr(item, "encrypted_content", None)
         return {"type": kind, "content": item.content, "encrypted_content": encrypted}
     # The core counts a block that it does not know as JSON, and lists it in `unknown`.
     return {"type": type(item).__name__, "value": to_jsonable_python(item, serialize_unknown=True)}
+
+
+def _web_citations(part: Any) -> list[Json]:
+    """Claude's citations of web pages, which are the only ones that pydantic-ai sends back."""
+    return _of_type("web_search_result_location", (part.provider_details or {}).get("citations"))
+
+
+def _web_pages(result: Any) -> list[Json]:
+    """The pages that Claude's search found, in the form in which they are sent back."""
+    return _of_type("web_search_result", result.content)
+
+
+def _of_type(kind: str, items: object) -> list[Json]:
+    found = items if isinstance(items, list) else []
+    return [each for each in found if isinstance(each, dict) and each.get("type") == kind]
 
 
 def _media(item: Any, kind: str) -> Json:
@@ -179,7 +196,11 @@ def _edited_reply(response: ModelResponse, old: Json, new: Json) -> ModelRespons
         call = parts[calls[number]]
         arguments = text if isinstance(call.args, str) else json.loads(text)
         parts[calls[number]] = replace(call, args=arguments)
-    for index, left in zip(others, aligned(old["content"], new["content"]), strict=True):
-        if left is None:
+    blocks = aligned(old["content"], new["content"])
+    for index, was, now in zip(others, old["content"], blocks, strict=True):
+        if now is None:
             parts[index] = None
+        elif now.get("citations") != was.get("citations"):
+            details = {**parts[index].provider_details, "citations": now.get("citations")}
+            parts[index] = replace(parts[index], provider_details=details)
     return replace(response, parts=[part for part in parts if part is not None])
