@@ -63,8 +63,8 @@ def trim_hook(
 ) -> Callable[[Any], dict[str, Any]]:
     """A `pre_model_hook` for LangGraph's `create_react_agent`, which leaves the state whole.
 
-    The hook is shown only the state, so it is told the rest of what the agent sends. It is shown
-    no reply either, so budgets need `guarded_model`.
+    The hook sees only the state, so you must give it the rest of what the agent sends. It never
+    sees a reply, so it raises `ValueError` for a guard with budgets. Use `guarded_model` for those.
 
     Args:
         model: The agent's chat model, or its name.
@@ -76,7 +76,7 @@ def trim_hook(
     """
     hook = Hook(framework, None, guard, holder, options)
     if not isinstance(getattr(model, "bound", model), GuardedChatModel):
-        hook.warn_if_budgeted("trim_hook", "tokguard.langchain.guarded_model")
+        hook.refuse_budgets("trim_hook", "tokguard.langchain.guarded_model")
     body: dict[str, Any] = {"model": model} if isinstance(model, str) else model_settings(model, {})
     body["tools"] = [tool(each) for each in tools] or body.get("tools")
     system = [SystemMessage(prompt) if isinstance(prompt, str) else prompt] if prompt else []

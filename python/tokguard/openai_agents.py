@@ -25,7 +25,8 @@ from agents.run import CallModelData, ModelInputData
 from ._frameworks import Json
 from ._frameworks import openai_agents as framework
 from ._frameworks.hook import Hook, Step
-from ._usage import Usage
+from ._frameworks.settings import caps_in, domain_of, request_settings, with_lower_caps
+from ._usage import read_usage
 
 if TYPE_CHECKING:
     from ._budget import Holder
@@ -43,9 +44,9 @@ def trim_filter(
 ) -> Callable[[CallModelData[Any]], Awaitable[ModelInputData]]:
     """A `call_model_input_filter` that trims what each model call sends. The run's items stay.
 
-    The filter is shown the agent but not the `RunConfig`. If that sets the model or `max_tokens`,
-    pass them as `model` and `reserve`. It is shown no reply either, so budgets need `guarded_model`
-    or `guarded_provider`.
+    The filter sees the agent but not the `RunConfig`. If that sets the model or `max_tokens`, pass
+    them as `model` and `reserve`. It never sees a reply, so it raises `ValueError` for a guard with
+    budgets. Use `guarded_model` or `guarded_provider` for those.
 
     Args:
         model: The model's name, in place of the agent's own.
@@ -54,7 +55,7 @@ def trim_filter(
         **options: The other options of `trim`, such as `target` and `note`.
     """
     hook = Hook(framework, model, guard, holder, options)
-    hook.warn_if_budgeted("trim_filter", "tokguard.openai_agents.guarded_model or guarded_provider")
+    hook.refuse_budgets("trim_filter", "tokguard.openai_agents.guarded_model or guarded_provider")
 
     async def trim_input(data: CallModelData[Any]) -> ModelInputData:
         agent, given = data.agent, data.model_data
@@ -130,7 +131,8 @@ class _GuardedProvider(ModelProvider):
 class _GuardedModel(Model):
     def __init__(self, wrapped: Model, hook: Hook) -> None:
         self._wrapped, self._hook = wrapped, hook
-        self.model = _name_of(wrapped)  # the SDK's convention
+        self.model = _name_of(wrapped)  # where the SDK looks for a model's name
+        self._domain = domain_of(getattr(getattr(wrapped, "_client", None), "base_url", None))
 
     def get_default_model_settings(self) -> ModelSettings | None:
         return self._wrapped.get_default_model_settings()
@@ -141,6 +143,17 @@ class _GuardedModel(Model):
     def get_retry_advice(self, request: Any) -> Any:
         return self._wrapped.get_retry_advice(request)
 
+    # The runner calls these three too, though their names are private.
+
+    def _get_request_settings(self, settings: ModelSettings, **options: Any) -> ModelSettings:
+        return self._wrapped._get_request_settings(settings, **options)  # noqa: SLF001
+
+    def _supports_default_prompt_cache_key(self) -> bool:
+        return bool(getattr(self._wrapped, "_supports_default_prompt_cache_key", bool)())
+
+    async def _cleanup_on_run_end(self, owner: object) -> None:
+        await self._wrapped._cleanup_on_run_end(owner)  # noqa: SLF001
+
     async def close(self) -> None:
         await self._wrapped.close()
 
@@ -150,7 +163,9 @@ class _GuardedModel(Model):
         async def send(step: Step) -> ModelResponse:
             return await self._wrapped.get_response(**_edited(given, step))
 
-        step, response = await self._hook.call(self._request(given), send, blocking=False)
+        step, response = await self._hook.call(
+            self._request(given), self._domain, send, blocking=False
+        )
         await _end(step, response)
         return response
 
@@ -161,7 +176,9 @@ class _GuardedModel(Model):
             events = self._wrapped.stream_response(**_edited(given, step))
             return events, await anext(events, None)  # the request is sent for the first event
 
-        step, (events, event) = await self._hook.call(self._request(given), send, blocking=False)
+        step, (events, event) = await self._hook.call(
+            self._request(given), self._domain, send, blocking=False
+        )
         response = None
         try:
             while event is not None:
@@ -191,7 +208,7 @@ class _GuardedModel(Model):
 
 
 def _by_name(arguments: tuple[Any, ...], named: Json) -> Json:
-    """The arguments of a model's two methods, of which the runner gives the first in either way."""
+    """The arguments of a call to a model, by name. The runner may give some by position."""
     names = (
         "system_instructions",
         "input",
@@ -206,23 +223,29 @@ def _by_name(arguments: tuple[Any, ...], named: Json) -> Json:
 
 def _edited(given: Json, step: Step) -> Json:
     settings = given["model_settings"]
-    if step.output_cap is not None:
-        settings = replace(settings, max_tokens=step.output_cap)
+    if (cap := step.output_cap) is not None:
+        # The SDK refuses a cap that is both in `max_tokens` and in `extra_args`.
+        is_elsewhere = settings.max_tokens is None and caps_in(settings.extra_args)
+        settings = replace(
+            settings,
+            max_tokens=None if is_elsewhere else cap,
+            extra_args=with_lower_caps(settings.extra_args, cap),
+            extra_body=with_lower_caps(settings.extra_body, cap),
+        )
     return given | {"input": step.request["input"], "model_settings": settings}
 
 
 async def _end(step: Step, response: Any) -> None:
     """`response` is the SDK's own or, from a stream, OpenAI's. They agree on what is read here."""
-    usage = None
-    if response is not None and (used := response.usage) is not None:
-        usage = Usage(
-            used.input_tokens,
-            used.output_tokens,
-            cached_tokens=getattr(used.input_tokens_details, "cached_tokens", None) or 0,
-            reasoning_tokens=getattr(used.output_tokens_details, "reasoning_tokens", None) or 0,
-            cache_write_tokens=getattr(used.input_tokens_details, "cache_write_tokens", None) or 0,
-        )
-    output = [] if response is None else response.output
+    usage, output = None, [] if response is None else response.output
+    if response is not None and response.usage is not None:
+        names = ("input_tokens", "output_tokens", "input_tokens_details", "output_tokens_details")
+        counts = {name: getattr(response.usage, name) for name in names}
+        rates = step.asked_rates
+        tier = getattr(response, "service_tier", None) or rates["service_tier"]
+        # The output shows the searches that the provider ran, which are billed too.
+        reply = {"object": "response", "output": output}
+        usage = read_usage({**reply, "usage": {**counts, **rates, "service_tier": tier}})
     await step.end(usage, lambda: "".join(each.to_json(indent=None) for each in output), False)
 
 
@@ -239,9 +262,11 @@ def _request(
     tools: Iterable[Tool | Handoff[Any, Any] | Agent[Any]],
     schema: AgentOutputSchemaBase | None,
 ) -> Json:
+    own = {"max_tokens": settings.max_tokens, "store": settings.store}
+    layers = (own, settings.extra_args, settings.extra_body)
     request = {
         "model": model,
-        "max_output_tokens": settings.max_tokens,
+        **request_settings(*layers, cap_name="max_output_tokens"),
         "instructions": instructions,
         "input": input,
         "tools": list(tools),

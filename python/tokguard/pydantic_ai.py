@@ -19,6 +19,7 @@ from . import models
 from ._errors import UnknownModelError
 from ._frameworks import pydantic_ai as framework
 from ._frameworks.hook import Hook, Step
+from ._frameworks.settings import RATES, domain_of, request_settings, with_lower_caps
 from ._usage import Usage
 
 if TYPE_CHECKING:
@@ -95,9 +96,11 @@ class _GuardedModel(WrapperModel):
         parameters = model_request_parameters
 
         async def send(step: Step) -> ModelResponse:
-            return await self.wrapped.request(messages, _capped(model_settings, step), parameters)
+            return await self.wrapped.request(
+                messages, self._capped(model_settings, step), parameters
+            )
 
-        step = self._hook.as_it_is(_request(self.wrapped, messages, model_settings, parameters))
+        step = self._step(messages, model_settings, parameters)
         response = await step.begin(send, blocking=False)
         await _end(step, response)
         return response
@@ -111,11 +114,11 @@ class _GuardedModel(WrapperModel):
         run_context: RunContext[Any] | None = None,
     ) -> AsyncGenerator[StreamedResponse]:
         parameters = model_request_parameters
-        step = self._hook.as_it_is(_request(self.wrapped, messages, model_settings, parameters))
+        step = self._step(messages, model_settings, parameters)
         async with AsyncExitStack() as stack:
 
             async def send(step: Step) -> StreamedResponse:
-                settings = _capped(model_settings, step)
+                settings = self._capped(model_settings, step)
                 opened = self.wrapped.request_stream(messages, settings, parameters, run_context)
                 return await stack.enter_async_context(opened)
 
@@ -127,25 +130,50 @@ class _GuardedModel(WrapperModel):
                 raise
             await _end(step, stream.get())
 
+    def _step(
+        self,
+        messages: list[ModelMessage],
+        settings: ModelSettings | None,
+        parameters: ModelRequestParameters,
+    ) -> Step:
+        request = _request(self.wrapped, messages, settings, parameters)
+        return self._hook.as_it_is(request, domain_of(self.wrapped.base_url))
 
-def _capped(settings: ModelSettings | None, step: Step) -> ModelSettings | None:
-    if step.output_cap is None:
-        return settings
-    capped = settings.copy() if settings else ModelSettings()
-    capped["max_tokens"] = step.output_cap
-    return capped
+    def _capped(self, settings: ModelSettings | None, step: Step) -> ModelSettings | None:
+        if (cap := step.output_cap) is None:
+            return settings
+        capped = _merged(self.wrapped, settings)
+        capped["max_tokens"] = cap
+        if "extra_body" in capped:
+            capped["extra_body"] = with_lower_caps(capped["extra_body"], cap)
+        return capped
+
+
+def _merged(model: Model, settings: ModelSettings | None) -> ModelSettings:
+    return {**(model.settings or {}), **(settings or {})}
 
 
 async def _end(step: Step, response: ModelResponse) -> None:
-    used = response.usage
+    used, details = response.usage, response.provider_details or {}
+    rates: dict[str, Any] = {
+        name: details[name] for name in RATES if isinstance(details.get(name), str)
+    }
+    parts = (part.part_kind for part in response.parts)
     usage = Usage(
         used.input_tokens,
         used.output_tokens,
         cached_tokens=used.cache_read_tokens,
+        reasoning_tokens=used.output_reasoning_tokens,
         cache_write_tokens=used.cache_write_tokens,
+        long_cache_write_tokens=used.cache_write_1h_tokens,
         input_audio_tokens=used.input_audio_tokens,
         cached_audio_tokens=used.cache_audio_read_tokens,
         output_audio_tokens=used.output_audio_tokens,
+        web_searches=getattr(used, "web_searches", 0),  # it is set only if there were any
+        server_work="builtin-tool-call" in parts,
+        # Unless the provider reported it, `cost` is pydantic-ai's own calculation.
+        reported_cost=used.cost if "cost" in details else None,
+        **rates,
     )
     await step.end(usage, lambda: str(framework.pieces(response)[0].message), blocking=False)
 
@@ -165,14 +193,23 @@ def _request(
     model_settings: ModelSettings | None,
     parameters: ModelRequestParameters,
 ) -> dict[str, Any]:
-    settings = {**(model.settings or {}), **(model_settings or {})}
+    settings: dict[str, Any] = dict(_merged(model, model_settings))
+    own = {
+        name.partition("_")[2]: value
+        for name, value in settings.items()
+        if name.startswith(("openai_", "anthropic_"))
+    }
+    extras = (
+        settings.get(name) for name in ("bedrock_additional_model_requests_fields", "extra_body")
+    )
     request: dict[str, Any] = {
         "model": _name_of(model),
-        "max_tokens": settings.get("max_tokens"),
-        "thinking": settings.get("anthropic_thinking"),
+        **request_settings(settings, own, *extras),
         "messages": list(messages),
         "tools": list(parameters.declared_tool_defs.values()),
     }
+    if "1h" in own.values():  # a cache that lasts an hour costs more to write
+        request["cache_control"] = {"type": "ephemeral", "ttl": "1h"}
     # The latest message has the agent's instructions, and other capabilities may have added more.
     requests = (each for each in reversed(messages) if isinstance(each, ModelRequest))
     carried = next((each.instructions for each in requests if each.instructions), "")

@@ -13,7 +13,6 @@ import tokguard
 from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
 from langgraph.prebuilt import create_react_agent
-from provider_server import serving
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.models.openrouter import OpenRouterModel
 from pydantic_ai.providers.openai import OpenAIProvider
@@ -62,19 +61,6 @@ class Provider:
             reply |= {"object": "chat.completion", "choices": [choice | {"message": message}]}
             response = JSONResponse(reply)
         await response(scope, receive, send)
-
-
-@pytest.fixture(scope="module")
-def server():
-    provider = Provider()
-    with serving(provider) as provider.url:
-        yield provider
-
-
-@pytest.fixture
-def provider(server):
-    server.reset()
-    return server
 
 
 def chat_model(url, cap, **more):
@@ -203,11 +189,11 @@ def test_a_reply_with_no_usage_is_charged_an_estimate(provider, run):
     assert 150 < tokens.status("default").spent < 1000
 
 
-def test_a_hook_that_cannot_charge_says_so_when_it_is_made():
+def test_a_hook_that_cannot_charge_refuses_a_guard_with_budgets():
     guard = tokguard.Guard(budget=tokguard.Budget(2, unit="usd", per=None))
-    with pytest.warns(UserWarning, match="guarded_model"):
+    with pytest.raises(ValueError, match="guarded_model"):
         langchain.trim_hook(MODEL, guard=guard)
-    with pytest.warns(UserWarning, match="guarded_model"):
+    with pytest.raises(ValueError, match="guarded_model"):
         openai_agents.trim_filter(guard=guard)
 
 

@@ -12,7 +12,6 @@ import tokguard
 from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
 from langgraph.prebuilt import create_react_agent
-from provider_server import serving
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 from starlette.requests import Request
@@ -89,18 +88,9 @@ def responses_reply(id, call, size):
     return {"object": "response", "status": "completed", "output": [item], "usage": usage}
 
 
-@pytest.fixture(scope="module")
-def server():
+@pytest.fixture(scope="module", autouse=True)
+def small_model():
     tokguard.models.register(MODEL, like="gpt-4o", context_window=WINDOW, max_output_tokens=CAP)
-    provider = Provider()
-    with serving(provider) as provider.url:
-        yield provider
-
-
-@pytest.fixture
-def provider(server):
-    server.reset()
-    return server
 
 
 def chat_model(url):

@@ -4,7 +4,6 @@ making the call under a guard."""
 from __future__ import annotations
 
 import inspect
-import warnings
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -16,6 +15,7 @@ from .._overflow import read_overflow
 from .._trim import checked_target, trim
 from .._usage import Usage
 from . import Framework, Json
+from .settings import RATES
 
 if TYPE_CHECKING:
     from .._budget import Holder
@@ -45,30 +45,33 @@ class Hook:
         self._framework, self._model, self._options = framework, model, options
         self._guard, self._holder = guard, holder
 
-    def warn_if_budgeted(self, hook: str, remedy: str) -> None:
-        """For a hook that its framework shows no reply, and lets set no output cap."""
+    def refuse_budgets(self, hook: str, remedy: str) -> None:
+        """Raise if the guard has budgets. It is for a hook that never sees the model's reply."""
         if self._guard is not None and self._guard.has_budgets:
-            warnings.warn(
-                f"{hook} only trims, and cannot enforce or charge this guard's budgets. Unless a "
-                f"GuardTransport does that, use {remedy}, which trims too.",
-                stacklevel=3,
+            raise ValueError(
+                f"{hook} only trims, and cannot enforce or charge this guard's budgets; "
+                f"use {remedy} in its place, which trims too"
             )
 
-    def trimmed(self, request: Json) -> Step:
+    def trimmed(self, request: Json, domain: str | None = None) -> Step:
         """The step that sends `request`, made to fit."""
         request = self._prepared(request)
         if self._guard is None:
             trimmed = trim(request, **self._options)
         else:
             trimmed = self._guard.trim(request, holder=self._holder, **self._options)
-        return Step(trimmed.request, self._guard, self._holder)
+        return Step(trimmed.request, self._guard, self._holder, domain)
 
-    def as_it_is(self, request: Json) -> Step:
+    def as_it_is(self, request: Json, domain: str | None) -> Step:
         """The step that sends a request which has been trimmed already."""
-        return Step(self._prepared(request), self._guard, self._holder)
+        return Step(self._prepared(request), self._guard, self._holder, domain)
 
     async def call(
-        self, request: Json, send: Callable[[Step], Awaitable[_Reply]], blocking: bool
+        self,
+        request: Json,
+        domain: str | None,
+        send: Callable[[Step], Awaitable[_Reply]],
+        blocking: bool,
     ) -> tuple[Step, _Reply]:
         """Trim `request`, admit it and `send` it. The caller ends the step, once it has the usage.
 
@@ -76,7 +79,7 @@ class Hook:
         """
         attempt = 1
         while True:
-            step = self.trimmed(request)
+            step = self.trimmed(request, domain)
             try:
                 return step, await step.begin(send, blocking)
             except Exception as error:
@@ -95,19 +98,28 @@ class Hook:
 
 
 class Step:
-    """One call to a model. With a guard that has budgets, it is held before and charged after.
+    """One call to a model, which goes to `domain`.
+
+    If the guard has budgets, the call's cost is held before it is sent and charged after.
 
     Attributes:
         request: What to send, with the framework's own messages.
         output_cap: The cap that the budgets grant, if they have written or lowered one.
     """
 
-    def __init__(self, request: Json, guard: Guard | None, holder: Holder) -> None:
+    def __init__(
+        self, request: Json, guard: Guard | None, holder: Holder, domain: str | None
+    ) -> None:
         self.request = request
         self.output_cap: int | None = None
-        self._guard, self._holder = guard, holder
+        self._guard, self._holder, self._domain = guard, holder, domain
         self._call: Call | None = None
         self._is_over = False
+
+    @property
+    def asked_rates(self) -> Json:
+        """The tier, speed and region that the request asks for, for a reply that names none."""
+        return {name: self.request.get(name) for name in RATES}
 
     async def begin(self, send: Callable[[Step], Awaitable[_Reply]], blocking: bool) -> _Reply:
         """Admit the call and `send` it. If that raises, the step is over."""
@@ -128,11 +140,12 @@ class Step:
         if self._is_over:
             return
         self._is_over = True
-        if usage is not None and not usage.input_tokens:  # how frameworks say that there was none
+        if usage is not None and not usage.input_tokens:  # frameworks give zeros for no usage
             usage = None
         if (call := self._call) is not None:
             if usage is None and call.estimate is not None:
-                usage = Usage(call.estimate.tokens, count(written(), call.model), estimated=True)
+                output = count(written(), call.model)
+                usage = Usage(call.estimate.tokens, output, estimated=True, **self.asked_rates)
             try:
                 call.feed(usage)
             finally:
@@ -155,7 +168,9 @@ class Step:
         guard, outer = self._guard, COVERING.get()
         if guard is None or not guard.has_budgets or (outer is not None and guard.owns(outer)):
             return
-        call = guard.new_call(self.request, self._holder, learns_limit=False, on_overflow="pass")
+        call = guard.new_call(
+            self.request, self._holder, host=self._domain, learns_limit=False, on_overflow="pass"
+        )
         if not call.try_enter():
             await call.enter(blocking)
         self._call, self.output_cap = call, call.output_cap if call.edits else None

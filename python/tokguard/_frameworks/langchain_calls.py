@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -12,36 +13,40 @@ from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResu
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
 
 from .._budget import run_blocking
-from .._usage import Usage
+from .._usage import Usage, read_usage
 from . import Json
 from .hook import Hook, Step
+from .settings import OUTPUT_CAPS, SETTINGS, domain_of, request_settings, with_lower_caps
 
-# Each integration has its own names for these.
+# Each integration has its own name for the model.
 _MODEL_NAMES = ("model_name", "model", "model_id", "deployment_name")
-_OUTPUT_CAPS = ("max_completion_tokens", "max_tokens", "max_output_tokens", "num_predict")
-_PRICED_TIERS = ("flex", "priority")
+# The dicts whose members an integration adds to its request. The later ones override the earlier.
+_EXTRAS = ("model_kwargs", "additional_model_request_fields", "extra_body")
 # The outer model reports to the run's callbacks, which must not hear of the call twice.
 _UNHEARD: RunnableConfig = {"callbacks": []}
 
 
 def model_settings(model: Any, overrides: Mapping[str, Any]) -> Json:
-    """A chat model's name, output cap and bound tools, as the members of a request."""
+    """A chat model's name, settings and bound tools, as the members of a request."""
     model, settings = _unbound(model, overrides)
     if isinstance(model, GuardedChatModel):
         return model_settings(model.wrapped, settings)
-
-    def first(names: tuple[str, ...], kind: type) -> object:
-        values = [settings.get(name) for name in names]
-        values += [getattr(model, name, None) for name in names]
-        return next((value for value in values if isinstance(value, kind)), None)
-
+    own = {name: getattr(model, name, None) for name in (*_MODEL_NAMES, *OUTPUT_CAPS, *SETTINGS)}
+    names = (layer.get(name) for layer in (settings, own) for name in _MODEL_NAMES)
+    keywords, *bodies = (settings.get(name, getattr(model, name, None)) for name in _EXTRAS)
     return {
-        "model": first(_MODEL_NAMES, str),
-        "max_tokens": first(_OUTPUT_CAPS, int),
+        "model": next((name for name in names if isinstance(name, str)), None),
         "tools": settings.get("tools"),
-        # A cap that a budget lowers must stay above Claude's thinking budget.
-        "thinking": first(("thinking",), dict),
+        **request_settings(own, keywords, settings, *bodies),
     }
+
+
+def model_domain(model: Any) -> str | None:
+    """The domain of a model that uses OpenAI's client, which many other hosts serve too."""
+    model, _ = _unbound(model, {})
+    if isinstance(model, GuardedChatModel):
+        return model_domain(model.wrapped)
+    return domain_of(getattr(getattr(model, "root_client", None), "base_url", None))
 
 
 def with_output_cap(model: Any, settings: Mapping[str, Any], cap: int | None) -> tuple[Any, Json]:
@@ -49,20 +54,28 @@ def with_output_cap(model: Any, settings: Mapping[str, Any], cap: int | None) ->
     if cap is None:
         return model, dict(settings)
     model, settings = _unbound(model, settings)
-    given = [name for name in _OUTPUT_CAPS if name in settings]
-    fields = [name for name in _OUTPUT_CAPS if name in type(model).model_fields]
-    if fields:
-        own = [name for name in fields if getattr(model, name) is not None] or fields[:1]
-        model = model.model_copy(update=dict.fromkeys(own, cap))
-    elif not given:
-        given = ["max_tokens"]
-    return model, {**settings, **dict.fromkeys(given, cap)}
+    if isinstance(model, GuardedChatModel):
+        wrapped, settings = with_output_cap(model.wrapped, settings, cap)
+        return model.model_copy(update={"wrapped": wrapped}), settings
+    fields = [name for name in OUTPUT_CAPS if name in type(model).model_fields]
+    own = [name for name in fields if getattr(model, name) is not None] or fields[:1]
+    given = [name for name in OUTPUT_CAPS if name in settings]
+    update: Json = dict.fromkeys(own, cap)
+    settings |= dict.fromkeys(given if given or own else ["max_tokens"], cap)
+    for name in _EXTRAS:
+        if name in settings:
+            settings[name] = with_lower_caps(settings[name], cap)
+        if name in type(model).model_fields:
+            update[name] = with_lower_caps(getattr(model, name), cap)
+    return model.model_copy(update=update), settings
 
 
 async def end(step: Step, reply: BaseMessage | None, blocking: bool) -> None:
     """End a step with the model's whole reply."""
     if isinstance(reply, AIMessage):
-        await step.end(_usage(reply), lambda: f"{reply.content}{reply.tool_calls or ''}", blocking)
+        await step.end(
+            _usage(reply, step), lambda: f"{reply.content}{reply.tool_calls or ''}", blocking
+        )
     else:
         await step.end(None, str, blocking)
 
@@ -74,9 +87,17 @@ def _unbound(model: Any, overrides: Mapping[str, Any]) -> tuple[Any, Json]:
     return model, dict(overrides)
 
 
-def _usage(reply: AIMessage) -> Usage | None:
+def _usage(reply: AIMessage, step: Step) -> Usage | None:
     if not (usage := reply.usage_metadata):
         return None
+    metadata, rates = reply.response_metadata, step.asked_rates
+    if isinstance(tier := metadata.get("service_tier"), str):
+        rates["service_tier"] = tier
+    # Some integrations keep the provider's own usage, which also has its searches and its cost.
+    if isinstance(raw := metadata.get("token_usage") or metadata.get("usage"), dict):
+        found = read_usage({"usage": raw, "service_tier": rates["service_tier"]})
+        if found is not None and found.input_tokens >= usage["input_tokens"]:
+            return found
 
     def total(details: str, ending: str) -> int:
         # OpenAI's integration puts the service tier in front of these names.
@@ -85,7 +106,7 @@ def _usage(reply: AIMessage) -> Usage | None:
 
     long_writes = total("input_token_details", "ephemeral_1h_input_tokens")
     by_lifetime = long_writes + total("input_token_details", "ephemeral_5m_input_tokens")
-    tier = reply.response_metadata.get("service_tier")
+    tools = _server_tools(reply)
     return Usage(
         usage["input_tokens"],
         usage["output_tokens"],
@@ -95,8 +116,23 @@ def _usage(reply: AIMessage) -> Usage | None:
         long_cache_write_tokens=long_writes,
         input_audio_tokens=total("input_token_details", "audio"),
         output_audio_tokens=total("output_token_details", "audio"),
-        service_tier=tier if tier in _PRICED_TIERS else None,
+        web_searches=tools["web_search"],
+        file_searches=tools["file_search"],
+        server_work=bool(tools),
+        **rates,
     )
+
+
+def _server_tools(reply: AIMessage) -> Counter[str]:
+    """How often the provider ran each of its own tools. Opening a page is not a search."""
+    blocks: list[Any] = reply.content_blocks if isinstance(reply.content, list) else []
+    tools: Counter[str] = Counter()
+    for block in blocks:
+        if block["type"] in ("server_tool_call", "server_tool_call_chunk"):
+            arguments = block.get("args")
+            action = arguments.get("type") if isinstance(arguments, dict) else None
+            tools[action if action in ("open_page", "find_in_page") else block.get("name")] += 1
+    return tools
 
 
 class GuardedChatModel(BaseChatModel):
@@ -138,8 +174,11 @@ class GuardedChatModel(BaseChatModel):
     ) -> AsyncIterator[ChatGenerationChunk]:
         return self._chunks(messages, stop, given, blocking=False)
 
-    def _request(self, messages: list[BaseMessage], given: Json) -> Json:
-        return {**model_settings(self.wrapped, given), "messages": messages}
+    async def _begin(
+        self, messages: list[BaseMessage], given: Json, send: Callable[[Step], Any], blocking: bool
+    ) -> tuple[Step, Any]:
+        request = {**model_settings(self.wrapped, given), "messages": messages}
+        return await self.hook.call(request, model_domain(self.wrapped), send, blocking)
 
     async def _whole(
         self, messages: list[BaseMessage], stop: Any, given: Json, blocking: bool
@@ -150,7 +189,7 @@ class GuardedChatModel(BaseChatModel):
                 return model.invoke(step.request["messages"], _UNHEARD, stop=stop, **settings)
             return await model.ainvoke(step.request["messages"], _UNHEARD, stop=stop, **settings)
 
-        step, reply = await self.hook.call(self._request(messages, given), send, blocking)
+        step, reply = await self._begin(messages, given, send, blocking)
         await end(step, reply, blocking)
         return ChatResult(generations=[ChatGeneration(message=reply)])
 
@@ -166,7 +205,7 @@ class GuardedChatModel(BaseChatModel):
             stream = start(step.request["messages"], _UNHEARD, stop=stop, **settings)
             return stream, await take(stream)  # the request is sent for the first chunk
 
-        step, (stream, chunk) = await self.hook.call(self._request(messages, given), send, blocking)
+        step, (stream, chunk) = await self._begin(messages, given, send, blocking)
         chunks: list[AIMessageChunk] = []
         try:
             while chunk is not None:

@@ -11,7 +11,7 @@ from langchain.agents.structured_output import AutoStrategy, ProviderStrategy, T
 from .._budget import run_blocking
 from . import Json
 from .hook import Hook, Step
-from .langchain_calls import end, model_settings, with_output_cap
+from .langchain_calls import end, model_domain, model_settings, with_output_cap
 
 
 class TrimMiddleware(AgentMiddleware[Any, Any]):
@@ -46,7 +46,8 @@ class TrimMiddleware(AgentMiddleware[Any, Any]):
             response: ModelResponse[Any] = sent if blocking else await sent
             return response
 
-        step, response = await self._hook.call(_body(request), send, blocking)
+        domain = model_domain(request.model)
+        step, response = await self._hook.call(_body(request), domain, send, blocking)
         await end(step, response.result[0] if response.result else None, blocking)
         return response
 
