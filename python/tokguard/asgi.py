@@ -24,9 +24,10 @@ from ._core import (
 from ._errors import TokguardError
 from ._guard import Decision, Guard, Listener
 from ._http.coding import inflate_request, too_large
-from ._http.exchange import LARGE_BODY, SENDING, Exchange, Headers, holder_of, off_loop
+from ._http.exchange import SENDING, Exchange, Headers
 from ._http.fetch import Fetch, is_fetch
 from ._http.lifespan import run_lifespan
+from ._http.loop import LARGE_BODY, off_loop
 from ._http.options import GivenHolder, Options
 from ._http.plain import PlainRequest
 from ._http.relay import App, Message, Receive, Relay, Send, replaying
@@ -101,7 +102,7 @@ class GuardMiddleware:
         body = message.get("body", b"")
         if message.get("more_body") or not 0 < len(body) <= most:
             return await self._serve(scope, replaying(message, receive), send)
-        holder = self._named_holder or await holder_of(options, scope)
+        holder = self._named_holder or await options.holder_of(scope)
         try:
             call = options.guard.admit(body, holder=holder, model=route.model, api=route.api)
         except TokguardError as error:
@@ -150,10 +151,10 @@ class GuardMiddleware:
                         return await self._serve_other(scope, replaying(message, receive), send)
                     route = found
             except TokguardError as error:
-                holder = await holder_of(self._options, scope)
+                holder = await self._options.holder_of(scope)
                 return await self._refuse_unread(error, route, holder, send)
 
-        holder = self._named_holder or await holder_of(self._options, scope)
+        holder = self._named_holder or await self._options.holder_of(scope)
         exchange = Exchange(self._options, route, request, holder)
         exchange.signed, exchange.large = head.signed, len(request) >= LARGE_BODY
         if self._model is not None:
@@ -283,7 +284,7 @@ class GuardMiddleware:
             count = partial(
                 options.guard.estimate,
                 question.request,
-                holder=await holder_of(options, scope),
+                holder=await options.holder_of(scope),
                 model=await self._served_model(scope, question.model),
                 api=question.api,
             )

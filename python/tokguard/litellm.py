@@ -21,8 +21,9 @@ from . import models
 from ._core import Refusal, Route, find_route, is_operators_limit
 from ._errors import TokguardError, UnknownModelError
 from ._guard import Decision, Guard, Listener
-from ._http.exchange import LARGE_BODY, Exchange, holder_of
+from ._http.exchange import Exchange
 from ._http.fetch import Fetch
+from ._http.loop import LARGE_BODY
 from ._http.options import GivenHolder, Options
 from ._usage import Usage, read_usage
 
@@ -151,7 +152,7 @@ class GuardHook(CustomLogger):
         request = {name: value for name, value in data.items() if name not in _LITELLMS_OWN}
         if isinstance(data.get("extra_body"), dict):
             request |= data["extra_body"]  # as LiteLLM will, on the way out
-        exchange = Exchange(self._options, route, request, await holder_of(self._options, auth))
+        exchange = Exchange(self._options, route, request, await self._options.holder_of(auth))
         exchange.model, exchange.max_input = served.model, served.max_input_tokens
         # An error from one deployment says nothing of the limit of a different one.
         exchange.learns_limit = len(deployments) == 1
@@ -191,7 +192,7 @@ class GuardHook(CustomLogger):
         elif self._options.guard.has_budgets and isinstance(response, ResponsesAPIResponse):
             fetch = Fetch(self._options, user_api_key_dict)
             fetch.start(200, ())
-            fetch.feed(_with_stable_id(response))
+            fetch.reply.feed(_with_stable_id(response))
             await fetch.end(complete=True)
 
     async def async_post_call_streaming_iterator_hook(
@@ -247,7 +248,7 @@ class _OpenCall:
         """Show the exchange a whole response or a chunk of one, and return it."""
         if self.exchange.status is None:
             self.exchange.start(200, ())
-        self.exchange.feed(_with_stable_id(piece))
+        self.exchange.reply.feed(_with_stable_id(piece))
         self._last = piece
         return piece
 

@@ -13,8 +13,9 @@ from ._errors import TokguardError
 from ._guard import COVERING, Decision, Guard, Listener
 from ._http.client import Carrier, library_of, refusal_response
 from ._http.coding import inflate_request
-from ._http.exchange import LARGE_BODY, Exchange, holder_of, off_loop
+from ._http.exchange import Exchange
 from ._http.fetch import Fetch, is_fetch
+from ._http.loop import LARGE_BODY, off_loop
 from ._http.options import GivenHolder, Options
 
 __all__ = ["AsyncGuardTransport", "Decision", "GuardTransport"]
@@ -53,7 +54,7 @@ class _Transport(_EitherTransport):  # type: ignore[misc]
             try:
                 exchange = await self._exchange(request, head, route)
             except TokguardError as error:
-                exchange = Exchange(options, route, b"", await holder_of(options, request))
+                exchange = Exchange(options, route, b"", await options.holder_of(request))
                 refusal = exchange.refuse(error)
                 await exchange.report()
                 return refusal_response(refusal, request)
@@ -80,7 +81,7 @@ class _Transport(_EitherTransport):  # type: ignore[misc]
             if found is None:
                 return None
             route = found
-        exchange = Exchange(self._options, route, body, await holder_of(self._options, request))
+        exchange = Exchange(self._options, route, body, await self._options.holder_of(request))
         exchange.host, exchange.signed, exchange.large = request.url.host, head.signed, large
         # A framework's hook has admitted the model call that this request is part of.
         if route.api is not None and (cover := COVERING.get()) is not None:

@@ -16,7 +16,8 @@ from typing import Any
 
 from .._budget.blocking import run_blocking
 from .._core import Refusal, headers_to_send
-from .exchange import BILL_GRACE, Exchange, on_asyncio
+from .exchange import BILL_GRACE, Exchange
+from .loop import on_asyncio
 
 
 def library_of(request: Any) -> Any:
@@ -86,12 +87,12 @@ class Carrier:
             else:
                 self._stream = response.stream
                 self._chunks = iter(self._stream) if exchange.blocking else aiter(self._stream)
-                while exchange.keeps_back and self._chunks is not None:
+                while exchange.reply.keeps_back and self._chunks is not None:
                     await self._take(await self._next_chunk())
         except BaseException as error:
             await self._stop(error)
             raise
-        return exchange.keeps_back
+        return exchange.reply.keeps_back
 
     def _outgoing(self) -> Any:
         """The request to send. The client's own keeps its body, for the SDK's retries."""
@@ -105,7 +106,7 @@ class Carrier:
 
     async def _read_whole(self, response: Any) -> None:
         exchange = self._exchange
-        content = exchange.feed(response.content) + exchange.flush()
+        content = exchange.reply.feed(response.content) + exchange.reply.flush()
         await exchange.end(complete=True)
         if content != response.content:
             self._response = self._library.Response(
@@ -122,7 +123,7 @@ class Carrier:
     async def _take(self, chunk: bytes | None) -> None:
         """Show the exchange the next chunk, or with `None` the end."""
         exchange = self._exchange
-        if passed := exchange.flush() if chunk is None else exchange.feed(chunk):
+        if passed := exchange.reply.flush() if chunk is None else exchange.reply.feed(chunk):
             self._ahead.append(passed)
         if chunk is None:
             await self._stop(complete=True)

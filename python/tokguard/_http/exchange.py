@@ -1,58 +1,51 @@
 """One request to a paid route, from its admission to its `Decision`, whichever way it travels.
 
-An `Exchange` moves no bytes itself. Whoever carries the request (the middleware, a transport or the
-LiteLLM hook) tells it of the response's start, each chunk and the end. It answers with what to
-send, to pass on, to keep back and to send again.
+An `Exchange` moves no bytes itself. An adapter (the middleware, a transport or the LiteLLM hook)
+tells it when the response starts and ends, and gives each chunk to its `reply`. The exchange says
+what to send, what to refuse and what to send again.
 """
 
 from __future__ import annotations
 
 import asyncio
-import inspect
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable
 from contextvars import ContextVar, Token
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from .._core import (
     Refusal,
     ResponseHead,
     Route,
-    Shortcut,
-    UsageFilter,
     host_at,
     is_ordinary_stream,
     queued_request,
     rejects_usage_option,
     with_usage_option,
 )
-from .._errors import InvalidRequestError, TokguardError
+from .._errors import TokguardError
 from .._guard import Call, Decision, Outcome, report
-from .coding import Inflater
+from .loop import LARGE_BODY, off_loop, on_asyncio
 from .options import ClientLeft, Options, UnmeteredRoute
+from .reply import UNREAD, Reply
 
 if TYPE_CHECKING:
     from .._budget import Holder
 
 Headers = list[tuple[bytes, bytes]]
 HangUp = Callable[[], Awaitable[object]]
-_Result = TypeVar("_Result")
 
-# A body of this many bytes is read in a thread, since an exact count of it takes milliseconds.
-LARGE_BODY = 256 << 10
-# Up to this size, the event loop first tries whether a large body only adds a little to a known
-# history. With no hand-off to a thread, a history of 100 rounds takes 110 microseconds, not 250.
+# A large body of up to this size stays on the event loop if it adds little to a known history. A
+# history of 100 rounds then takes 110 microseconds, where handing it to a thread takes 250.
 _LARGEST_TRIED = 2 << 20
 # How many seconds to go on reading for a bill that is one event away when the client leaves.
 BILL_GRACE = 2.0
-# Each too-long error with no figures takes two fifths off the request, so three go a long way.
+# A too-long error with no figures cuts the request by two fifths, so three leave about a fifth.
 _MOST_RESENDS = 3
-# No error is longer than this, even after opening events that repeat the request's tools.
-_LONGEST_ERROR = 1 << 20
 # An admission that takes longer than this is waiting for room, so its client is watched.
 _PROMPT_ADMISSION = 0.05
 _CLIENT_LEFT = 499
 _COMPLETE = Outcome.COMPLETE
-# A gateway gave up on its client or on the provider, which went on working and will bill for it.
+# With these statuses a gateway stopped waiting. The provider went on working, and bills for it.
 _GAVE_UP = frozenset([_CLIENT_LEFT, 504, 524])
 
 # The `Exchange` or `PlainRequest` that is being sent in this context. An exchange that begins
@@ -60,46 +53,14 @@ _GAVE_UP = frozenset([_CLIENT_LEFT, 504, 524])
 SENDING: ContextVar[Any] = ContextVar("tokguard_sending", default=None)
 
 
-async def holder_of(options: Options, source: object) -> Holder:
-    """Who pays. Callers with no name share one account, so that leaving out a key gains nothing."""
-    holder = options.holder(source) if callable(options.holder) else options.holder
-    if not isinstance(holder, (str, bytes, dict)) and inspect.isawaitable(holder):
-        holder = await holder
-    if isinstance(holder, (str, bytes)) or holder is None:
-        return "default" if holder is None else _as_text(holder)
-    if isinstance(holder, Mapping):
-        return {name: _as_text(value) for name, value in holder.items()}
-    given: Holder = holder  # the guard names what is wrong with it
-    return given
-
-
-def _as_text(value: Any) -> Any:
-    return value.decode("latin-1") if isinstance(value, bytes) else value
-
-
-def on_asyncio() -> bool:
-    """False under another library's event loop, such as Trio's."""
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True
-
-
-async def off_loop(work: Callable[..., _Result], *arguments: object) -> _Result:
-    """Run `work` in the event loop's thread pool. The core releases the GIL on a large body."""
-    return await asyncio.to_thread(work, *arguments) if on_asyncio() else work(*arguments)
-
-
 class Exchange:
     """The calls made for one request: one, or a few when it is sent again."""
 
     __slots__ = (
-        "_asks_usage", "_error", "_error_body", "_filter", "_inflater", "_may_pay", "_outer",
-        "_payer", "_peeked", "_read", "_reported", "_resends", "_usage_rejected", "blocking",
-        "call", "edited", "ended", "holder", "host", "keeps_back", "large", "learns_limit",
-        "length", "max_input", "may_resend", "model", "options", "paid_for", "request", "route",
-        "signed", "standings", "status",
+        "_asks_usage", "_error", "_may_pay", "_outer", "_payer", "_reported", "_resends",
+        "_usage_rejected", "blocking", "call", "edited", "ended", "holder", "host", "large",
+        "learns_limit", "length", "max_input", "may_resend", "model", "options", "paid_for",
+        "reply", "request", "route", "signed", "standings", "status",
     )  # fmt: skip
 
     def __init__(self, options: Options, route: Route, request: Any, holder: Holder) -> None:
@@ -108,7 +69,7 @@ class Exchange:
         self.request = request
         self.holder = holder
 
-        # What the carrier may set before admission:
+        # What the adapter may set before admission:
 
         # The model that will serve, where the route or the body would name another.
         self.model: str | None = None
@@ -122,26 +83,25 @@ class Exchange:
         self.large = False
         # Whether the same guard has already admitted this request, further out.
         self.paid_for = False
-        # A deployment's own limit on the input, and whether an error tells of the model's limit.
+        # A deployment's own limit on the input, and whether to learn one from a too-long error.
         self.max_input: int | None = None
         self.learns_limit = True
         # How the budgets stand, shared by stacked middlewares so that the tightest is shown. With
         # `None`, the provider's own rate-limit headers pass.
         self.standings: list[Any] | None = None
 
-        # What the carrier reads:
+        # What the adapter reads:
 
         # The latest call; `None` for a request that is passed on uncharged.
         self.call: Call | None = None
-        # The body to send, if it is not the client's own, and whether another may follow it.
+        # The body to send, if it is not the client's own, and whether a second try may follow.
         self.edited: bytes | None = None
         self.may_resend = False
         # The status and the declared length of the latest response.
         self.status: int | None = None
         self.length: int | None = None
-        # Whether the client must not see that response yet, since it may be a reason to send again.
-        self.keeps_back = False
-        # Whether that response is over.
+        # Its body, and whether it is over.
+        self.reply = UNREAD
         self.ended = False
 
         self._error: TokguardError | None = None
@@ -154,12 +114,6 @@ class Exchange:
         self._outer: Exchange | None = None
         self._payer: Exchange | None = None
         self._may_pay = False
-        # A chunk goes through the inflater, then to `_read`, and through the filter to the client.
-        self._inflater: Inflater | None = None
-        self._read: Callable[[bytes], object] | None = None
-        self._filter: UsageFilter | None = None
-        self._error_body: bytearray | None = None
-        self._peeked = 0
 
     # Admitting and sending
 
@@ -297,17 +251,16 @@ class Exchange:
         if self.standings:
             self.standings.clear()
         self.edited = self.status = self.length = None
-        self._inflater = self._filter = self._error_body = None
-        self.keeps_back = self.ended = False
+        self.reply, self.ended = UNREAD, False
         self._may_pay = True
         return True
 
     def take_over(self, call: Call, standings: list[Any] | None, status: int | None) -> None:
-        """Go on with a call that has been sent, and whose reply, if any, is an uncoded success."""
+        """Go on with a `PlainRequest`'s call. Its reply, if begun, is an uncompressed success."""
         self.call, self.standings, self.status = call, standings, status
         self._may_pay = True
         if status is not None and not call.ended:
-            self._read = call.feed
+            self.reply = Reply(call.feed, call)
 
     # Charging a request once when it passes the same guard twice
 
@@ -317,9 +270,9 @@ class Exchange:
         return SENDING.set(self)
 
     def payer_for(self, inner: Exchange) -> Exchange | None:
-        """The exchange, this or one further out, of which `inner` is only a second sight.
+        """This exchange or one further out, if `inner` is the same request in another adapter.
 
-        Each pays for one request at a time. An application's further calls are charged apart.
+        An exchange pays for one such request. The application's further calls pay for themselves.
         """
         # Two adapters with two names, such as a key and its user, keep two accounts on purpose.
         apart = isinstance(inner.holder, str) and inner.holder not in (self.holder, "default")
@@ -329,7 +282,7 @@ class Exchange:
         same_kind = ours.billing == theirs.billing and (
             (ours.api == "openai-embeddings") == (theirs.api == "openai-embeddings")
         )
-        # No adapter sees one request twice.
+        # A second request through the same adapter is always a new one.
         if not self._may_pay or self.ended or not same_kind or inner.options is self.options:
             return None
         self._may_pay = False
@@ -351,18 +304,18 @@ class Exchange:
         self.length, call = head.length, self.call
         if call is None:
             return head.headers
-        if not 200 <= status < 300:
-            self._start_error(status)
-        else:
-            self._read = call.feed
+        if 200 <= status < 300:
+            reply = self.reply = Reply(call.feed, call)
             if self.route.api != "openai-chat" or self._usage_rejected:
                 self._start_unusual(call, head.headers)
+        elif status >= 400 and status != 429:
+            reply = self.reply = Reply()
+            reply.collect_error(keep_back=self._asks_usage or self._may_trim())
+        else:
+            return head.headers
         if head.coding is not None and not inflated:
-            self._inflate(head.coding)
-        if self._asks_usage and self._error_body is None and self._read is not None:
-            self._filter = UsageFilter()
-            return head.for_changed_body()
-        return head.headers
+            reply.inflate(head.coding)
+        return head.for_changed_body() if self._asks_usage and reply.hide_usage() else head.headers
 
     def head(self, headers: Iterable[Any]) -> ResponseHead:
         """A response's headers, with the holder's limits and what was done to the request."""
@@ -374,6 +327,7 @@ class Exchange:
         return ResponseHead(headers, self.route, standings, edits)
 
     def _start_unusual(self, call: Call, headers: Headers) -> None:
+        """What a success needs on some routes, or after the usage option was rejected."""
         route = self.route
         if self._usage_rejected and is_ordinary_stream(call.request):
             self.options.without_usage.add(self.host, call.estimate.model)
@@ -383,71 +337,10 @@ class Exchange:
         elif route.queues_job:  # the job's bill never passes here
             call.lose_track()
         elif route.fails_in_stream and call.streams and self._may_trim():
-            self.keeps_back, self._read, self._peeked = True, self._peek, 0
-
-    def _start_error(self, status: int) -> None:
-        if status >= 400 and status != 429:
-            self._error_body, self._read = bytearray(), self._keep_error
-            self.keeps_back = self._asks_usage or self._may_trim()
+            self.reply.keep_back_until_output()
 
     def _may_trim(self) -> bool:
         return self.options.trims and self._resends < _MOST_RESENDS
-
-    def _inflate(self, coding: str) -> None:
-        try:
-            self._inflater = Inflater(coding)
-        except InvalidRequestError:
-            self.lose_track()
-
-    def feed(self, chunk: bytes) -> bytes:
-        """Read the next chunk of the response, and return what the client gets of it."""
-        if self._inflater is not None:
-            return self._feed_compressed(self._inflater, chunk)
-        if self._read is not None:
-            self._read(chunk)
-        return chunk if self._filter is None else self._filter.feed(chunk)
-
-    def open(self, shortcut: Shortcut) -> None:
-        """Let `shortcut` do what `feed` does, if that is only to read each chunk and filter it."""
-        if self._read is not None and self._inflater is None and self._error_body is None:
-            shortcut.open(self._read, self._filter)
-
-    def _feed_compressed(self, inflater: Inflater, chunk: bytes) -> bytes:
-        passed = []
-        try:
-            for piece in inflater.feed(chunk) if self._read is not None else ():
-                if self._read is not None:
-                    self._read(piece)
-                if self._filter is not None:
-                    passed.append(self._filter.feed(piece))
-        except InvalidRequestError:
-            self.lose_track()
-        return chunk if self._filter is None else b"".join(passed)
-
-    def _peek(self, piece: bytes) -> None:
-        """Read a stream that may yet turn out to be a too-long error."""
-        call = self.call
-        assert call is not None
-        call.feed(piece)
-        self._peeked += len(piece)
-        if call.scanner.has_output or self._peeked > _LONGEST_ERROR:
-            self.keeps_back, self._read = False, call.feed
-
-    def _keep_error(self, piece: bytes) -> None:
-        assert self._error_body is not None
-        self._error_body += piece
-        if len(self._error_body) > _LONGEST_ERROR:
-            self.lose_track()
-
-    def lose_track(self) -> None:
-        """The rest of the body cannot be read. A successful response is then charged its cap."""
-        if self.call is not None and self._read is not None and self._error_body is None:
-            self.call.lose_track()
-        self.keeps_back, self._read = False, None
-
-    def flush(self) -> bytes:
-        """What the client has yet to get once the body has ended."""
-        return b"" if self._filter is None else self._filter.finish()
 
     @property
     def bill_is_next(self) -> bool:
@@ -462,7 +355,8 @@ class Exchange:
             return False
         if (call := self.call) is None or not call.try_finish(_COMPLETE):
             return False
-        self.ended, self._read = True, None
+        self.ended = True
+        self.reply.stop_reading()
         return True
 
     async def end(
@@ -477,7 +371,8 @@ class Exchange:
         """
         if self.ended:
             return
-        self.ended, self._read, call = True, None, self.call
+        self.ended, call = True, self.call
+        self.reply.stop_reading()
         if call is None:
             return
         if complete and not (hung_up or self.signed) and 200 <= (self.status or 0) < 300:
@@ -497,16 +392,16 @@ class Exchange:
             return isinstance(error, Exception) and rejects_usage_option(
                 400, str(error).encode(errors="replace")
             )
-        return rejects_usage_option(self.status, bytes(self._error_body or b""))
+        return rejects_usage_option(self.status, bytes(self.reply.error or b""))
 
     def _outcome(
         self, call: Call, complete: bool, hung_up: bool, error: BaseException | None
     ) -> Outcome:
         status = self.status or 500
-        if self._error_body is not None:
-            call.read_error(bytes(self._error_body), status)
+        if self.reply.error is not None:
+            call.read_error(bytes(self.reply.error), status)
         raised = None if error is None else call.fail(error)
-        # An application that gives up on a lost client may say anything, but not that it refused.
+        # These statuses show that no model ran, even if the client has left as well.
         if 300 <= status < _CLIENT_LEFT:
             return Outcome.FAILED
         if hung_up or status in _GAVE_UP:
@@ -515,7 +410,8 @@ class Exchange:
             return raised
         if status >= 300:
             return Outcome.FAILED
-        # A signature, which the client chooses, must not make a stream's hidden reasoning free.
+        # A signed stream cannot be made to report its usage. It counts as cut short, so that a
+        # client cannot get hidden reasoning for nothing by signing its request.
         return Outcome.COMPLETE if complete and not call.omits_usage else Outcome.CUT_SHORT
 
     async def abandon(self) -> None:

@@ -8,11 +8,12 @@ from typing import Any
 
 from .._core import Refusal, ResponseHead, UsageScanner, fetches_stored_response
 from .._guard import report
-from .exchange import Exchange, HangUp, Headers, holder_of
+from .exchange import Exchange, HangUp, Headers
 from .options import Options
+from .reply import Reply
 
 _log = logging.getLogger("tokguard")
-# Whatever an exchange does by its route, a fetch overrides.
+# A fetch has no route, and overrides each method that would look at one.
 _NO_ROUTE: Any = None
 
 
@@ -39,9 +40,9 @@ class Fetch(Exchange):
 
     def start(self, status: int, headers: Iterable[Any], inflated: bool = False) -> Headers:
         head = ResponseHead(headers, None)
-        self.status, self.length, self._read = status, head.length, self._scanner.feed
+        self.status, self.length, self.reply = status, head.length, Reply(self._scanner.feed)
         if head.coding is not None and not inflated:
-            self._inflate(head.coding)
+            self.reply.inflate(head.coding)
         return head.headers
 
     async def end(
@@ -49,13 +50,12 @@ class Fetch(Exchange):
     ) -> None:
         if self.ended:
             return
-        self.ended, self._read, options = True, None, self.options
-        scanner = self._scanner
+        self.ended, options, scanner = True, self.options, self._scanner
         is_over = scanner.final_usage is not None or scanner.error or scanner.cancelled
         if scanner.response_id is None or not is_over:
             return
         try:
-            holder = await holder_of(options, self._holder_source)
+            holder = await options.holder_of(self._holder_source)
             decisions = await options.guard.settle_late(scanner, holder, self.blocking)
         except Exception:
             _log.exception("the bill of a fetched response is not charged")

@@ -7,7 +7,8 @@ import logging
 import time
 
 from .._guard import Guard
-from .exchange import Exchange, on_asyncio
+from .exchange import Exchange
+from .loop import on_asyncio
 from .relay import App, Message, Receive, Send
 
 _log = logging.getLogger("tokguard")

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
 import time
 from collections.abc import Mapping
 from typing import Any
 
 from .._arguments import one_of
+from .._budget import Holder
 from .._errors import InvalidHolderError, TokguardError, UnknownModelError
 from .._guard import Guard, Listener
 
@@ -37,9 +39,9 @@ class Options:
     """One adapter's checked arguments, and what it has learnt about its hosts."""
 
     __slots__ = (
+        "_holder",
         "_logged",
         "guard",
-        "holder",
         "include_usage",
         "on_decision",
         "refuses_doubtful",
@@ -69,7 +71,7 @@ class Options:
         if unmetered is not None:
             one_of(("pass", "refuse"), unmetered, "unmetered")
         self.guard = guard
-        self.holder = holder
+        self._holder = holder
         self.on_decision = on_decision
         self.include_usage = bool(include_usage) and (guard.uses_usage or on_decision is not None)
         self.refuses_unmetered = unmetered == "refuse" or (not unmetered and guard.enforces_quota)
@@ -78,6 +80,18 @@ class Options:
         self.trims = guard.on_overflow == "trim"
         self.without_usage = Rejections()
         self._logged: set[str] = set()
+
+    async def holder_of(self, source: object) -> Holder:
+        """Who pays. Callers with no name share one account, so leaving out a key gains nothing."""
+        holder = self._holder(source) if callable(self._holder) else self._holder
+        if not isinstance(holder, (str, bytes, dict)) and inspect.isawaitable(holder):
+            holder = await holder
+        if isinstance(holder, (str, bytes)) or holder is None:
+            return "default" if holder is None else _as_text(holder)
+        if isinstance(holder, Mapping):
+            return {name: _as_text(value) for name, value in holder.items()}
+        given: Holder = holder  # the guard raises an error that says what is wrong with it
+        return given
 
     def log_refusal(self, error: TokguardError) -> None:
         """Tell the operator, once, of a refusal that only the operator can cure."""
@@ -88,13 +102,17 @@ class Options:
                 _log.warning("a request was refused: %s", reason)
 
 
+def _as_text(value: Any) -> Any:
+    return value.decode("latin-1") if isinstance(value, bytes) else value
+
+
 class Rejections:
     """The hosts that have lately rejected a request for a stream's usage, each with the model.
 
     The model counts because one host may pass different models on to different servers.
     """
 
-    # Hosts gain the option over time, and to find out costs one request.
+    # A host may add support for the option, so it is tried again after an hour.
     _SECONDS = 3600
     _MOST, _LONGEST_NAME = 1024, 256
 

@@ -1,10 +1,10 @@
 """The commonest request through the middleware, served without building an `Exchange`.
 
-That is a call with no stream and no edit, held in this process, whose reply is an uncompressed
-success. There is then nothing to decide: the reply is fed and the call is settled. At the first
-sign of anything else, the request gets its `Exchange` and `Relay`, and they do the rest.
+That is a call with no stream and no edit, whose budgets are in this process and whose reply is an
+uncompressed success. The reply only has to be fed to the call, and the call settled. At the first
+sign of anything else, the request gets an `Exchange` and a `Relay`, which do the rest.
 
-It takes the middleware's time for a short chat from 27 to 18 microseconds.
+The middleware adds 5.4 microseconds to a short chat in this way, and 8.3 with an `Exchange`.
 """
 
 from __future__ import annotations

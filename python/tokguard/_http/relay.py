@@ -9,7 +9,8 @@ from contextlib import suppress
 from typing import Any
 
 from .._core import Shortcut, headers_to_send
-from .exchange import BILL_GRACE, Exchange, on_asyncio
+from .exchange import BILL_GRACE, Exchange
+from .loop import on_asyncio
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -160,12 +161,12 @@ class Relay:
         if kind == "http.response.body":
             if type(chunk := message.get("body", b"")) is not bytes:
                 chunk = bytes(chunk)
-            passed, is_last = exchange.feed(chunk), not message.get("more_body")
+            passed, is_last = exchange.reply.feed(chunk), not message.get("more_body")
             if self._unsent is not None:
                 self._unsent -= len(chunk)
                 is_last |= self._unsent <= 0
             if is_last:
-                passed += exchange.flush()
+                passed += exchange.reply.flush()
             if passed is not chunk:
                 message = {**message, "body": passed}
             # Settled first, so that a client who has its whole reply also has its refund.
@@ -173,16 +174,16 @@ class Relay:
                 return self.end_and_send(message)
             if self._shortcut is not None:
                 if self._unsent is None and self._kept is None:
-                    exchange.open(self._shortcut)
+                    exchange.reply.delegate(self._shortcut)
                 if exchange.bill_is_next:
                     return self.send_before_bill(message)
         elif kind == "http.response.start":
             headers = exchange.start(message["status"], message.get("headers", ()))
             message, self._unsent = {**message, "headers": headers}, exchange.length or None
-            if exchange.keeps_back:
+            if exchange.reply.keeps_back:
                 self._kept = []
         elif kind in _FILE_MESSAGES:
-            exchange.lose_track()
+            exchange.reply.lose_track()
             if not message.get("more_body"):
                 return self.end_and_send(message)
         if self._kept is not None:
@@ -207,7 +208,7 @@ class Relay:
     async def _keep_or_send(self, message: Message) -> None:
         self._kept = self._kept or []
         self._kept.append(message)
-        if not self._exchange.keeps_back:
+        if not self._exchange.reply.keeps_back:
             await self._release()
 
     async def _release(self) -> None:

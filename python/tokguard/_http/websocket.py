@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 
 from .._core import Route, find_route, read_socket_event
 from .._errors import TokguardError
-from .exchange import Exchange, holder_of
+from .exchange import Exchange
 from .options import Options
 from .relay import App, Message, Receive, Send
 
@@ -46,7 +46,7 @@ class Socket:
 
     async def run(self, app: App, receive: Receive, send: Send) -> None:
         self._receive, self._send = receive, send
-        self._holder = await holder_of(self._options, self._scope)
+        self._holder = await self._options.holder_of(self._scope)
         if self._route.billing != "reply":
             return await self._run_unmetered(app)
         if self._model is not None and not await self._has_room():
@@ -109,7 +109,7 @@ class Socket:
         if refusal is not None:  # the provider began unasked, and stops when the socket closes
             await self._close(refusal)
         elif self._begun and data:
-            self._begun[0].feed(data)
+            self._begun[0].reply.feed(data)
             if kind in ("end", "bill"):
                 await self._settle(self._begun.popleft(), complete=True)
         if not self._closed:
@@ -152,7 +152,7 @@ class Socket:
         try:
             if error:
                 exchange.start(400, ())
-                exchange.feed(error)
+                exchange.reply.feed(error)
             await exchange.end(complete=complete, hung_up=not complete)
         finally:
             await exchange.report()
