@@ -227,6 +227,13 @@ impl Visitor for EventReader<'_> {
         }
     }
 
+    /// A reply of embeddings is nearly all numbers, and is read three times as fast without them.
+    #[inline]
+    fn ignores_words(&self) -> bool {
+        let is_vector = |open: &Container| open.path == P::Embedding && !open.object;
+        self.at.skipped == 0 && self.at.open.last().is_some_and(is_vector)
+    }
+
     fn is_done(&self) -> bool {
         self.at.is_between_events()
     }

@@ -2,7 +2,16 @@
 //!
 //! It does not validate: a response has been paid for whatever it holds, and may be cut off anywhere.
 
+use std::ops::RangeInclusive;
+
 use memchr::memchr2;
+
+use crate::scratch::Scratch;
+use crate::simd;
+
+/// How much of a string is unescaped at once. A reply full of source code is then read twice as
+/// fast as it is with one escape at a time.
+const UNESCAPED_BYTES: RangeInclusive<usize> = 64..=4096;
 
 /// Receives the tokens of a JSON text. A string or a bare word may come in several pieces.
 pub trait Visitor {
@@ -17,6 +26,11 @@ pub trait Visitor {
 
     /// Told at the start of a token's content, and again at its end, how many bytes are left.
     fn mark(&mut self, _left: usize) {}
+
+    /// Whether the bare words and commas up to the next string or bracket may be left out.
+    fn ignores_words(&self) -> bool {
+        false
+    }
 
     /// Asked after each `}` and `]`: whether the lexer should stop there.
     fn is_done(&self) -> bool {
@@ -63,6 +77,10 @@ impl Lexer {
         while let Some(&byte) = bytes.first() {
             let mut used = 1;
             self.state = match self.state {
+                State::Between if is_word(byte) && visitor.ignores_words() => {
+                    used = words_len(bytes);
+                    State::Between
+                }
                 State::Between if is_word(byte) => {
                     visitor.mark(bytes.len());
                     used = 0;
@@ -104,7 +122,13 @@ impl Lexer {
                     visitor.piece(&bytes[..stop], true);
                     used = stop + 1;
                     if bytes[stop] == b'\\' {
-                        State::Escape
+                        match unescape_run(&bytes[stop..], visitor) {
+                            Some(len) => {
+                                used = stop + len;
+                                State::String
+                            }
+                            None => State::Escape,
+                        }
                     } else {
                         self.high = None;
                         visitor.mark(bytes.len() - stop);
@@ -153,6 +177,30 @@ impl Lexer {
 
 pub fn is_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || !byte.is_ascii() || matches!(byte, b'-' | b'+' | b'.')
+}
+
+/// The number of bytes before the next string or bracket.
+fn words_len(bytes: &[u8]) -> usize {
+    // A square bracket differs from a brace in one bit. With no branch, the loop is vectorised.
+    let is_end = |byte: &u8| (*byte == b'"') | (byte | 0x20 == b'{') | (byte | 0x20 == b'}');
+    let has_no_end = |block: &&[u8; 32]| !block.iter().fold(false, |any, byte| any | is_end(byte));
+    let len = 32 * bytes.as_chunks().0.iter().take_while(has_no_end).count();
+    len + bytes[len..].iter().take_while(|byte| !is_end(byte)).count()
+}
+
+/// Gives `visitor` the text and the two-byte escapes at the start of `bytes` as one piece, if there
+/// is enough of them, and returns how many bytes that was.
+fn unescape_run(bytes: &[u8], visitor: &mut impl Visitor) -> Option<usize> {
+    if bytes.len() < *UNESCAPED_BYTES.start() || bytes[1] == b'u' {
+        return None;
+    }
+    let len = simd::string_run(&bytes[..bytes.len().min(*UNESCAPED_BYTES.end())]).len;
+    UNESCAPED_BYTES.contains(&len).then(|| {
+        let mut text = Scratch::take();
+        simd::unescape(&bytes[..len], len, &mut text);
+        visitor.piece(&text, true);
+        len
+    })
 }
 
 fn unescape(byte: u8) -> u8 {

@@ -130,3 +130,40 @@ data: {"type":"response.failed","response":{"error":{"code":"context_length_exce
     scanner.feed(br#"data: {"type":"response.output_item.added","item":{"type":"reasoning"}}"#);
     assert!(scanner.has_output());
 }
+
+#[test]
+fn usage_is_found_behind_vectors_of_any_length() {
+    let bodies = [
+        r#"{"data":[{"embedding":[NUMBERS]},{"embedding":[NUMBERS]}],"usage":{"prompt_tokens":7}}"#,
+        r#"{"embeddings":[[NUMBERS],[NUMBERS, "]", {"a":[1]}]],"prompt_eval_count":7}"#,
+    ];
+    for (body, count) in bodies
+        .iter()
+        .flat_map(|body| (0..40).map(move |count| (body, count)))
+    {
+        let body = body.replace("NUMBERS", &format!("{}0", "-1.5e-3, ".repeat(count)));
+        for size in [1, 50, body.len()] {
+            let mut scanner = Scanner::default();
+            (body.as_bytes().chunks(size)).for_each(|chunk| scanner.feed(chunk));
+            assert_eq!(scanner.usage().unwrap().tokens.input, 7, "{body}");
+        }
+    }
+}
+
+#[test]
+fn long_text_with_escapes_reads_as_it_does_byte_by_byte() {
+    let mut rng = fastrand::Rng::with_seed(3);
+    let rare = [r"\u00e9", r"\ud83d", r"\ude86", r"\q", "\n", "明"];
+    let usual = [r"\n", r#"\""#, r"\\", r"\/", "a", " some words"];
+    for _ in 0..100 {
+        let rarity = rng.u32(2..3000);
+        let text: String = (0..rng.usize(..3000))
+            .map(|_| (if rng.u32(..rarity) == 0 { rare } else { usual })[rng.usize(..6)])
+            .collect();
+        let body = format!(r#"{{"choices":[{{"message":{{"content":"{text}"}}}}],"model":"m"}}"#);
+        let parsed = read(body.as_bytes().chunks(1));
+        for size in [body.len(), rng.usize(64..600)] {
+            assert_eq!(read(body.as_bytes().chunks(size)), parsed, "{body}");
+        }
+    }
+}
