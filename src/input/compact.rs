@@ -94,21 +94,30 @@ impl Output for Vec<u8> {
     }
 }
 
-fn escape(mut utf8: &[u8], out: &mut Vec<u8>) {
-    loop {
-        let (plain, rest) = utf8.split_at(simd::plain_len(utf8));
-        out.extend_from_slice(plain);
-        let Some((&byte, rest)) = rest.split_first() else {
-            return;
-        };
-        let hex = |digit: u8| b"0123456789abcdef"[usize::from(digit & 15)];
-        match byte {
-            b'"' | b'\\' => out.extend([b'\\', byte]),
-            8..=10 | 12 | 13 => out.extend([b'\\', b"btn fr"[usize::from(byte - 8)]]),
-            _ => out.extend([b'\\', b'u', b'0', b'0', hex(byte >> 4), hex(byte)]),
+/// Finds the escapes of 64 bytes at once, since source code has one every few dozen bytes.
+fn escape(utf8: &[u8], out: &mut Vec<u8>) {
+    out.reserve(utf8.len() + utf8.len() / 8);
+    let (blocks, tail) = utf8.as_chunks();
+    let mut last = [b' '; 64];
+    last[..tail.len()].copy_from_slice(tail);
+    let mut written = 0;
+    for (index, block) in blocks.iter().chain([&last]).enumerate() {
+        let is_escaped = |byte| (byte < 0x20) | (byte == b'"') | (byte == b'\\');
+        let [mut escaped, _] =
+            simd::top_two_bits(&block.map(|byte| u8::from(is_escaped(byte)) << 7));
+        while escaped != 0 {
+            let at = 64 * index + escaped.trailing_zeros() as usize;
+            out.extend_from_slice(&utf8[written..at]);
+            let hex = |digit: u8| b"0123456789abcdef"[usize::from(digit & 15)];
+            match utf8[at] {
+                byte @ (b'"' | b'\\') => out.extend([b'\\', byte]),
+                byte @ (8..=10 | 12 | 13) => out.extend([b'\\', b"btn fr"[usize::from(byte - 8)]]),
+                byte => out.extend([b'\\', b'u', b'0', b'0', hex(byte >> 4), hex(byte)]),
+            }
+            (written, escaped) = (at + 1, escaped & (escaped - 1));
         }
-        utf8 = rest;
     }
+    out.extend_from_slice(&utf8[written..]);
 }
 
 #[inline]

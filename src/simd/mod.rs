@@ -22,7 +22,6 @@ mod scalar;
 #[cfg(test)]
 mod tests;
 
-pub use portable::plain_len;
 pub use scalar::{Run, Unit};
 
 macro_rules! dispatch {

@@ -91,22 +91,6 @@ pub fn escapes_len(utf8: &[u8]) -> u64 {
     extra_len::<u8, true, true>(utf8)
 }
 
-/// How many leading bytes need no escape in a JSON string.
-#[inline]
-pub fn plain_len(bytes: &[u8]) -> usize {
-    let (words, tail) = bytes.as_chunks();
-    for (index, &word) in words.iter().enumerate() {
-        if specials(word) != 0 {
-            return 8 * index + specials(word).trailing_zeros() as usize / 8;
-        }
-    }
-    8 * words.len()
-        + tail
-            .iter()
-            .take_while(|byte| byte.extra::<true, true>() == 0)
-            .count()
-}
-
 pub fn string_run(bytes: &[u8]) -> Run {
     let mut run = Run::default();
     while let Some(&word) = bytes[run.len..].first_chunk() {

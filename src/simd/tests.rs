@@ -63,10 +63,6 @@ fn string_runs() {
         let run = scalar::string_run(&bytes);
         assert_eq!(portable::string_run(&bytes), run);
         assert_eq!(super::string_run(&bytes), run);
-        let plain = bytes
-            .iter()
-            .take_while(|&&byte| byte >= 0x20 && !b"\"\\".contains(&byte));
-        assert_eq!(super::plain_len(&bytes), plain.count());
         let plain = !(run.escapes || run.wide) && bytes.get(run.len) == Some(&b'"');
         let short = (plain && run.len < 16 && bytes.len() >= 16).then_some(run.len);
         assert_eq!(portable::short_string(&bytes), short);

@@ -50,6 +50,7 @@ def test_a_special_character_counts_at_every_offset(widest, special):
         for offset in range(length + 1):
             text = "a" * offset + special + "a" * (length - offset) + widest
             assert wire.compact_json_len(text) == len(orjson.dumps(text))
+            assert wire.compact_json(text) == orjson.dumps(text)
             assert wire.utf8_len(text) == len(text.encode())
     long_run = special * 100_000 + widest
     assert wire.compact_json_len(long_run) == len(orjson.dumps(long_run))
