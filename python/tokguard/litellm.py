@@ -18,8 +18,8 @@ from litellm.types.utils import all_litellm_params
 from pydantic import BaseModel
 
 from . import models
-from ._core import Refusal, Route, find_route, is_operators_limit
-from ._errors import TokguardError, UnknownModelError
+from ._core import Refusal, Route, find_route, is_known_model, is_operators_limit
+from ._errors import TokguardError
 from ._guard import Decision, Guard, Listener
 from ._http.exchange import Exchange
 from ._http.fetch import Fetch
@@ -326,10 +326,9 @@ def _deployments(name: object, team: str | None) -> list[_Deployment]:
 def _room(deployment: _Deployment) -> float:
     if deployment.max_input_tokens is not None:
         return deployment.max_input_tokens
-    try:
-        model = models.get(deployment.model or "")
-    except UnknownModelError:
+    if deployment.model is None or not is_known_model(deployment.model):
         return math.inf
+    model = models.get(deployment.model)
     return model.max_input_tokens or model.context_window or math.inf
 
 

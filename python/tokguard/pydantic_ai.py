@@ -15,8 +15,7 @@ from pydantic_ai.models import Model, ModelRequestContext, ModelRequestParameter
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
-from . import models
-from ._errors import UnknownModelError
+from ._core import is_known_model
 from ._frameworks import pydantic_ai as framework
 from ._frameworks.hook import Hook, Step
 from ._frameworks.settings import RATES, domain_of, request_settings, with_lower_caps
@@ -180,11 +179,7 @@ async def _end(step: Step, response: ModelResponse) -> None:
 
 def _name_of(model: Model) -> str:
     """The name with its host, which decides the window and the price, if tokguard knows it so."""
-    try:
-        models.get(model.model_id)
-    except UnknownModelError:
-        return model.model_name
-    return model.model_id
+    return model.model_id if is_known_model(model.model_id) else model.model_name
 
 
 def _request(

@@ -55,6 +55,13 @@ fn get_model(name: &Bound<'_, PyString>) -> PyResult<Fields> {
     known(name).map(|spec| fields(&spec))
 }
 
+/// Whether `get_model` finds it. The error that `get_model` raises is slow to write, since it
+/// searches the whole table for near matches.
+#[pyfunction]
+fn is_known_model(name: &Bound<'_, PyString>) -> bool {
+    ModelSpec::of(text(name)).model.known
+}
+
 #[pyfunction]
 #[pyo3(signature = (name, *, like, context_window, max_input_tokens, max_output_tokens, tokenizer, template))]
 fn register_model(
@@ -206,6 +213,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(family_of, module)?)?;
     module.add_function(wrap_pyfunction!(has_tokenizer, module)?)?;
     module.add_function(wrap_pyfunction!(get_model, module)?)?;
+    module.add_function(wrap_pyfunction!(is_known_model, module)?)?;
     module.add_function(wrap_pyfunction!(host_named, module)?)?;
     module.add_function(wrap_pyfunction!(load_models, module)?)?;
     module.add_function(wrap_pyfunction!(models_generation, module)?)?;

@@ -10,8 +10,16 @@ from enum import Enum
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from ... import models
-from ..._core import CacheMiss, Route, UsageScanner, estimate, exact_cost, find_route, host_at
+from ..._core import (
+    CacheMiss,
+    Route,
+    UsageScanner,
+    estimate,
+    exact_cost,
+    find_route,
+    host_at,
+    is_known_model,
+)
 from ..._errors import InvalidRequestError, UnknownModelError
 from ..._explain import Explanation, explain
 from ..._guard import Guard
@@ -74,7 +82,8 @@ def audited(
     if model is None:
         names = [name for name in (route and route.model, named, served) if name]
         # An Azure deployment's name says nothing, but its response names the model.
-        model = next((name for name in names if _is_known(name, host)), names[0] if names else None)
+        known = (name for name in names if is_known_model(_at(name, host)))
+        model = next(known, names[0] if names else None)
     else:
         host = served = None
     hosted = model and _at(model, host)
@@ -129,11 +138,3 @@ def _usage(recorded: Recorded, scanner: UsageScanner) -> Usage | None:
 
 def _at(model: str, host: str | None) -> str:
     return model if host is None else f"{host}/{model}"
-
-
-def _is_known(model: str, host: str | None) -> bool:
-    try:
-        models.get(_at(model, host))
-    except UnknownModelError:
-        return False
-    return True
