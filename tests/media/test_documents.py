@@ -1,3 +1,4 @@
+import itertools
 import zipfile
 
 import pytest
@@ -13,7 +14,7 @@ from document_files import (
     write,
     write_packed,
 )
-from media_requests import cost, encoded, gemini, measured
+from media_requests import cost, encoded, estimate_part, gemini, measured
 
 PROSE = "\n".join(f"On day {day} the harbour master wrote down every ship." for day in range(40))
 PAGE = stream(shown(PROSE))
@@ -207,3 +208,22 @@ def test_a_registered_tokenizer_counts_a_documents_text(wrap):
     request = gemini({"inlineData": {"mimeType": "", "data": encoded(wrap(CHINESE))}})
     found = tokguard.estimate(request, model="test-by-letters", method="exact")
     assert found.breakdown["media"] == pytest.approx(len(CHINESE), rel=0.02)
+
+
+def test_a_remembered_document_costs_what_a_fresh_one_does():
+    """Each way of reading one file, in turn and twice, beside a copy that was never seen."""
+    file = pdf(PROSE, PROSE[:500], PROSE[:50])
+    ways = itertools.product(
+        ["gpt-4o", "gpt-5.4", "claude-sonnet-4-5", "gemini-2.5-flash", "gemini-3-flash-preview"],
+        [{}, {"mediaResolution": {"level": "low"}}, {"documentMetadata": {"startPage": 2}}],
+    )
+    for number, (model, options) in enumerate(list(ways) * 2):
+        known, fresh = (
+            estimate_part(
+                {"inlineData": {"mimeType": "application/pdf", "data": encoded(each)}, **options},
+                model,
+            )
+            for each in (file, file + b"%% copy %d\n" % number)
+        )
+        assert known == fresh
+    assert [bool(cost(file[:40], "gpt-4o", "application/pdf").unknown) for _ in "12"] == [True] * 2

@@ -7,13 +7,15 @@ use super::payload::Payload;
 use super::pdf::{self, Document};
 use super::picture::Picture;
 use super::rates::{MOST_FPS, OFFICE_WRAPPER};
-use super::{Clip, Cost, Detail, Excerpt, Item, Kind, Recording, Rules, Size};
-use crate::count::text::{Counter, UNIT};
+use super::{Clip, Cost, Data, Detail, Excerpt, Item, Kind, Recording, Rules, Size};
+use crate::count::text::{Counter, UNIT, memo};
 use crate::error::Result;
 use crate::input::Text;
 
 /// No file costs more, so that sums over a request cannot overflow.
 const MOST_TOKENS: f64 = u32::MAX as f64;
+/// A larger document is mostly pictures, which take longer to hash than to pass over.
+const LARGEST_REMEMBERED: usize = 4 << 20;
 /// No provider takes a longer recording.
 const MOST_SECONDS: f64 = 24.0 * 3600.0;
 /// The ratio of `upper` to `tokens` for a document's text, which each provider extracts in its own
@@ -78,7 +80,41 @@ impl Rules {
     /// `counter` is the one that counts the rest of the request, so that a text costs the same
     /// inside a document as outside.
     pub fn cost(&self, item: &Item, counter: Counter) -> Result<Cost> {
-        self.with(&item.options).file(item, counter)
+        let rules = self.with(&item.options);
+        match item.data {
+            Data::Base64(bytes) | Data::Bytes(bytes)
+                if item.kind == Kind::Document && bytes.len() <= LARGEST_REMEMBERED =>
+            {
+                rules.remembered(item, bytes, counter)
+            }
+            _ => rules.file(item, counter),
+        }
+    }
+
+    /// As [`Rules::file`], for a document that the next request may well hold again. Reading a PDF
+    /// of 36 pages takes 4 milliseconds, and finding it by its hash takes 0.02.
+    fn remembered(&self, item: &Item, bytes: &[u8], counter: Counter) -> Result<Cost> {
+        let describe = |description: &mut Vec<u8>| {
+            let is_base64 = matches!(item.data, Data::Base64(_));
+            let settings = (self, item.detail, item.clip, item.options, is_base64);
+            description.extend(memo::hash(bytes).to_le_bytes());
+            description.extend(format!("{settings:?}").bytes());
+        };
+        let mut read = None;
+        let [tokens, upper, is_measured] = counter.remember(describe, || {
+            let cost = read.insert(self.file(item, counter)?);
+            Ok([cost.tokens, cost.upper, cost.unknown.is_none().into()])
+        })?;
+        match read {
+            Some(cost) => Ok(cost),
+            // The memo holds only numbers, so the reason for an allowance must be found again.
+            None if is_measured == 0 => self.file(item, counter),
+            None => Ok(Cost {
+                tokens,
+                upper,
+                unknown: None,
+            }),
+        }
     }
 
     fn file(&self, item: &Item, counter: Counter) -> Result<Cost> {
