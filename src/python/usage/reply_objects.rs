@@ -1,20 +1,16 @@
 //! A response that is made of Python objects, read in place and only where the core wants it.
 
-#![allow(unsafe_code)]
-
 use std::cell::RefCell;
-use std::ptr::null_mut;
 
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::sync::critical_section::with_critical_section;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
-use pyo3::{ffi, intern};
 
 use crate::error::{Error, ErrorKind, MAX_DEPTH};
 use crate::gateway::reply::{KnownKeys, Scanner, TreeReader, is_echo};
-use crate::python::walk::Converter;
 use crate::python::walk::pydantic::Fields;
+use crate::python::walk::{Converter, each_member};
 use crate::python::{size, storage};
 
 pub static RESPONSES: Converter = Converter::new("tokguard._responses");
@@ -179,27 +175,14 @@ impl Walk<'_, '_> {
         Ok(())
     }
 
-    /// PyO3's iterator would panic if another thread resized the dict.
     fn dict(&mut self, dict: &Bound<PyDict>, depth: usize) -> PyResult<()> {
-        with_critical_section(dict, || {
-            let (mut place, mut key, mut value) = (0, null_mut(), null_mut());
-            for _ in 0..dict.len() {
-                // SAFETY: the dict is held and locked. `PyDict_Next` checks `place` against the
-                // dict as it is now, and its key and value stay in it until other code runs. No
-                // code runs before the value is held: the hash is that of an exact `str`.
-                let (key, value) = unsafe {
-                    if ffi::PyDict_Next(dict.as_ptr(), &mut place, &mut key, &mut value) == 0 {
-                        break;
-                    }
-                    let borrow = |object| Borrowed::from_ptr(dict.py(), object);
-                    (borrow(key), borrow(value))
-                };
-                if !value.is_none()
-                    && let Ok(key) = key.cast_exact::<PyString>()
-                    && self.wants(key)?
-                {
-                    self.value(&value.to_owned(), depth + 1)?;
-                }
+        each_member(dict, |key, value| {
+            // Hashing an exact `str` runs no other code, so `value` is still valid after `wants`.
+            if !value.is_none()
+                && let Ok(key) = key.cast_exact::<PyString>()
+                && self.wants(key)?
+            {
+                self.value(&value.to_owned(), depth + 1)?;
             }
             Ok(())
         })

@@ -198,18 +198,18 @@ impl<'a, 'py, V: Visitor> Walk<'a, 'py, V> {
     fn abridged_body(&mut self, lists: &[Shortened]) -> Result<()> {
         let body = exactly::<PyDict>(self.root).ok_or_else(Error::abridged)?;
         let (mark, mut is_first, mut met) = (self.visitor.open(Kind::Object)?, true, 0);
-        self.each_member(&body, |walk, key, value| {
+        each_member(&body, |key, value| {
             let found = exactly(key).and_then(|key: Str| {
                 let name = Some(storage::text(key).word());
                 let mut lists = lists.iter().filter(|each| each.list.is(value));
                 Some((key, lists.find(|each| each.key.map(str::as_bytes) == name)?))
             });
             let Some((key, shortened)) = found else {
-                return walk.any_member(key, value, 1, &mut is_first);
+                return self.any_member(key, value, 1, &mut is_first);
             };
             met += 1;
-            walk.key(key);
-            walk.list(&shortened.list, shortened.from, 1)
+            self.key(key);
+            self.list(&shortened.list, shortened.from, 1)
         })?;
         self.visitor.close(Kind::Object, mark);
         // Another thread may have replaced a list since it was hashed.
@@ -359,10 +359,10 @@ impl<'a, 'py, V: Visitor> Walk<'a, 'py, V> {
     fn dict(&mut self, dict: &Bound<PyDict>, depth: usize) -> Result<()> {
         let (depth, mut is_first) = (deeper(depth)?, true);
         let mark = self.visitor.open(Kind::Object)?;
-        self.each_member(
+        each_member(
             dict,
             #[inline(always)]
-            |walk, key, value| walk.any_member(key, value, depth, &mut is_first),
+            |key, value| self.any_member(key, value, depth, &mut is_first),
         )?;
         self.visitor.close(Kind::Object, mark);
         Ok(())
@@ -372,49 +372,24 @@ impl<'a, 'py, V: Visitor> Walk<'a, 'py, V> {
     fn model(&mut self, fields: &Fields, names: &Bound<PyDict>, depth: usize) -> Result<()> {
         let (depth, mut is_first) = (deeper(depth)?, true);
         let mark = self.visitor.open(Kind::Object)?;
-        self.each_member(&fields.declared, |walk, key, value| {
+        each_member(&fields.declared, |key, value| -> Result<()> {
             // Looking up a plain `str` runs no other code, so `value` stays valid.
             if !value.is_none()
                 && exactly::<PyString>(key).is_some()
                 && let Some(name) = names.get_item(key).map_err(foreign)?
             {
-                walk.any_member(name.as_borrowed(), value, depth, &mut is_first)?;
+                self.any_member(name.as_borrowed(), value, depth, &mut is_first)?;
             }
             Ok(())
         })?;
         if let Some(extra) = &fields.extra {
-            self.each_member(extra, |walk, key, value| match value.is_none() {
+            each_member(extra, |key, value| match value.is_none() {
                 true => Ok(()),
-                false => walk.any_member(key, value, depth, &mut is_first),
+                false => self.any_member(key, value, depth, &mut is_first),
             })?;
         }
         self.visitor.close(Kind::Object, mark);
         Ok(())
-    }
-
-    /// Shows `visit` each key and value, which are borrowed only until other code runs.
-    #[inline(always)]
-    fn each_member(
-        &mut self,
-        dict: &Bound<PyDict>,
-        mut visit: impl FnMut(&mut Self, Object, Object) -> Result<()>,
-    ) -> Result<()> {
-        with_critical_section(dict, || {
-            let (mut place, mut key, mut value) = (0, null_mut(), null_mut());
-            for _ in 0..dict.len() {
-                // SAFETY: the dict is held and locked. `PyDict_Next` checks `place` against the
-                // dict as it is now, and its key and value stay in it until other code runs.
-                let (key, value) = unsafe {
-                    if ffi::PyDict_Next(dict.as_ptr(), &mut place, &mut key, &mut value) == 0 {
-                        break;
-                    }
-                    let borrowed = |object| Borrowed::from_ptr(dict.py(), object);
-                    (borrowed(key), borrowed(value))
-                };
-                visit(self, key, value)?;
-            }
-            Ok(())
-        })
     }
 
     #[inline(always)]
@@ -495,5 +470,29 @@ fn not_json(reason: &str) -> Error {
     Error::from(ErrorKind::NotJson {
         path: String::new(),
         reason: reason.into(),
+    })
+}
+
+/// Shows `visit` each key and value, which are borrowed only until other code runs.
+#[inline(always)]
+pub fn each_member<E>(
+    dict: &Bound<PyDict>,
+    mut visit: impl FnMut(Object, Object) -> std::result::Result<(), E>,
+) -> std::result::Result<(), E> {
+    with_critical_section(dict, || {
+        let (mut place, mut key, mut value) = (0, null_mut(), null_mut());
+        for _ in 0..dict.len() {
+            // SAFETY: the dict is held and locked. `PyDict_Next` checks `place` against the dict as
+            // it is now, and its key and value stay in it until other code runs.
+            let (key, value) = unsafe {
+                if ffi::PyDict_Next(dict.as_ptr(), &mut place, &mut key, &mut value) == 0 {
+                    break;
+                }
+                let borrowed = |object| Borrowed::from_ptr(dict.py(), object);
+                (borrowed(key), borrowed(value))
+            };
+            visit(key, value)?;
+        }
+        Ok(())
     })
 }
