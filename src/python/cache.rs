@@ -7,6 +7,7 @@ use pyo3::types::{IntoPyDict, PyDict, PyTuple};
 use super::results::Estimate;
 use crate::estimate;
 use crate::gateway::cache::{Cause, PricedMiss, PricedQuote};
+use crate::gateway::prices::Dollars;
 
 /// Tokens that were sent before and are paid for again, and why.
 #[pyclass(frozen, eq, hash, module = "tokguard")]
@@ -29,14 +30,8 @@ fn decimal(py: Python<'_>, billionths: Option<u64>) -> PyResult<Option<Bound<'_,
     billionths.map(decimal).transpose()
 }
 
-/// `0.0375`, with every digit and no more.
 fn exact(billionths: u64) -> String {
-    let digits = format!(
-        "{}.{:09}",
-        billionths / 1_000_000_000,
-        billionths % 1_000_000_000
-    );
-    digits.trim_end_matches('0').trim_end_matches('.').into()
+    Dollars::from_billionths(billionths).to_string()
 }
 
 fn repr(object: &Bound<PyAny>, class: &str, names: &[&str]) -> PyResult<String> {

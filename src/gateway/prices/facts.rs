@@ -7,7 +7,8 @@
 /// Bedrock and Vertex AI, in the price table of LiteLLM 1.114.2 (MIT). `fast_mode` is Anthropic's
 /// `speed: "fast"`.
 pub const TIER_PERCENT: &[(&str, &[(&str, u32)])] = &[
-    // Anthropic's priority tier is capacity that is bought ahead, with no premium on a call.
+    // Anthropic's guide to service tiers: the priority tier is capacity that is bought ahead under
+    // a contract. A call draws it down in the ratios of the standard prices, and has no list price.
     ("anthropic", &[("batch", 50), ("priority", 100), ("fast_mode", 200)]),
     ("azure", &[("batch", 50), ("flex", 50), ("priority", 200)]),
     ("bedrock", &[("batch", 50), ("flex", 50), ("priority", 175), ("ultrafast", 600)]),
@@ -27,8 +28,8 @@ pub const ASSUMED_TIER_PERCENT: &[(&str, u32)] =
 /// Anthropic's pricing page: inference in the United States alone costs 1.1 times, on all tokens.
 pub const US_ONLY_PERCENT: u32 = 110;
 
-/// OpenAI's cache writes that last 12 hours, as a percentage of its input rate, from third-party
-/// price lists.
+/// OpenAI's cache writes that last 12 hours, as a percentage of its input rate, by its guide to
+/// prompt caching.
 pub const TWELVE_HOUR_WRITE_PERCENT: u32 = 250;
 
 /// A host, how the ids of some of its models begin, and the last Unix time at which the listed

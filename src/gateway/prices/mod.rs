@@ -13,5 +13,5 @@ mod surcharges;
 
 pub use catalog::{Catalog, Cost, Found, Published, Query, Requested, has_registered, register};
 pub use list::{Price, PriceList};
-pub use rates::Rate;
+pub use rates::{Dollars, Rate};
 pub use surcharges::Surcharges;

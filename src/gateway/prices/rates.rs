@@ -36,6 +36,10 @@ impl Dollars {
         Dollars(BILLIONTH / 1000) * trillionths
     }
 
+    pub fn from_billionths(billionths: u64) -> Dollars {
+        Dollars(BILLIONTH) * billionths
+    }
+
     /// Rounded up, so that small calls are not free.
     pub fn billionths(self) -> u64 {
         u64::try_from(self.0.div_ceil(BILLIONTH)).unwrap_or(u64::MAX)
@@ -182,8 +186,8 @@ impl IndexMut<Rate> for Rates {
 }
 
 impl Rates {
-    /// The `listed` rates. One that is not listed keeps the ratio that it has here to its general
-    /// rate, or its value here if it has none.
+    /// These rates, with the `listed` ones put in their place. A rate that is not listed keeps its
+    /// ratio to its general rate, or keeps its value if it has no general rate.
     pub fn replaced(&self, listed: impl Fn(Rate) -> Option<Dollars>) -> Rates {
         let mut new = *self;
         for (rate, _) in Rate::ALL {

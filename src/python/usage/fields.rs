@@ -5,6 +5,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyString, PyTuple, PyType};
 
+use crate::gateway::prices::Dollars;
 use crate::gateway::reply::{Pass, PassKind, Tokens, Usage, named_tier};
 
 /// Python's `Usage` always holds the first of its counts, even when they are zero.
@@ -90,7 +91,8 @@ pub fn to_python<'py>(py: Python<'py>, usage: &Usage) -> PyResult<Bound<'py, PyA
     new.set("server_work", usage.server_work.then_some(true))?;
     if let Some(cost) = usage.reported_cost {
         let decimal = DECIMAL.import(py, "decimal", "Decimal")?;
-        new.set("reported_cost", Some(decimal.call1((dollars(cost),))?))?;
+        let dollars = Dollars::from_trillionths(cost).to_string();
+        new.set("reported_cost", Some(decimal.call1((dollars,))?))?;
     }
     if let Some(tool) = &usage.image_tool {
         new.set("image_tool", Some(pass_to_python(py, tool)?))?;
@@ -109,13 +111,6 @@ fn pass_to_python<'py>(py: Python<'py>, pass: &Pass) -> PyResult<Bound<'py, PyAn
     new.set("server_work", is_aside.then_some(true))?;
     new.set("model", pass.model.as_deref())?;
     Ok(new.object)
-}
-
-/// Trillionths of a dollar, as the text of a decimal.
-fn dollars(picodollars: u64) -> String {
-    const DOLLAR: u64 = 1_000_000_000_000;
-    let text = format!("{}.{:012}", picodollars / DOLLAR, picodollars % DOLLAR);
-    text.trim_end_matches('0').trim_end_matches('.').into()
 }
 
 /// A `tokguard.Usage` as the core's.
