@@ -1,8 +1,8 @@
 //! Responses and errors, in any of their forms, read by the core.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
-use memchr::memmem;
+use memchr::memmem::Finder;
 use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -82,7 +82,8 @@ fn feed_any(
 /// Whether `json` could be what `Usage.to_dict()` gave, which always has the key `estimated`.
 #[inline]
 fn may_be_stored_usage(json: &[u8]) -> bool {
-    json.trim_ascii_start().starts_with(b"{") && memmem::find(json, b"\"estimated\"").is_some()
+    static KEY: LazyLock<Finder> = LazyLock::new(|| Finder::new(b"\"estimated\""));
+    json.trim_ascii_start().starts_with(b"{") && KEY.find(json).is_some()
 }
 
 /// Gives `scanner` the `Usage` that `value` stores, if it stores one.

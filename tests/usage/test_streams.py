@@ -155,3 +155,21 @@ def test_a_stream_that_is_cut_short_is_charged_alike_in_every_form():
     chunks = [ChatCompletionChunk.model_validate(event) for event in events]
     assert charged(map(sse, events)) == charged([whole]) == parsed
     assert charged(events) == charged(chunks) == parsed
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        {"message": {"role": "assistant", "content": " word"}},
+        {"message": {"role": "assistant", "content": "", "thinking": " word"}},
+        {"response": " word"},
+        {"response": "", "thinking": " word"},
+    ],
+)
+def test_an_ollama_stream_that_is_cut_short_is_charged_for_its_text_alone(event):
+    event = {"model": "llama3.2", "created_at": "2026-01-01T00:00:00Z", **event, "done": False}
+    for chunk in (event, dumps(event) + b"\n"):
+        with Guard().admit(request(cap=5000)) as call:
+            for _ in range(1000):
+                call.feed(chunk)
+        assert call.usage.output_tokens == pytest.approx(1000, rel=0.2)

@@ -146,6 +146,11 @@ impl RawCounts {
         }
     }
 
+    pub fn remove(&mut self, count: Count) {
+        self.values[count as usize] = 0;
+        self.present &= !mask(&[count]);
+    }
+
     /// Adds one entry of a list to `count`.
     pub fn add(&mut self, count: Count, number: f64) {
         if whole(number).is_some() {

@@ -99,6 +99,11 @@ impl Position {
         open.map(|container| container.path)
     }
 
+    /// Whether any open container has this path.
+    pub fn is_in(&self, path: P) -> bool {
+        self.open.iter().any(|container| container.path == path)
+    }
+
     pub fn depth(&self) -> usize {
         self.open.len()
     }
@@ -376,6 +381,7 @@ impl<'a> EventReader<'a> {
                 event.has_type_or_id = true;
                 event.opens_stream |= word == b"messagestart";
                 event.finishes_item |= word == b"response.outputitem.done";
+                event.item_edge = path::item_edge(word).or(event.item_edge);
                 findings.known_shape |= path::is_provider_type(word);
             }
             (Label::Object, _) => {
@@ -387,6 +393,7 @@ impl<'a> EventReader<'a> {
                 findings.last_choice = findings.last_choice.max(index.unwrap_or(0));
             }
             (Label::FinishReason, _) => event.finished_choices += u64::from(!word.is_empty()),
+            (Label::Done, _) => event.has_done = true,
             (Label::BatchKey, _) => event.has_key = true,
             (Label::BatchLine, _) => findings.batch = true,
             (Label::Task, _) => event.is_transcript |= matches!(word, b"transcribe" | b"translate"),

@@ -3,6 +3,7 @@
 use super::counts::{Count, RawCounts};
 use super::output::OutputText;
 use super::overflow::{Overflow, in_messages};
+use super::path::ItemEdge;
 use super::report::{Report, Usage};
 use crate::count::text::fast::Table;
 
@@ -40,6 +41,8 @@ pub struct Findings {
     /// The highest index of a choice, and how many choices have given their reason for ending.
     pub last_choice: u64,
     finished_choices: u64,
+    /// Whether an item of the output has ended, and nothing has come after it.
+    between_items: bool,
 
     pub known_shape: bool,
     pub ran_server_tool: bool,
@@ -69,8 +72,10 @@ pub struct EventFindings {
     pub opens_stream: bool,
     /// Whether it announces one finished item, where other events may repeat them all.
     pub finishes_item: bool,
+    pub item_edge: Option<ItemEdge>,
     pub searches: Searches,
     pub finished_choices: u64,
+    pub has_done: bool,
     pub has_key: bool,
     pub has_snapshot: bool,
     pub is_transcript: bool,
@@ -103,15 +108,15 @@ pub fn most_searches_billed(model: &str) -> u64 {
 }
 
 impl EventFindings {
-    /// Whether ending the event would change nothing but the tier.
-    pub fn reports_nothing(&self) -> bool {
+    /// Whether ending the event would change nothing but the counts and the tier.
+    pub fn is_repeatable(&self) -> bool {
         let report = &self.report;
-        report.counts.is_empty()
-            && report.passes.is_empty()
+        report.passes.is_empty()
             && report.image_tool.is_none()
             && !(report.fast || report.us_only || report.own_key)
             && self.metadata.is_empty()
             && !(self.opens_stream || self.finishes_item || self.is_transcript)
+            && self.item_edge.is_none()
             && self.searches == Searches::default()
             && self.finished_choices == 0
             && self.duration == 0.0
@@ -123,6 +128,7 @@ impl Findings {
     pub fn generated(&mut self, text: &[u8]) {
         self.unbilled |= !text.is_empty();
         self.has_output |= !text.is_empty();
+        self.between_items &= text.is_empty();
         self.generated.push(text, self.table());
     }
 
@@ -151,7 +157,13 @@ impl Findings {
         }
     }
 
-    /// Takes the tier of an event that reports nothing else.
+    /// Takes the counts of an event that a template has read.
+    pub fn repeat_counts(&mut self, counts: &RawCounts) {
+        self.unbilled &= counts.get(Count::Output) == 0;
+        self.report.counts.update(counts);
+    }
+
+    /// Takes the tier of an event that a template has read.
     pub fn repeat_tier(&mut self, tier: Option<&'static str>) {
         self.report.service_tier = tier.or(self.report.service_tier);
     }
@@ -163,12 +175,17 @@ impl Findings {
             event.report.counts.set(Count::AudioMillis, millis);
         }
         self.batch |= event.has_key && event.has_snapshot;
+        // Ollama's events have no type. Only their `done` flag beside some output shows their shape.
+        self.known_shape |= event.has_done && self.has_output;
         self.finished_choices += event.finished_choices;
+        if let Some(edge) = event.item_edge {
+            self.between_items = edge == ItemEdge::End;
+        }
         if !event.has_type_or_id {
             event.report.counts.merge(&event.metadata);
         }
-        let billed = event.report.counts.get(Count::Output) > 0;
-        self.unbilled = event.opens_stream || (self.unbilled && !billed);
+        self.unbilled &= event.report.counts.get(Count::Output) == 0;
+        self.unbilled |= event.opens_stream;
         self.report.update(&event.report);
         if event.finishes_item {
             self.announced = self.announced.with(event.searches, u64::saturating_add);
@@ -224,8 +241,8 @@ impl Findings {
             .then(|| self.generated.tokens(self.table()))
     }
 
-    pub fn all_choices_finished(&self) -> bool {
-        self.finished_choices > self.last_choice
+    pub fn output_may_be_over(&self) -> bool {
+        self.between_items || self.finished_choices > self.last_choice
     }
 
     pub fn overflow(&self) -> Option<Overflow> {

@@ -9,7 +9,7 @@ use super::template::{Recorder, Template};
 pub struct JsonEvents {
     lexer: Lexer,
     position: Position,
-    /// The last event that held nothing but generated text.
+    /// The latest event that later ones may differ from only in their text and running totals.
     pub(super) template: Template,
     /// Whether an event has ended. A body that is not a stream is one event, and needs no template.
     is_stream: bool,

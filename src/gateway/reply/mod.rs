@@ -154,9 +154,10 @@ impl Scanner {
             .filter(|usage| self.given.is_some() || is_final(usage))
     }
 
-    /// Whether every choice has ended and the usage has not come, so that it is in the next event.
+    /// Whether the usage has not come, and may be only an event or two away: every choice has ended,
+    /// or an item has ended and no other has begun.
     pub fn bill_is_next(&self) -> bool {
-        self.findings.all_choices_finished() && self.final_usage().is_none()
+        self.findings.output_may_be_over() && self.final_usage().is_none()
     }
 
     /// Whether any output has come. A Responses stream can fail as too long after it has started.

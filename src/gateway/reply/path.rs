@@ -128,6 +128,8 @@ pub enum Label {
     Object,
     ChoiceIndex,
     FinishReason,
+    /// The flag that each of Ollama's events has.
+    Done,
     /// A key that only a line of a batch's results has.
     BatchLine,
     /// The `key` that stands beside the `response` in a line of the Gemini API's batch results.
@@ -247,7 +249,7 @@ fn in_event(key: &[u8]) -> ResponsePath {
         b"code" => P::ErrorText,
         b"delta" => P::Choice,
         b"content" | b"output" | b"outputs" | b"steps" | b"generation" | b"generations"
-        | b"outputtext" | b"completion" => P::Output,
+        | b"outputtext" | b"completion" | b"thinking" => P::Output,
         b"item" | b"contentblock" | b"step" => P::Block,
         b"message" => P::Message,
         b"response" | b"interaction" | b"xgroq" => P::Snapshot,
@@ -258,7 +260,8 @@ fn in_event(key: &[u8]) -> ResponsePath {
         b"data" | b"results" => P::Items,
         b"embedding" | b"embeddings" => P::Embedding,
         b"amazon-bedrock-invocationmetrics" => P::InvocationMetrics,
-        b"created" | b"createdat" | b"done" | b"index" => P::Ignored,
+        b"done" => P::Label(Label::Done),
+        b"created" | b"createdat" | b"index" => P::Ignored,
         // A count-tokens reply is a bare usage object, and Ollama's counts stand beside its text.
         _ => in_response(key)
             .or_else(|| in_usage(key))
@@ -472,6 +475,23 @@ pub fn is_provider_type(word: &[u8]) -> bool {
         b"ping",
     ];
     starts.iter().any(|start| word.starts_with(start))
+}
+
+/// The start or the end of a block of Messages, or of an item of Responses or a part of one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ItemEdge {
+    Start,
+    End,
+}
+
+pub fn item_edge(event_type: &[u8]) -> Option<ItemEdge> {
+    match event_type.strip_prefix(b"response.") {
+        Some(rest) if rest.ends_with(b".added") => Some(ItemEdge::Start),
+        Some(rest) if rest.ends_with(b".done") => Some(ItemEdge::End),
+        None if event_type == b"contentblockstart" => Some(ItemEdge::Start),
+        None if event_type == b"contentblockstop" => Some(ItemEdge::End),
+        _ => None,
+    }
 }
 
 /// Whether an event of this type is one that an SDK's `stream()` helper adds, to repeat a raw one.

@@ -1,16 +1,17 @@
 //! Reads an event without parsing it, when it has the shape of an earlier one.
 //!
 //! Nearly every event of a stream differs from the one before only in its text, and in values that
-//! do not matter here, such as `obfuscation` and `sequence_number`. So an event that reported
-//! nothing but text is kept as a template, with a hole for each such value. An event that equals
-//! the template outside the holes would lead the parser down the same paths, and only the text in
-//! its holes needs reading.
+//! do not matter here, such as `obfuscation` and `sequence_number`. Gemini's events also carry
+//! running totals. So such an event is kept as a template, with a hole for each value that may
+//! differ. An event that equals the template outside the holes would lead the parser down the same
+//! paths, and only its holes need reading.
 //!
 //! Feeding a call 500 events takes 108 µs with this and 530 µs without for Chat, 110 and 344 for
 //! Responses, and 87 and 245 for Messages.
 
 use memchr::memchr2;
 
+use super::counts::{Count, RawCounts};
 use super::event::EventReader;
 use super::findings::Findings;
 use super::lexer::{Lexer, Visitor, is_word};
@@ -20,12 +21,16 @@ use super::path::{Label, ResponsePath as P};
 const MAX_BYTES: usize = 4096;
 /// The most generated strings in a template. Some hosts send their reasoning twice.
 const MAX_TEXTS: usize = 4;
+/// The counts that may differ from the template's.
+const RUNNING_TOTALS: [Count; 3] = [Count::Output, Count::Thoughts, Count::Total];
 
 #[derive(Default)]
 pub struct Template {
     /// The event as it came. Empty when there is no template.
     bytes: Vec<u8>,
     holes: Vec<Hole>,
+    /// The counts that the event reports, if any, other than those in its holes.
+    counts: Option<Box<RawCounts>>,
     /// The service tier that the event names.
     tier: Option<&'static str>,
 }
@@ -41,6 +46,7 @@ struct Hole {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum HoleKind {
     Generated,
+    RunningTotal(Count),
     IgnoredString,
     /// A number, `true`, `false` or `null`.
     IgnoredWord,
@@ -57,12 +63,13 @@ impl Template {
             return None;
         }
         let (mut texts, mut text_count) = ([&input[..0]; MAX_TEXTS], 0);
+        let mut counts = self.counts.as_deref().cloned();
         // `rest` lines up with the template from `from` on, and equals it up to `equal_to`.
         let (mut rest, mut from) = (input, 0);
         let mut equal_to = common_prefix(&self.bytes, rest);
         for hole in &self.holes {
             let differs = equal_to <= hole.end;
-            if !differs && hole.kind != HoleKind::Generated {
+            if !differs && !matches!(hole.kind, HoleKind::Generated | HoleKind::RunningTotal(_)) {
                 continue;
             }
             if equal_to < hole.start {
@@ -72,7 +79,9 @@ impl Template {
             let mut len = hole.end - hole.start;
             if differs {
                 len = match hole.kind {
-                    HoleKind::IgnoredWord => value.iter().position(|&byte| !is_word(byte))?,
+                    HoleKind::IgnoredWord | HoleKind::RunningTotal(_) => {
+                        value.iter().position(|&byte| !is_word(byte))?
+                    }
                     HoleKind::Padding => value.iter().position(|&byte| byte != b' ')?,
                     HoleKind::Generated | HoleKind::IgnoredString => string_len(value)?,
                 };
@@ -82,6 +91,9 @@ impl Template {
             if hole.kind == HoleKind::Generated {
                 texts[text_count] = &value[..len];
                 text_count += 1;
+            } else if let HoleKind::RunningTotal(count) = hole.kind {
+                let number: u32 = str::from_utf8(&value[..len]).ok()?.parse().ok()?;
+                counts.as_mut()?.set(count, number.into());
             }
         }
         if equal_to < self.bytes.len() {
@@ -93,6 +105,9 @@ impl Template {
             } else {
                 findings.generated(text);
             }
+        }
+        if let Some(counts) = &counts {
+            findings.repeat_counts(counts);
         }
         findings.repeat_tier(self.tier);
         Some(&rest[equal_to - from..])
@@ -147,8 +162,9 @@ pub struct Recorder<'a> {
     /// The range of the current token in `input`.
     token: (usize, usize),
     holes: Vec<Hole>,
-    /// Whether reading the event again would add its text and change nothing else.
+    /// Whether reading the event again would add its text and its counts, and change nothing else.
     repeatable: bool,
+    counts: Option<Box<RawCounts>>,
     tier: Option<&'static str>,
 }
 
@@ -165,6 +181,7 @@ impl<'a> Recorder<'a> {
             token: (0, 0),
             holes: Vec::new(),
             repeatable: true,
+            counts: None,
             tier: None,
         }
     }
@@ -189,7 +206,7 @@ impl<'a> Recorder<'a> {
                 end,
                 kind: HoleKind::Padding,
             });
-            template.tier = self.tier;
+            (template.counts, template.tier) = (self.counts, self.tier);
         }
     }
 
@@ -199,14 +216,20 @@ impl<'a> Recorder<'a> {
             P::Ignored | P::Other if quoted => HoleKind::IgnoredString,
             P::Ignored | P::Other => HoleKind::IgnoredWord,
             _ if quoted && path.is_generated() => HoleKind::Generated,
-            // These stay part of the template. What they show goes to the event's own findings,
-            // which `close` looks at, or is no news the second time.
+            P::Count(count) if RUNNING_TOTALS.contains(&count) => {
+                self.repeatable &= !quoted && self.reader.at.container() == Some(P::Usage);
+                HoleKind::RunningTotal(count)
+            }
+            // These values get no hole, so an event must repeat them exactly. Each either goes to
+            // the event's own findings, which `close` looks at, or changes nothing the second time.
+            P::Count(_) | P::EntryLabel | P::EntryCount if self.reader.at.is_in(P::Usage) => return,
             P::Label(
                 Label::EventType
                 | Label::Object
                 | Label::BlockType
                 | Label::ChoiceIndex
                 | Label::FinishReason
+                | Label::Done
                 | Label::ServiceTier
                 | Label::Id
                 | Label::Model,
@@ -224,24 +247,23 @@ impl<'a> Recorder<'a> {
 impl Visitor for Recorder<'_> {
     fn open(&mut self, object: bool) {
         self.reader.open(object);
-        self.repeatable &= matches!(
-            self.reader.at.container(),
-            None | Some(
-                P::Event
-                    | P::Inner
-                    | P::Choice
-                    | P::Output
-                    | P::Block
-                    | P::Message
-                    | P::MessageContent
-            )
-        );
+        self.repeatable &= match self.reader.at.container() {
+            None | Some(P::Event | P::Inner | P::Choice | P::Output | P::Block) => true,
+            Some(P::Message | P::MessageContent) => true,
+            Some(P::Usage) => object,
+            Some(P::Details(_)) => self.reader.at.is_in(P::Usage),
+            _ => false,
+        };
     }
 
     fn close(&mut self) {
         if self.reader.at.container() == Some(P::Event) {
             let event = &self.reader.findings.event;
-            self.repeatable &= event.reports_nothing();
+            self.repeatable &= event.is_repeatable();
+            if self.repeatable && !event.report.counts.is_empty() {
+                let counts = self.counts.insert(Box::new(event.report.counts.clone()));
+                RUNNING_TOTALS.into_iter().for_each(|it| counts.remove(it));
+            }
             self.tier = event.report.service_tier;
         }
         self.reader.close();

@@ -11,6 +11,10 @@ const DELTAS: &[&str] = &[
     r#"{"object":"chat.completion.chunk","choices":[{"delta":{"tool_calls":[{"index":0,"function":{"arguments":"TEXT"}}]}}]}"#,
     r#"{"type":"response.output_text.delta","sequence_number":SEQ,"item_id":"m1","delta":"TEXT","logprobs":[],"obfuscation":"PAD"}"#,
     r#"{"type":"content_block_delta","index":SEQ,"delta":{"type":"text_delta","text":"TEXT"}GAP}"#,
+    r#"{"candidates": [{"content": {"parts": [{"text": "TEXT"}],"role": "model"},"index": 0}],"usageMetadata": {"promptTokenCount": 6,"candidatesTokenCount": SEQ,"totalTokenCount": 2SEQ,"promptTokensDetails": [{"modality": "AUDIO","tokenCount": 4}],"thoughtsTokenCount": 35,"serviceTier": "flex"},"modelVersion": "m","responseId": "r1"}"#,
+    r#"{"candidates":[{"content":{"role":"model","parts":[{"text":"TEXT"}]}}],"usageMetadata":{"trafficType":"ON_DEMAND"},"createTime":"PAD"}"#,
+    r#"{"model":"m","created_at":"PAD","message":{"role":"assistant","content":"aTEXT"},"done":false}"#,
+    r#"{"model":"m","created_at":"PAD","response":"","thinking":"aTEXT","done":false}"#,
 ];
 const OTHER_EVENTS: &[&str] = &[
     r#"{"type":"ping"}"#,
@@ -19,6 +23,9 @@ const OTHER_EVENTS: &[&str] = &[
     r#"{"choices":[{"delta":{"content":"TEXT"}}],"usage":{"prompt_tokens":9,"completion_tokens":SEQ}}"#,
     r#"{"type":"response.output_item.done","item":{"type":"web_search_call"},"delta":"TEXT"}"#,
     r#"{"delta":"TEXT","error":{"message":"prompt is too long: SEQ tokens > 5 maximum"}}"#,
+    r#"{"delta":"TEXT","usage":{"output_tokens":null,"total_tokens":SEQ.5},"eval_count":SEQ}"#,
+    r#"{"delta":"TEXT","usage":{"output_tokens":SEQ,"input_tokens":7},"usage":{"output_tokens":50}}"#,
+    r#"{"type":"content_block_stop","delta":"TEXT"}"#,
     r#"{"metadata":{"usage":{"inputTokens":SEQ}},"delta":"TEXT"}"#,
 ];
 const TEXTS: &[&str] = &[
@@ -115,6 +122,41 @@ fn the_bill_is_next_once_every_choice_has_ended() {
     assert!(scanner.bill_is_next());
     scanner.feed(br#"{"choices":[],"usage":{"prompt_tokens":5,"completion_tokens":2}}"#);
     assert!(!scanner.bill_is_next());
+}
+
+#[test]
+fn the_bill_may_be_next_between_items() {
+    let responses = [
+        (r#""response.output_item.added""#, false),
+        (r#""response.output_text.done","text":"a""#, true),
+        (r#""response.output_item.done""#, true),
+        (r#""response.output_item.added""#, false),
+        (r#""response.function_call_arguments.done""#, true),
+        (
+            r#""response.completed","response":{"usage":{"input_tokens":5,"output_tokens":2}}"#,
+            false,
+        ),
+    ];
+    let messages = [
+        (
+            r#""message_start","message":{"usage":{"input_tokens":5,"output_tokens":1}}"#,
+            false,
+        ),
+        (r#""content_block_stop""#, true),
+        (r#""content_block_start""#, false),
+        (r#""content_block_stop""#, true),
+        (r#""content_block_delta","delta":{"text":"a"}"#, false),
+        (r#""content_block_stop""#, true),
+        (r#""ping""#, true),
+        (r#""message_delta","usage":{"output_tokens":2}"#, false),
+    ];
+    for events in [&responses[..], &messages] {
+        let mut scanner = Scanner::default();
+        for (event, expected) in events {
+            scanner.feed(format!("data: {{\"type\":{event}}}\n\n").as_bytes());
+            assert_eq!(scanner.bill_is_next(), *expected, "{event}");
+        }
+    }
 }
 
 #[test]
