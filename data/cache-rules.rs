@@ -2,11 +2,12 @@
 
 use crate::gateway::cache::rules::{Hits, Level, Rules, Setting};
 use crate::models::pattern::{Pattern, named};
+use crate::prefixes::Marker;
 
 const MINUTE: u32 = 60;
 const HOUR: u32 = 60 * MINUTE;
 
-/// The first row that matches a model holds, at whatever host. With none, [`UNKNOWN`] does.
+/// The first row that matches a model gives its rules. A model in no row has [`UNKNOWN`].
 pub const RULES: &[(Pattern, Rules)] = &[
     // The least sizes are from Anthropic's guide to prompt caching, and agree with
     // `prompt_cache_min_tokens` in LiteLLM's table of models.
@@ -31,13 +32,35 @@ pub const RULES: &[(Pattern, Rules)] = &[
     // Open weights: each host caches in its own way, or not at all.
     (named(&["gpt-oss"]), UNKNOWN),
     (named(&["^gpt-"]).since(5, 6), OPENAI),
-    // The `openai` package, on `prompt_cache_retention`: gpt-5.5 has only `24h`.
+    // OpenAI's guide to prompt caching: gpt-5.5 has only extended retention, and caches at every
+    // 2,048th token.
     (
         named(&["^gpt-"]).since(5, 5),
         Rules {
-            lifetime: 24 * HOUR,
-            ..OLDER_OPENAI
+            step: 2048,
+            lifetime: EXTENDED_OPENAI.long_lifetime,
+            ..EXTENDED_OPENAI
         },
+    ),
+    // The same guide lists the models with extended retention, and these are not among them. It is
+    // the default at OpenAI, except under Zero Data Retention. Azure's guide says that it is not
+    // the default there.
+    (
+        named(&[
+            "^gpt-#-mini",
+            "^gpt-#.#-mini",
+            "^gpt-#-nano",
+            "^gpt-#.#-nano",
+            "^gpt-#-pro",
+            "^gpt-#.#-pro",
+            "^gpt-#-chat",
+        ])
+        .since(4, 1),
+        OLDER_OPENAI,
+    ),
+    (
+        named(&["^gpt-"]).since(4, 1).on(&["", "openai"]),
+        EXTENDED_OPENAI,
     ),
     // OpenAI's guide to prompt caching: "gpt-4o and newer".
     (named(&["^gpt-"]).since(4, 1), OLDER_OPENAI),
@@ -61,19 +84,24 @@ pub const UNKNOWN: Rules = Rules {
     least: 0,
     step: 1,
     bills_writes: false,
+    rereads_turns: false,
     lifetime: 10 * MINUTE,
     long_lifetime: HOUR,
+    default_marker: Marker::Short,
+    longest_lifetime: HOUR,
     settings: &[],
 };
 
 /// Anthropic's guide to prompt caching. Bedrock's and Vertex's guides give the same rules.
 /// Recorded runs hit from further back than 20 blocks when those are parallel calls or results.
+/// They also read a turn from the cache after its thinking has been dropped.
 const fn claude(least: u32) -> Rules {
     Rules {
         hits: Hits::AtMarkers { lookback: 20 },
         least,
         step: 1,
         bills_writes: true,
+        rereads_turns: false,
         lifetime: 5 * MINUTE,
         long_lifetime: HOUR,
         settings: &[
@@ -82,6 +110,7 @@ const fn claude(least: u32) -> Rules {
             (Setting::ToolChoice, Level::AfterSystem),
             (Setting::Reasoning, Level::AfterSystem),
         ],
+        ..UNKNOWN
     }
 }
 
@@ -92,8 +121,11 @@ const OPENAI: Rules = Rules {
     least: 1024,
     step: 1,
     bills_writes: true,
+    rereads_turns: true,
     lifetime: 30 * MINUTE,
     long_lifetime: 12 * HOUR,
+    default_marker: Marker::Short,
+    longest_lifetime: 24 * HOUR,
     settings: &[
         (Setting::CacheKey, Level::First),
         (Setting::Tier, Level::First),
@@ -103,15 +135,21 @@ const OPENAI: Rules = Rules {
     ],
 };
 
-/// OpenAI's guide to prompt caching: 5 to 10 idle minutes, or 24 hours with
-/// `prompt_cache_retention`. Recorded bills read in steps of 128.
+/// OpenAI's guide to prompt caching: an entry lasts 5 to 10 idle minutes, and reads are reported in
+/// steps of 128. With extended retention (`prompt_cache_retention: "24h"`) it typically lasts 30
+/// minutes, and 24 hours is only the most.
 const OLDER_OPENAI: Rules = Rules {
     hits: Hits::AtAnyPrefix,
     step: 128,
     bills_writes: false,
     lifetime: 10 * MINUTE,
-    long_lifetime: 24 * HOUR,
+    long_lifetime: 30 * MINUTE,
     ..OPENAI
+};
+
+const EXTENDED_OPENAI: Rules = Rules {
+    default_marker: Marker::Long,
+    ..OLDER_OPENAI
 };
 
 /// Google's guide to context caching, which promises no hit and states no lifetime. OpenAI's
@@ -131,7 +169,9 @@ const DEEPSEEK: Rules = Rules {
     hits: Hits::AtEnds,
     least: 128,
     step: 128,
+    rereads_turns: true,
     lifetime: 3 * HOUR,
     long_lifetime: 3 * HOUR,
+    longest_lifetime: 3 * HOUR,
     ..UNKNOWN
 };

@@ -1,5 +1,6 @@
 //! Notes a guarded request's segments, and its fingerprint and estimate up to each of its messages.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::Bills;
@@ -18,6 +19,8 @@ pub(super) struct Prefix {
     pub fingerprint: Fingerprint,
     pub totals: Totals,
     pub reasoning: CurrentTurnReasoning,
+    /// How many segments it has.
+    segments: u32,
 }
 
 impl Prefix {
@@ -166,13 +169,25 @@ impl Recorder {
     }
 
     pub fn into_segments(self) -> Box<Segments> {
+        let rewritten = self.rewritten().unwrap_or_default();
         let Cut { list, paths, .. } = self.cutter.cut;
         Box::new(Segments {
             list,
             paths,
             history_key: self.history_key,
             continues: self.continues,
+            rewritten,
         })
+    }
+
+    /// See [`Segments::rewritten`].
+    fn rewritten(&self) -> Option<Range<usize>> {
+        let drops = self.list.last()?.reasoning.drops.checked_sub(1)?;
+        let since = (self.list).partition_point(|it| it.reasoning.drops <= drops);
+        let mut earlier = self.list[..since].iter().rev();
+        let end = earlier.next().filter(|it| it.reasoning.tokens > 0)?;
+        let start = earlier.find(|it| it.reasoning.tokens == 0 || it.reasoning.drops < drops)?;
+        Some(start.segments as usize..end.segments as usize)
     }
 
     fn end_prefix(&mut self, tape: Value, estimator: &dyn Estimator) {
@@ -181,6 +196,7 @@ impl Recorder {
             fingerprint: self.cutter.end_entry(tape, totals.tokens()),
             totals,
             reasoning: estimator.current_turn_reasoning(),
+            segments: self.cutter.cut.list.len() as u32,
         });
     }
 }

@@ -56,6 +56,9 @@ pub struct Segments {
     pub history_key: &'static str,
     /// The hash of the id of the stored response that the request continues.
     pub continues: Option<u64>,
+    /// The latest turn whose reasoning the provider drops, from the first message that has any. The
+    /// model reads these segments differently now than it did during that turn.
+    pub rewritten: Range<usize>,
 }
 
 /// What has been cut so far. It holds nothing of the tape, so it can be kept for a later request.

@@ -78,10 +78,18 @@ def test_a_time_must_be_finite(at):
         (CONVERSE, MODELS[CONVERSE], {}, 300),
         (CONVERSE, "us.amazon.nova-lite-v1:0", {}, 300),
         (CHAT, "gpt-4o", {}, 600),
-        (CHAT, "azure/gpt-4.1", {"prompt_cache_retention": "24h"}, 24 * HOUR),
+        (CHAT, "gpt-4.1", {}, 1800),
+        (CHAT, "gpt-4.1", {"prompt_cache_retention": "in_memory"}, 600),
+        (CHAT, "gpt-4.1-mini", {}, 600),
+        (CHAT, "azure/gpt-4.1", {}, 600),
+        (CHAT, "azure/gpt-4.1", {"prompt_cache_retention": "24h"}, 1800),
+        (RESPONSES, "gpt-5", {}, 1800),
+        (RESPONSES, "gpt-5-nano", {}, 600),
+        (RESPONSES, "gpt-5.1-codex-mini", {}, 1800),
         (RESPONSES, "o3", {}, 600),
-        (RESPONSES, "gpt-5.5", {}, 24 * HOUR),
+        (RESPONSES, "gpt-5.5", {}, 1800),
         (RESPONSES, "gpt-5.6", {}, 1800),
+        (RESPONSES, "gpt-5.6", {"prompt_cache_retention": "24h"}, 1800),
         (RESPONSES, "gpt-5.6", {"prompt_cache_options": {"ttl": "12h"}}, 12 * HOUR),
         ("gemini", "vertex_ai/gemini-2.5-pro", {}, 600),
         (CHAT, "deepseek/deepseek-chat", {}, 3 * HOUR),
@@ -91,7 +99,8 @@ def test_each_providers_lifetime(api, model, options, lifetime):
     guard, agent = Guard(), Agent(api, model=model)
     first, second = agent.request() | options, agent.step() | options
     send(guard, first, written=size(first) if "claude" in model or "nova" in model else 0)
-    assert size(first) - 128 < guard.quote(second, at=START + lifetime).cached_tokens <= size(first)
+    unread = size(first) - guard.quote(second, at=START + lifetime).cached_tokens
+    assert 0 <= unread < (2048 if model == "gpt-5.5" else 128)
     late = guard.quote(second, at=START + lifetime + 1)
     assert (late.cached_tokens, late.miss.cause) == (0, "expired")
 
@@ -201,6 +210,63 @@ def test_a_late_hit_shows_a_longer_lifetime():
     send(guard, first := agent.request())
     assert send(guard, agent.step(), HOUR, size(first)) is None
     assert guard.quote(agent.step(), at=START + 2 * HOUR).miss is None
+
+
+def test_a_shorter_lifetime_does_not_cut_a_longer_one_short():
+    guard, body = Guard(), Agent().request(marked=False)
+    send(guard, body | {"cache_control": MARKER | {"ttl": "1h"}})
+    send(guard, short := body | {"cache_control": MARKER}, 10, size(body))
+    assert guard.quote(short, at=START + HOUR).cached_tokens == size(body)
+
+
+def test_gpt_5_5_is_not_blamed_for_what_lies_past_its_last_breakpoint():
+    guard, agent = Guard(), Agent(RESPONSES, model="gpt-5.5", rounds=2)
+    send(guard, first := agent.request())
+    quote = guard.quote(second := agent.step(), at=START)
+    assert quote.cached_tokens == size(first) // 2048 * 2048
+    assert send(guard, second, cached=quote.cached_tokens - 1536) is None
+
+
+@pytest.mark.parametrize("form", [dict, json.dumps])
+@pytest.mark.parametrize(("api", "rereads"), [(RESPONSES, True), (CHAT, True), (CLAUDE, False)])
+def test_a_new_turn_after_reasoning_that_the_provider_drops(api, rereads, form):
+    guard, agent, writer = Guard(), Agent(api, rounds=0), Writer(7)
+
+    def request():
+        body = agent.request()
+        for item in body.get("input", ()):
+            if item.get("type") == "reasoning":
+                item["encrypted_content"] = "abcd" * 300
+        return form(body)
+
+    send(guard, before := request())
+    for _ in range(4):
+        cached = size(request())
+        agent.events.append(writer.reply(900, calls=1, thinks=True))
+        last = request()
+        assert guard.quote(last, at=START).cached_tokens > cached - 128
+        send(guard, last, cached=cached)
+    agent.events += [writer.reply(200), "And then?"]
+    quote = guard.quote(turn := request(), at=START)
+    assert quote.cached_tokens == pytest.approx(size(before if rereads else last), abs=128)
+    assert quote.miss is None
+    assert guard.quote(turn, at=START + HOUR).miss.cause == "expired"
+    assert send(guard, turn, cached=quote.cached_tokens) is None
+    agent.step()
+    assert guard.quote(request(), at=START).cached_tokens > size(turn) - 128
+
+
+def test_a_large_file_out_of_sight_does_not_make_new_messages_look_cached():
+    guard, agent = Guard(), Agent()
+    first, second = agent.request(), agent.step()
+    for body in (first, second):
+        file = {"type": "document", "source": {"type": "file", "file_id": "file_1"}}
+        body["messages"][0]["content"].append(file)
+    guard.record(first, Usage(150_000, cache_write_tokens=150_000), at=START)
+    quote = guard.quote(second, at=START)
+    assert quote.cached_tokens == pytest.approx(size(first), abs=5)
+    assert quote.cache_write_tokens == pytest.approx(size(second) - size(first), abs=5)
+    assert quote.miss is None
 
 
 def test_a_worker_claims_nothing_about_calls_that_it_has_not_seen():

@@ -14,7 +14,8 @@ const MAX_IN_PROCESS: usize = 4 << 20;
 const MIN_BLOCKS: usize = 512;
 /// What a conversation takes besides its blocks and paths, in blocks.
 const OVERHEAD: usize = 16;
-/// How many conversations are compared with a request, from each of its ends.
+/// A request is compared with this many conversations that share one of its first blocks, and with
+/// as many that share one of its last.
 const MAX_CANDIDATES: usize = 4;
 
 static IN_PROCESS: AtomicUsize = AtomicUsize::new(0);
@@ -79,8 +80,8 @@ impl Earlier<'_> {
         change.is_some_and(|change| change.same_conversation)
     }
 
-    /// Whether the new request takes its place. One edit may be a fork whose two sides both go on,
-    /// but a run of edits is not.
+    /// Whether the earlier request can be forgotten. After one edit it is kept, since the edit may
+    /// be a fork whose two sides both go on. After a second edit in a row it is not.
     pub fn is_superseded(&self) -> bool {
         self.overlap.change.is_none() || (self.is_edited() && self.latest.changed)
     }
@@ -88,11 +89,13 @@ impl Earlier<'_> {
 
 #[derive(Default)]
 pub struct Conversations {
-    /// By the hash of the whole request, each with a number that grows as they are kept.
+    /// The key is the hash of the whole request. The number gives the order in which they came.
     latest: ByHash<(u64, Box<Latest>)>,
     /// From the hash of a block to the newest request that has it as an anchor.
     anchors: ByHash<u64>,
+    /// How many requests have been kept so far.
     kept: u64,
+    /// The memory in use, in blocks.
     weight: usize,
 }
 
@@ -128,8 +131,8 @@ impl Conversations {
             latest,
             overlap: Overlap::extension(chain, &latest.chain),
         });
-        // With more than one new reply, the conversation may have gone on under an edit that this
-        // request takes back.
+        // With more than one new reply, a later request may exist. It would have had an edit that
+        // this request undoes, so it is looked for among the edited ones.
         if extended.as_ref().is_some_and(|it| it.overlap.unseen == 0) {
             return extended;
         }

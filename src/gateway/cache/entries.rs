@@ -24,7 +24,8 @@ impl Entry {
 /// An entry that a request can read.
 #[derive(Clone, Copy)]
 pub struct Hit {
-    pub prefix: u64,
+    /// The position of the request's block at which the entry ends.
+    pub position: usize,
     pub entry: Entry,
 }
 
@@ -36,10 +37,13 @@ impl Entries {
         self.0.get(prefix)
     }
 
-    /// Calls can end out of order, so an entry never goes back in time.
+    /// An entry's life is never shortened, either by a call that ends out of order or by one that
+    /// asks for a shorter lifetime.
     fn put(&mut self, prefix: u64, mut entry: Entry) {
-        if let Some(earlier) = self.get(prefix) {
+        if let Some(earlier) = self.get(prefix).filter(|earlier| earlier.tokens > 0) {
             entry.used_at = entry.used_at.max(earlier.used_at);
+            let left = f64::from(earlier.lifetime) - (entry.used_at - earlier.used_at);
+            entry.lifetime = entry.lifetime.max(left as u32);
         }
         self.0.put(prefix, entry);
     }
@@ -92,12 +96,13 @@ impl Entries {
         }
     }
 
-    /// A read renews an entry. A provider that needs markers reads what it has, so an entry that it
-    /// did not read is gone.
+    /// A read renews an entry. A provider that needs markers never passes over an entry that it
+    /// has, so one that it did not read is gone.
     fn note_read(&mut self, chain: &Chain, billed: &Billed) {
-        let Some(Hit { prefix, entry }) = self.hit(chain, billed.at) else {
+        let Some(Hit { position, entry }) = self.hit(chain, billed.at) else {
             return;
         };
+        let prefix = chain.blocks[position].prefix;
         if billed.tokens.cached > entry.tokens / 2 {
             self.put(
                 prefix,
@@ -111,8 +116,8 @@ impl Entries {
         }
     }
 
-    /// A provider that caches common prefixes by itself shows it by reading just the set-up of a
-    /// request. Other conversations with that set-up will read it too.
+    /// If a bill shows a read of just the tools and system prompt, and they have no marker, the
+    /// provider caches them by itself. Other conversations that begin with them will read them too.
     fn note_shared_setup(&mut self, chain: &Chain, read: u64, whole: Entry) {
         let end = chain.history - 1;
         let setup = chain.tokens_to(end);
@@ -135,10 +140,11 @@ impl Entries {
 
     /// The longest live entry that the provider will find for `chain`.
     pub fn hit(&self, chain: &Chain, at: f64) -> Option<Hit> {
-        chain.searched().find_map(|(block, is_searched)| {
-            let (prefix, entry) = (block.prefix, self.get(block.prefix)?);
-            let is_found = is_searched || entry.without_marker;
-            (is_found && entry.tokens > 0 && entry.is_live(at)).then_some(Hit { prefix, entry })
+        chain.searched().find_map(|(position, is_searched)| {
+            let block = &chain.blocks[position];
+            let entry = self.get(block.prefix)?;
+            let is_found = (is_searched || entry.without_marker) && !block.is_rewritten;
+            (is_found && entry.tokens > 0 && entry.is_live(at)).then_some(Hit { position, entry })
         })
     }
 }

@@ -47,7 +47,7 @@ pub struct Miss {
 impl Miss {
     /// The request's input, had the lost tokens been read from the cache.
     pub fn if_hit(&self) -> Tokens {
-        // They come before what is new, so they are the first that were written.
+        // The lost tokens come before the new ones, so they are taken off the writes first.
         Tokens {
             cached: self.paid.cached + self.tokens,
             cache_write: self.paid.cache_write.saturating_sub(self.tokens),
@@ -67,6 +67,7 @@ pub struct Case<'a> {
     pub last_used: f64,
     /// What the provider's rules say that it reads.
     pub expected: u64,
+    /// The request's input, split by how it is billed.
     pub paid: Tokens,
     /// Whether `paid` is a bill, and not a forecast.
     pub is_billed: bool,
@@ -75,7 +76,7 @@ pub struct Case<'a> {
 impl Case<'_> {
     pub fn miss(&self) -> Option<Miss> {
         let (latest, overlap) = (self.earlier.latest, &self.earlier.overlap);
-        // Of two calls that end out of order, the later one cannot have helped the earlier.
+        // Calls can end out of order. A call cannot have read what one that began after it wrote.
         if self.at < latest.at {
             return None;
         }
@@ -91,7 +92,8 @@ impl Case<'_> {
         let change = overlap.change.as_ref();
         let same_conversation = change.is_none_or(|change| change.same_conversation);
         // Providers do not cache to the token, so only a good share of the prompt counts.
-        let is_notable = |tokens| tokens >= (2 * MUCH).max(overlap.again / 10);
+        let least = (2 * MUCH).max(overlap.again / 10);
+        let is_notable = |tokens| tokens >= least && tokens > rules.step.into();
 
         let wants_markers = rules.needs_markers() || self.chain.settings.only_markers;
         if wants_markers && same_conversation && never_stored > lost {
@@ -142,8 +144,8 @@ impl Case<'_> {
         };
         let prefix = latest.chain.blocks[written].prefix;
         let mut searched = self.chain.searched();
-        let is_too_far =
-            searched.any(|(block, is_searched)| block.prefix == prefix && !is_searched);
+        let is_too_far = searched
+            .any(|(at, is_searched)| self.chain.blocks[at].prefix == prefix && !is_searched);
         // A call that was not seen here may have left an entry that is nearer.
         let ends_early = self.chain.last_marker(Marker::Short) < Some(written);
         is_too_far && (ends_early || overlap.unseen == 0)

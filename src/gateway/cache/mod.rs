@@ -39,7 +39,7 @@ pub struct Forecast {
 
 /// A call whose bill is in.
 pub struct Billed<'a> {
-    /// Of the last pass.
+    /// The counts of the last prompt that the model read.
     pub tokens: Tokens,
     /// The Unix time at which the call began.
     pub at: f64,
@@ -64,8 +64,8 @@ impl PromptCache {
     pub fn forecast(&self, prompt: &Prompt, at: f64) -> Forecast {
         let chain = Chain::new(prompt, Rules::of(&prompt.model), prompt.tokens);
         match self.0.lock().as_deref() {
-            Some(Some(known)) => known.forecast(&chain, at),
-            _ => Known::default().forecast(&chain, at),
+            Some(Some(known)) => known.forecast(&chain, prompt.hides_content, at),
+            _ => Known::default().forecast(&chain, prompt.hides_content, at),
         }
     }
 
@@ -86,9 +86,13 @@ impl PromptCache {
 }
 
 impl Known {
-    fn forecast(&self, chain: &Chain, at: f64) -> Forecast {
+    fn forecast(&self, chain: &Chain, hides_content: bool, at: f64) -> Forecast {
         let earlier = self.conversations.before(chain);
-        let expected = self.expected_read(chain, earlier.as_ref(), at);
+        let mut expected = self.expected_read(chain, earlier.as_ref(), at);
+        if hides_content && let Some(hit) = self.entries.hit(chain, at) {
+            // The bill behind the entry may exceed the whole estimate, but what is new is not read.
+            expected = expected.min(chain.tokens_to(hit.position));
+        }
         let keeps_missing = earlier
             .as_ref()
             .is_some_and(|earlier| earlier.latest.unexplained >= PATIENCE);
@@ -119,11 +123,13 @@ impl Known {
             .entries
             .hit(chain, at)
             .map_or(0, |hit| hit.entry.tokens);
-        let extends = earlier.is_some_and(|earlier| earlier.overlap.change.is_none());
+        // The entry of the request that this one extends is the longest, if it can still be read.
+        let extends = earlier.is_some_and(|earlier| {
+            earlier.overlap.change.is_none() && !chain.rewrites_end_of(&earlier.latest.chain)
+        });
         if chain.rules.hits == Hits::AtAnyPrefix && !extends {
             for other in self.conversations.similar_to(chain) {
-                let last_shared = chain.shared_with(&other.chain).checked_sub(1);
-                if let Some(position) = last_shared
+                if let Some(position) = chain.last_read_alike(&other.chain)
                     && at - other.at <= other.lifetime.into()
                 {
                     read = read.max(chain.rules.cacheable(other.chain.tokens_to(position)));
@@ -141,7 +147,7 @@ impl Known {
         expected: u64,
         paid: Tokens,
     ) -> Case<'a> {
-        // Another conversation that begins with the same blocks may have read them since.
+        // Another conversation that begins with the same blocks may have renewed their entry.
         let blocks = &earlier.latest.chain.blocks;
         let marked = blocks.iter().rfind(|block| block.marker.is_some());
         let entry = marked.and_then(|block| self.entries.get(block.prefix));
@@ -211,7 +217,7 @@ fn lifetime(chain: &Chain, earlier: Option<&Earlier>, billed: &Billed) -> u32 {
         !rules.needs_markers() && overlap.unseen == 0 && tokens.cached > overlap.again / 2
     });
     hit.map_or(stated, |Earlier { latest, .. }| {
-        let idle = (billed.at - latest.at).min(rules.long_lifetime.into()) as u32;
+        let idle = (billed.at - latest.at).min(rules.longest_lifetime.into()) as u32;
         stated.max(latest.lifetime).max(idle)
     })
 }

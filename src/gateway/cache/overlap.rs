@@ -16,7 +16,7 @@ pub struct Overlap {
     pub again: u64,
     /// The estimate of the blocks that the two have in common.
     pub identical: u64,
-    /// The calls that were made between the two and not seen here, going by the replies.
+    /// How many calls other workers made between the two, judging by the number of new replies.
     pub unseen: usize,
     /// `None` if the later request begins with the whole of the earlier one.
     pub change: Option<Change>,
@@ -43,9 +43,15 @@ struct Matches {
 }
 
 impl Overlap {
+    /// For a `chain` that begins with the whole of `earlier`.
     pub fn extension(chain: &Chain, earlier: &Chain) -> Overlap {
+        // The caller cannot keep the part of the cache that the provider itself rewrites.
+        let readable = match chain.rewrites_end_of(earlier) {
+            true => (chain.last_read_alike(earlier)).map_or(0, |it| earlier.tokens_to(it)),
+            false => earlier.input,
+        };
         Overlap {
-            again: earlier.input.min(chain.input),
+            again: readable.min(chain.input),
             identical: earlier.last().tokens.into(),
             unseen: chain.replies_from(earlier.blocks.len()).saturating_sub(1),
             change: None,
@@ -102,6 +108,7 @@ impl Overlap {
     }
 }
 
+/// `end` is where the last block that the two requests have in common ends in `earlier`.
 fn is_same_conversation(earlier: &Chain, shared: usize, matches: &Matches, end: usize) -> bool {
     let history = earlier.blocks.len() - earlier.history;
     let shared_history = earlier

@@ -18,8 +18,11 @@ pub struct Prompt {
     pub(super) model: Arc<Model>,
     segments: Box<Segments>,
     settings: Settings,
-    /// The estimate, with any bills.
+    /// The request's estimate, which builds on the bill of an earlier request where there is one.
     pub(super) tokens: u64,
+    /// The request refers to content that its body does not show. The estimate then takes no
+    /// account of bills, and may be far from them.
+    pub(super) hides_content: bool,
 }
 
 impl Prompt {
@@ -34,26 +37,30 @@ impl Prompt {
             segments,
             settings: Settings::of(request.body),
             tokens: counted.estimate.totals.tokens(),
+            hides_content: counted.reuse.fingerprint.is_none(),
         })
     }
 }
 
 #[derive(Clone, Copy)]
 pub struct Block {
-    /// Of this block alone.
+    /// The hash of this block alone.
     pub hash: u64,
-    /// Of the request up to the end of this block.
+    /// The hash of the request up to the end of this block.
     pub prefix: u64,
-    /// The estimate of the request up to the end of this block, with no bills.
+    /// The estimate of the request up to the end of this block, from its text alone.
     pub tokens: u32,
-    /// Which message, path or setting it is.
+    /// The number of its message, or else its place in [`Chain::paths`] or among the settings.
     index: u32,
     pub level: Level,
     /// Set for a block of a message.
     pub role: Option<Role>,
     pub marker: Option<Marker>,
-    /// It is one more of a run of calls, or of results.
+    /// It is a tool call that follows another, or a result that follows another.
     joins_run: bool,
+    /// The provider has since dropped reasoning from this block or from one before it in its turn,
+    /// so an entry that ended here no longer matches.
+    pub is_rewritten: bool,
 }
 
 impl Block {
@@ -63,7 +70,7 @@ impl Block {
 }
 
 pub struct Chain {
-    /// The model comes first, so there is always one.
+    /// Never empty: the first block stands for the model.
     pub blocks: Vec<Block>,
     pub rules: Rules,
     pub settings: Settings,
@@ -73,6 +80,7 @@ pub struct Chain {
     pub history: usize,
     /// The history begins with a response that the provider stores.
     pub continues: bool,
+    /// The paths of the tools and of the blocks of the system prompt.
     paths: Arc<[String]>,
     history_key: &'static str,
 }
@@ -96,14 +104,15 @@ impl Chain {
         let name = hash_of_texts(&[host.into(), model.id.as_str().into()]);
         chain.push(Level::Model, 0, name, 0);
         chain.push_settings(Level::First);
-        let mut rest = segments.list.iter().peekable();
+        let mut rest = segments.list.iter().enumerate().peekable();
         let mut step_before = None;
         let mut push_while = |chain: &mut Chain, level, belongs: fn(SegmentKind) -> bool| {
-            while let Some(segment) = rest.next_if(|segment| belongs(segment.kind)) {
+            while let Some((number, segment)) = rest.next_if(|(_, it)| belongs(it.kind)) {
                 let block = chain.push(level, segment.index, segment.hash, segment.tokens);
                 (block.role, block.marker) = (segment.kind.role(), segment.marker);
                 let before = std::mem::replace(&mut step_before, segment.tool_step);
                 block.joins_run = before.is_some() && before == segment.tool_step;
+                block.is_rewritten = rules.rereads_turns && segments.rewritten.contains(&number);
             }
         };
         push_while(&mut chain, Level::Tools, |kind| kind == SegmentKind::Tool);
@@ -136,6 +145,7 @@ impl Chain {
             role: None,
             marker: None,
             joins_run: false,
+            is_rewritten: false,
         });
         &mut self.blocks[position]
     }
@@ -152,12 +162,14 @@ impl Chain {
     /// Adds the markers that the provider places by itself, so that from here on a marker means
     /// "an entry is written here" for every provider.
     fn settle_markers(&mut self) {
-        let usual = match self.settings.long_lifetime {
-            true => Marker::Long,
-            false => Marker::Short,
-        };
         let last = self.blocks.len() - 1;
         let (setup, settings) = (self.history, &self.settings);
+        // OpenAI's newer models ignore the option of the older ones, and the other way round.
+        let asked = match self.rules.hits {
+            Hits::AtAnyPrefix => settings.retention,
+            _ => settings.ttl,
+        };
+        let usual = asked.unwrap_or(self.rules.default_marker);
         for (position, block) in self.blocks.iter_mut().enumerate() {
             let is_last = position == last;
             block.marker = match self.rules.hits {
@@ -180,7 +192,8 @@ impl Chain {
         &self.blocks[self.blocks.len() - 1]
     }
 
-    /// An estimate of part of this request, scaled as the whole is to `input`.
+    /// Corrects the estimate of a part of this request, by the ratio of `input` to the estimate of
+    /// the whole.
     pub fn scaled(&self, tokens: u64) -> u64 {
         let whole = u128::from(self.last().tokens.max(1));
         let scaled = u128::from(tokens) * u128::from(self.input) / whole;
@@ -211,16 +224,17 @@ impl Chain {
         last.map_or(0, |position| self.rules.cacheable(self.tokens_to(position)))
     }
 
-    /// Each block from the last to the first, and whether the provider looks for an entry there.
-    pub fn searched(&self) -> impl Iterator<Item = (&Block, bool)> {
+    /// Each position from the last to the first, and whether the provider looks for an entry there.
+    pub fn searched(&self) -> impl Iterator<Item = (usize, bool)> {
         let mut steps_left = None;
-        self.blocks.iter().rev().map(move |block| {
+        let blocks = self.blocks.iter().enumerate().rev();
+        blocks.map(move |(position, block)| {
             if block.marker.is_some() {
                 steps_left = Some(self.rules.lookback());
             }
             let is_searched = steps_left.is_some();
             steps_left = steps_left.and_then(|left| left.checked_sub((!block.joins_run).into()));
-            (block, is_searched)
+            (position, is_searched)
         })
     }
 
@@ -228,6 +242,22 @@ impl Chain {
     pub fn shared_with(&self, other: &Chain) -> usize {
         let pairs = self.blocks.iter().zip(&other.blocks);
         pairs.take_while(|(a, b)| a.hash == b.hash).count()
+    }
+
+    /// Whether the last block of `earlier`, which this request extends, has since been rewritten.
+    pub fn rewrites_end_of(&self, earlier: &Chain) -> bool {
+        let end = self.blocks.get(earlier.blocks.len() - 1);
+        end.is_some_and(|block| block.is_rewritten)
+    }
+
+    /// The position of the last block that this request and `earlier` begin with in common, as the
+    /// model reads them.
+    pub fn last_read_alike(&self, earlier: &Chain) -> Option<usize> {
+        let pairs = self.blocks.iter().zip(&earlier.blocks);
+        let alike = pairs.take_while(|(new, old)| {
+            new.hash == old.hash && (old.is_rewritten || !new.is_rewritten)
+        });
+        alike.count().checked_sub(1)
     }
 
     /// How many replies of the model begin at `start` or later.
@@ -271,7 +301,7 @@ impl Chain {
     }
 }
 
-/// A reply can be several blocks, or several items of Responses.
+/// Counts replies. One reply can be several blocks in a row, or several items of Responses.
 pub fn replies_in(blocks: &[Block]) -> usize {
     let runs = blocks.chunk_by(|a, b| a.is_reply() == b.is_reply());
     runs.filter(|run| run[0].is_reply()).count()

@@ -16,10 +16,16 @@ pub struct Rules {
     pub step: u32,
     /// Whether the bill counts the tokens that are written.
     pub bills_writes: bool,
+    /// Whether a turn is billed as new input once its reasoning has been dropped.
+    pub rereads_turns: bool,
     /// The seconds that an entry lasts after it was last written or read.
     pub lifetime: u32,
     /// The same, when the request asks for longer.
     pub long_lifetime: u32,
+    /// Which of the two applies when the provider caches unasked and the request names neither.
+    pub default_marker: Marker,
+    /// The longest lifetime that a late hit can lead the guard to expect.
+    pub longest_lifetime: u32,
     /// The settings that are part of the cached prompt, and where each stands in it.
     pub settings: &'static [(Setting, Level)],
 }

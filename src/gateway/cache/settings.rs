@@ -18,8 +18,10 @@ pub struct Settings {
     pub given: Vec<Given>,
     /// A top-level `cache_control`, which marks the last block.
     pub last_block: Option<Marker>,
-    /// The request asks for the provider's longer lifetime.
-    pub long_lifetime: bool,
+    /// The lifetime that `prompt_cache_options` asks for.
+    pub ttl: Option<Marker>,
+    /// The lifetime that `prompt_cache_retention` asks for.
+    pub retention: Option<Marker>,
     /// The provider is asked to cache only at markers.
     pub only_markers: bool,
 }
@@ -39,9 +41,14 @@ impl Settings {
         for member in body.members() {
             match member.keyword() {
                 b"cache_control" => self.last_block = Some(Marker::of(member)),
-                b"prompt_cache_retention" => self.long_lifetime |= member.word() == b"24h",
+                b"prompt_cache_retention" => {
+                    self.retention = Some(match member.word() {
+                        b"24h" => Marker::Long,
+                        _ => Marker::Short,
+                    });
+                }
                 b"prompt_cache_options" => {
-                    self.long_lifetime |= Marker::of(member) == Marker::Long;
+                    self.ttl = Some(Marker::of(member));
                     self.only_markers = member.get(b"mode").tag() == b"explicit";
                 }
                 key @ (b"text"
@@ -53,7 +60,7 @@ impl Settings {
                         self.note(inner, nested(key, inner.keyword()));
                     }
                 }
-                // An SDK merges it into the body. It is read to one level only.
+                // An SDK merges `extra_body` into the body, but not one that is nested in another.
                 b"extra_body" if body.position() == 0 => self.read(member),
                 key => self.note(member, top_level(key)),
             }
