@@ -236,7 +236,10 @@ impl Visitor for EventReader<'_> {
     #[inline]
     fn ignores_words(&self) -> bool {
         let is_vector = |open: &Container| open.path == P::Embedding && !open.object;
-        self.at.skipped == 0 && self.at.open.last().is_some_and(is_vector)
+        match self.at.skipped {
+            0 => self.at.open.last().is_some_and(is_vector),
+            _ => self.at.path() == Some(P::Ignored),
+        }
     }
 
     fn is_done(&self) -> bool {

@@ -177,6 +177,8 @@ data: {"type":"response.failed","response":{"error":{"code":"context_length_exce
 fn usage_is_found_behind_vectors_of_any_length() {
     let bodies = [
         r#"{"data":[{"embedding":[NUMBERS]},{"embedding":[NUMBERS]}],"usage":{"prompt_tokens":7}}"#,
+        r#"{"embeddings":[{"values":[NUMBERS],"statistics":{"token_count":7}}]}"#,
+        r#"{"embeddings":{"float":[[NUMBERS]],"a":{"b":1,"c":"}"}},"usage":{"prompt_tokens":7}}"#,
         r#"{"embeddings":[[NUMBERS],[NUMBERS, "]", {"a":[1]}]],"prompt_eval_count":7}"#,
     ];
     for (body, count) in bodies
