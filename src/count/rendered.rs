@@ -83,18 +83,18 @@ impl ModelSpec {
     }
 }
 
-/// A Chat request as lines of JSON: its other fields, its tools or an empty line, then each message.
-/// The renderer remembers each line, so it parses only what is new in a history.
+/// A Chat request as lines of JSON: a number for its holder, its other fields, its tools or an empty
+/// line, then each message. The renderer remembers each line, so it parses only what is new.
 fn as_lines(body: Value) -> Vec<u8> {
     let is_list = body.kind() == Kind::Array;
     let (mut messages, mut tools) = (is_list.then_some(body), None);
-    let mut lines = vec![b'{'];
+    let mut lines = format!("{}\n{{", text::Scope::current()).into_bytes();
     for field in body.members().filter(|_| !is_list) {
         match field.keyword() {
             b"messages" => messages = Some(field),
             b"tools" => tools = field.children().next().map(|_| field),
             _ => {
-                if lines.len() > 1 {
+                if !lines.ends_with(b"\n{") {
                     lines.push(b',');
                 }
                 lines.string(field.key());

@@ -15,6 +15,7 @@ import tokguard
 from chat_cases import ASK, CASES, ROWS, SYSTEM, TOOLS, assistant, step, user
 from media_requests import encoded
 from tokguard import InvalidRequestError, models
+from tokguard._models import prompt, renderer, template
 
 TEMPLATE = """{{ bos_token }}
 {%- if tools %}<turn>tools {{ tools | tojson(indent=4) }}{{ eos_token }}{% endif %}
@@ -383,3 +384,26 @@ def test_a_missing_tokenizer_or_package_is_named(folder, monkeypatch):
     monkeypatch.setitem(sys.modules, "minijinja", None)
     with pytest.raises(ImportError, match=r"\.\[templates\]"):
         models.register("test-half", tokenizer=folder)
+
+
+def test_a_renderer_parses_a_message_once_for_each_holder(folder, monkeypatch):
+    """Otherwise the time of a call would show that another holder has sent the same message."""
+    parsed, parse = [], prompt.Prompter._message
+
+    def in_this_process(source, request):
+        outcome, text = renderer._answer(source.encode(), request)
+        return outcome, text.encode()
+
+    def noting(self, line):
+        parsed.append(line)
+        return parse(self, line)
+
+    monkeypatch.setattr(template, "_exchange", in_this_process)
+    monkeypatch.setattr(prompt.Prompter, "_message", noting)
+    models.register("shared", context_window=9999, tokenizer=folder)
+    guard, times_parsed = tokguard.Guard(), []
+    for turn, holder in enumerate(["ada", "ada", "bob"]):
+        messages = [user(SECRET), assistant("Noted."), user(f"Turn {turn}")]
+        guard.check({"model": "shared", "messages": messages}, holder=holder)
+        times_parsed.append(sum(SECRET.encode() in line for line in parsed))
+    assert times_parsed == [1, 1, 2]

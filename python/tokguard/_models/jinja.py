@@ -55,6 +55,9 @@ class Engine:
         self._environment = self._compiled()
         self.steps = steps
         """The most that one render may take."""
+        self.holder = b""
+        """Part of each key of the memo, so that the time of a render does not show what another
+        holder has sent."""
 
     def render(self, variables: Mapping[str, object], *, has_odd_values: bool = False) -> str:
         """`has_odd_values` says that the template may print a null or a fraction."""
@@ -98,11 +101,11 @@ class Engine:
 
     def remembered(self, make: Callable[[bytes], _T], line: bytes) -> _T:
         """`make(line)`. Without the memo, reading 100 messages takes 0.6 ms each time."""
-        found: _T | None = _memo.entries.get((make, line))
+        found: _T | None = _memo.entries.get((self.holder, make, line))
         if found is None:
             found = make(line)
             if self._remembers:
-                _memo.add((make, line), found, len(line))
+                _memo.add((self.holder, make, line), found, len(line))
         return found
 
     def _to_json(self, value: object, *positional: Any, **options: Any) -> str:
@@ -110,7 +113,7 @@ class Engine:
         # The memo holds the value, so no other gets its id. With this and `remembered`, Llama's
         # template takes 0.6 ms on a history of 100 messages instead of 1.9.
         style = repr((positional, options, self._rounds_fractions))
-        key = (value if isinstance(value, str) else id(value), style)
+        key = (self.holder, value if isinstance(value, str) else id(value), style)
         if found := _memo.entries.get(key):
             return str(found[0])
         written = _with_six_digits(value) if self._rounds_fractions else value

@@ -48,6 +48,8 @@ class Lines(NamedTuple):
     """A request as `src/count/rendered.rs` writes it, in lines of JSON. The next request of a
     conversation repeats most of the lines."""
 
+    holder: bytes
+    """A number that tells one holder's requests from another's."""
     settings: bytes
     """An object of the request's other fields."""
     tools: bytes
@@ -56,8 +58,8 @@ class Lines(NamedTuple):
 
     @classmethod
     def of(cls, body: bytes) -> Lines:
-        settings, tools, *messages = body.split(b"\n")
-        return cls(settings, tools, messages)
+        holder, settings, tools, *messages = body.split(b"\n")
+        return cls(holder, settings, tools, messages)
 
 
 class _Message(NamedTuple):

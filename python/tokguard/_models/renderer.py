@@ -57,7 +57,7 @@ def _answer(template: bytes, body: bytes) -> tuple[bytes, str]:
     """With no request, it only compiles the template."""
     from minijinja import TemplateError
 
-    lines = Lines.of(body or b"\n")
+    lines = Lines.of(body or b"\n\n")
     try:
         prompter = _prompter(template, bool(lines.tools))
         if not body:
@@ -68,6 +68,7 @@ def _answer(template: bytes, body: bytes) -> tuple[bytes, str]:
     # No message below may hold prompt text, which a template's own errors can.
     try:
         prompter.engine.steps = int(_limit(_STEPS, body))
+        prompter.engine.holder = lines.holder
         prompt = prompter.prompt(lines)
     except Refusal as refusal:
         why = f": {refusal}" if str(refusal) and str(refusal) in prompter.source else ""

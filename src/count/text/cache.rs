@@ -32,6 +32,11 @@ impl Scope {
         let outer = SALT.replace(memo::hash(&holder.to_le_bytes()));
         Scope { outer }
     }
+
+    /// A number that tells the thread's current holder from others, for a cache kept elsewhere.
+    pub fn current() -> u64 {
+        SALT.get() as u64
+    }
 }
 
 impl Drop for Scope {
