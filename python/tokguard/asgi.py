@@ -80,7 +80,7 @@ class GuardMiddleware:
                 "model must be a function of the scope and the requested name, such as "
                 f"`lambda scope, name: 'gpt-5'`, not {type(model).__name__}"
             )
-        self.app = app  # by this name, frameworks walk down a stack of middleware
+        self.app = app  # frameworks follow this attribute down a stack of middleware
         self._options = Options(guard, holder, on_decision, include_usage, unmetered)
         self._named_holder = holder if isinstance(holder, str) else None
         self._has_budgets = guard.has_budgets
@@ -195,7 +195,7 @@ class GuardMiddleware:
     async def _read_body(
         self, head: RequestHead, route: Route | None, receive: Receive
     ) -> Message | None:
-        """The body as one message. Of an upload that is charged by its reply, the start will do."""
+        """The body as one message, or the start of a large upload that is charged by its reply."""
         limit = self._max_body_bytes
         if head.length > limit and (route is None or route.billing != "reply"):
             raise too_large(limit)
@@ -214,7 +214,7 @@ class GuardMiddleware:
     async def _open(
         self, body: bytes, head: RequestHead, route: Route, path: str
     ) -> tuple[bytes, Route | None]:
-        """The body inflated, and the route that it shows this to be."""
+        """The inflated body, and the route as that body shows it to be."""
         if head.coding is not None:
             body = await off_loop(inflate_request, body, head.coding, self._max_body_bytes)
         if not route.needs_body:

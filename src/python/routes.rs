@@ -13,8 +13,8 @@ pub struct Route {
     /// `None` when no reader can count the request, or while `needs_body`.
     #[pyo3(get)]
     api: Option<Py<PyString>>,
-    /// What shows the cost: "request", "reply", or nothing, which is "unseen". It is "doubtful" if
-    /// the route may be the application's own.
+    /// Where the cost shows: "request", "reply" or "unseen". It is "doubtful" if the route may be
+    /// the application's own.
     #[pyo3(get)]
     billing: Py<PyString>,
 }
@@ -83,6 +83,12 @@ impl Route {
     #[getter]
     fn fails_in_stream(&self) -> bool {
         self.found.fails_in_stream()
+    }
+
+    /// How many results, such as images, a request that no reader counts asks for.
+    #[getter]
+    fn choices(&self) -> u64 {
+        self.found.choices
     }
 
     #[getter]

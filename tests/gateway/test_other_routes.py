@@ -98,6 +98,27 @@ def test_a_reply_with_no_usage_is_not_free(path, model, reply, bill):
     assert failing.decisions[0].usage is None
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"model": "gpt-image-1", "n": 4},
+        {"model": "gpt-image-1", "n": "4"},
+        httpx2.Request("POST", "/", data={"model": "gpt-image-1", "n": 4}, files={"a": b""}).read(),
+    ],
+    ids=["a number", "text", "a form"],
+)
+def test_a_quota_holds_an_allowance_for_each_picture(body):
+    async def app(scope, receive, send):
+        held.append(budget.status("default").held)
+        await replying(b"{}", status=500)(scope, receive, send)
+
+    held, budget = [], Budget(10**7, unit="output", per=None)
+    gateway = Gateway(app, guard=Guard(budget=budget))
+    for each in ({"model": "gpt-image-1"}, body):
+        gateway.post(each, "/v1/images/edits")
+    assert held[1] == 4 * held[0] > 0
+
+
 @pytest.mark.parametrize("by_transport", [False, True], ids=["gateway", "transport"])
 def test_an_upload_is_priced_by_the_model_in_its_form_and_may_be_of_any_size(by_transport):
     async def provider(scope, receive, send):

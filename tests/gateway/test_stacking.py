@@ -4,7 +4,7 @@ import httpx2
 import pytest
 from asgi_driver import Gateway, replying
 from provider_replies import CHAT, PATHS, Answer, dumps, request
-from tokguard import Budget, Guard
+from tokguard import Budget, Guard, cost
 from tokguard.asgi import GuardMiddleware
 from tokguard.transport import AsyncGuardTransport, GuardTransport
 
@@ -61,6 +61,39 @@ def test_a_middleware_over_a_transport_charges_each_call_to_the_provider_once(
     guard, left = Guard(budget=budget), iter(statuses)
     Gateway(app, guard=guard).post()
     assert budget.status("default").used == charges * BILL
+
+
+def calling(guard, *provider_replies, then):
+    """An application that makes one call for each reply, and `then` answers its own client."""
+
+    async def app(scope, receive, send):
+        transport = AsyncGuardTransport(guard, transport=httpx2.MockTransport(answer))
+        async with httpx2.AsyncClient(transport=transport, base_url="http://127.0.0.1") as client:
+            for reply in provider_replies:
+                await client.post(PATHS[CHAT], json=request() | {"model": reply["model"]})
+        await then(scope, receive, send)
+
+    def answer(_):
+        return httpx2.Response(200, json=next(left))
+
+    left = iter(provider_replies)
+    return app
+
+
+def test_each_of_an_applications_calls_is_charged_its_own_bill():
+    screening = Answer(input=100, output=1).body() | {"model": "gpt-4o-mini"}
+    answer, budget = Answer(input=5000, output=90).body(), Budget(1, unit="usd", per=None)
+    guard = Guard(budget=budget)
+    Gateway(calling(guard, screening, answer, then=replying(dumps(answer))), guard=guard).post()
+    assert budget.status("default").used == cost(screening, "gpt-4o-mini") + cost(answer, "gpt-4o")
+
+
+@pytest.mark.parametrize("status", [200, 400], ids=["rewritten", "blocked"])
+def test_a_bill_that_the_application_leaves_out_is_still_charged(budget, status):
+    guard, own = Guard(budget=budget), replying(b'{"text": "No."}', status=status)
+    gateway = Gateway(calling(guard, Answer().body(), then=own), guard=guard)
+    gateway.post()
+    assert budget.status("default").used == gateway.decisions[0].usage.total_tokens == BILL
 
 
 def test_stacked_transports(budget):

@@ -12,10 +12,10 @@ from .._errors import InvalidRequestError, RequestTooLargeError
 _ZLIB_CODINGS = ("gzip", "x-gzip", "deflate")
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _STEP_IN, _STEP_OUT = 1 << 14, 1 << 16
-# Past this allowance, a body is read only while it inflates less than real ones do. The work that
-# it can cause then stays in proportion to the bytes sent.
+# Past its first `_FREE_BYTES`, a body may inflate at most `_MAX_RATIO` times, which is more than
+# real requests do. That keeps the work in proportion to the bytes that were sent.
 _FREE_BYTES, _MAX_RATIO = 16 << 20, 200
-# An empty gzip member takes 20 bytes to send, and as long to open as this many take to read.
+# An empty gzip member is only 20 bytes, but opening it takes as long as inflating this many.
 _MEMBER_COST = 8 << 10
 _CORRUPT = "the body is not what its Content-Encoding says"
 _TOO_DENSE = f"the body inflates over {_MAX_RATIO} times"

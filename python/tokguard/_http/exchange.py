@@ -10,12 +10,14 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from contextvars import ContextVar, Token
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from .._core import (
     Refusal,
     ResponseHead,
     Route,
+    UsageScanner,
     host_at,
     is_ordinary_stream,
     queued_request,
@@ -57,8 +59,9 @@ class Exchange:
     """The calls made for one request: one, or a few when it is sent again."""
 
     __slots__ = (
-        "_asks_usage", "_error", "_may_pay", "_outer", "_payer", "_reported", "_resends",
-        "_usage_rejected", "blocking", "call", "edited", "ended", "holder", "host", "large",
+        "_asks_usage", "_calls_again", "_error", "_may_pay", "_outer", "_payer",
+        "_provider_reply", "_reported", "_resends", "_usage_rejected",
+        "blocking", "call", "edited", "ended", "holder", "host", "large",
         "learns_limit", "length", "max_input", "may_resend", "model", "options", "paid_for",
         "reply", "request", "route", "signed", "standings", "status",
     )  # fmt: skip
@@ -114,6 +117,10 @@ class Exchange:
         self._outer: Exchange | None = None
         self._payer: Exchange | None = None
         self._may_pay = False
+        # The provider's reply to the call that this exchange pays for, as a transport further in
+        # read it, and whether the application has made other calls like it.
+        self._provider_reply: UsageScanner | None = None
+        self._calls_again = False
 
     # Admitting and sending
 
@@ -202,7 +209,9 @@ class Exchange:
                 most_new=most_new,
             )
         if route.billing == "reply":
-            return options.guard.unread_call(self.holder, model=model, host=self.host)
+            return options.guard.unread_call(
+                self.holder, model=model, host=self.host, choices=route.choices
+            )
         if route.billing == "doubtful" and not (self.host and host_at(self.host)):
             if options.refuses_doubtful:
                 raise UnmeteredRoute
@@ -251,7 +260,7 @@ class Exchange:
         if self.standings:
             self.standings.clear()
         self.edited = self.status = self.length = None
-        self.reply, self.ended = UNREAD, False
+        self.reply, self.ended, self._provider_reply = UNREAD, False, None
         self._may_pay = True
         return True
 
@@ -283,7 +292,10 @@ class Exchange:
             (ours.api == "openai-embeddings") == (theirs.api == "openai-embeddings")
         )
         # A second request through the same adapter is always a new one.
-        if not self._may_pay or self.ended or not same_kind or inner.options is self.options:
+        if self.ended or not same_kind or inner.options is self.options:
+            return None
+        if not self._may_pay:
+            self._calls_again = True
             return None
         self._may_pay = False
         return self
@@ -291,6 +303,22 @@ class Exchange:
     def expect_retry(self) -> None:
         """The request that this exchange paid for has failed, so the next is the same one again."""
         self._may_pay = True
+
+    def expect_provider_reply(self) -> Reply:
+        """What a transport further in reads the reply with, for the call that this pays for."""
+        self._provider_reply = UsageScanner()
+        return Reply(self._provider_reply.feed)
+
+    def _take_provider_bill(self, call: Call, seen: UsageScanner) -> None:
+        """Charge the provider's bill if the application's reply shows none, or another call's."""
+        bill = seen.final_usage
+        if bill is None or not (self._calls_again or call.scanner.final_usage is None):
+            return
+        if self._calls_again:
+            # As a pass, it is priced by its own model, and is not taken for the request's size.
+            passes = bill.passes or (replace(bill, model=seen.model),)
+            bill = replace(bill, server_work=True, passes=passes)
+        call.feed(bill)
 
     # Reading the response
 
@@ -303,8 +331,10 @@ class Exchange:
         head = self.head(headers)
         self.length, call = head.length, self.call
         if call is None:
-            return head.headers
-        if 200 <= status < 300:
+            if self._payer is None or self.host is None or not 200 <= status < 300:
+                return head.headers
+            reply = self.reply = self._payer.expect_provider_reply()
+        elif 200 <= status < 300:
             reply = self.reply = Reply(call.feed, call)
             if self.route.api != "openai-chat" or self._usage_rejected:
                 self._start_unusual(call, head.headers)
@@ -351,7 +381,7 @@ class Exchange:
 
     def try_end(self) -> bool:
         """`end(complete=True)`, if that is a plain success and needs no store."""
-        if self.signed or not 200 <= (self.status or 0) < 300:
+        if self.signed or self._provider_reply is not None or not 200 <= (self.status or 0) < 300:
             return False
         if (call := self.call) is None or not call.try_finish(_COMPLETE):
             return False
@@ -375,6 +405,8 @@ class Exchange:
         self.reply.stop_reading()
         if call is None:
             return
+        if self._provider_reply is not None and not call.ended:
+            self._take_provider_bill(call, self._provider_reply)
         if complete and not (hung_up or self.signed) and 200 <= (self.status or 0) < 300:
             outcome = Outcome.COMPLETE
         elif self._rejects_usage(error):

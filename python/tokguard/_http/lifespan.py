@@ -13,14 +13,14 @@ from .relay import App, Message, Receive, Send
 
 _log = logging.getLogger("tokguard")
 
-# By now the server has cancelled its requests. They get this many seconds to settle themselves.
+# A server cancels its requests before it shuts down. They get `_GRACE` seconds to settle.
 _GRACE, _POLL = 1.0, 0.01
 
 
 async def run_lifespan(
     app: App, scope: Message, receive: Receive, send: Send, guard: Guard, in_flight: set[Exchange]
 ) -> None:
-    """Pass the lifespan on, settling before the application closes what a listener may need."""
+    """Pass the lifespan on. Calls are settled before the application closes what listeners use."""
     app_listens = False
 
     async def receive_and_settle() -> Message:

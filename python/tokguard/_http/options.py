@@ -64,9 +64,9 @@ class Options:
             raise TypeError(
                 f"holder must be a str, a mapping or a function, not {type(holder).__name__}"
             )
-        if on_decision is not None:
-            if not callable(on_decision):
-                raise TypeError(f"on_decision must be a function, not {type(on_decision).__name__}")
+        if not (on_decision is None or callable(on_decision)):
+            raise TypeError(f"on_decision must be a function, not {type(on_decision).__name__}")
+        if (on_decision := guard.listener_with(on_decision)) is not None:
             guard.load_prices()  # for `Decision.cost`, and too slow to leave to the first request
         if unmetered is not None:
             one_of(("pass", "refuse"), unmetered, "unmetered")

@@ -28,9 +28,20 @@ impl<'a> Fields<'a> {
     pub fn has(&self, name: &str) -> bool {
         match self {
             Fields::Json(json) => member(json.tree().root(), name).is_some(),
-            // A more forgiving parser may still read as JSON what is none.
+            // This may be invalid JSON that the provider's more forgiving parser reads.
             Fields::Form(bytes) => memmem::find(bytes, format!("\"{name}\"").as_bytes()).is_some(),
         }
+    }
+
+    /// The field as a whole number, even if it is written as text, which servers accept.
+    pub fn count(&self, name: &str) -> Option<u64> {
+        let number = match self {
+            Fields::Json(json) => {
+                String::from_utf8(as_json(member(json.tree().root(), name)?)).ok()
+            }
+            Fields::Form(_) => self.text(name),
+        };
+        Some(number?.trim_matches(['"', ' ']).parse::<f64>().ok()? as u64)
     }
 
     /// The field, if it is a short text.
@@ -68,7 +79,7 @@ pub fn as_json(value: Value) -> Vec<u8> {
     json
 }
 
-/// The request that a job's body holds, as JSON. Any other body is its own request.
+/// The request inside a job's body, as JSON; `None` if the body has no `request`.
 pub fn queued_request(body: &[u8]) -> Option<Vec<u8>> {
     let json = Json::parse(body).ok()?;
     let tree = json.tree();

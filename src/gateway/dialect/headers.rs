@@ -7,8 +7,8 @@ use crate::shapes::Dialect;
 /// Says that the guard changed the request, and how.
 pub const EDITED: &str = "x-tokguard-edited";
 
-/// Headers that start so describe the operator's account with the provider. LiteLLM repeats them
-/// under a prefix of its own.
+/// Headers with these prefixes describe the operator's account with the provider. LiteLLM repeats
+/// them under a prefix of its own.
 const OPERATORS_LIMITS: &[&str] = &[
     "x-ratelimit-",
     "anthropic-ratelimit-",
@@ -17,7 +17,7 @@ const OPERATORS_LIMITS: &[&str] = &[
 ];
 const LITELLMS_PREFIX: &str = "llm_provider-";
 
-/// Headers that start so are true only of the exact bytes of a body.
+/// Headers with these prefixes are true only of the exact bytes of a body.
 const ABOUT_THE_BYTES: &[&str] = &[
     "content-length",
     "content-encoding",

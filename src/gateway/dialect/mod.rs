@@ -27,7 +27,7 @@ use crate::shapes::Dialect;
 struct Manner {
     /// An error's body. Each `<word>` stands for a JSON value.
     error: &'static str,
-    /// What it calls an error with status 400, and with any status that `kinds` leaves out.
+    /// The kind of error for status 400, and for any other status that `kinds` leaves out.
     invalid: &'static str,
     kinds: &'static [(u16, &'static str)],
     /// A header that repeats the kind of error.

@@ -121,7 +121,7 @@ const BARE_TRANSCRIPTS: &[&str] = &["text", "srt", "vtt"];
 pub fn listed<'p, 'a>(path: &'p UrlPath<'a>) -> Option<(&'static Listed, &'p [&'a str])> {
     LISTED.iter().find_map(|listed| {
         let root = listed.tails.iter().find_map(|tail| {
-            // Bedrock's paths have no version to follow, and no other service spells one so.
+            // Bedrock's paths have no `/v1` before them, and are too unusual to be an application's.
             let anywhere = listed.dialect == Aws || has_own_root(tail);
             let root = path.before(tail)?;
             (anywhere || root.is_empty() || path::is_api_root(root)).then_some(root)
@@ -179,7 +179,7 @@ pub fn unseen_action(path: &UrlPath) -> Option<(String, Dialect)> {
     actions.find_map(|&(action, dialect)| Some((path.model_before(action)?, dialect)))
 }
 
-/// How the responses on a WebSocket are billed. `names_model` is about the URL's query.
+/// How the responses on a WebSocket are billed. `names_model` says that the URL's query has a model.
 pub fn socket(path: &UrlPath, names_model: bool) -> Option<(Billing, Dialect)> {
     let served_at = |tail: &&str| {
         let root = path.before(tail);

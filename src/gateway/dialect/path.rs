@@ -59,7 +59,7 @@ fn after_models<'s, 'a>(segments: &'s [&'a str]) -> Option<&'s [&'a str]> {
     Some(&segments[marker + 1..])
 }
 
-/// The name in Azure's `/deployments/{name}`, if `segments` end so.
+/// The name in Azure's `/deployments/{name}`, if those are the last of `segments`.
 pub fn deployment<'a>(segments: &[&'a str]) -> Option<&'a str> {
     match segments {
         [.., marker, name] if is_one_of(marker, &["deployments", "engines"]) => Some(name),

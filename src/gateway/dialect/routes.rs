@@ -12,11 +12,11 @@ use crate::shapes::{Api, Dialect, Endpoint};
 pub enum Billing {
     /// The request can be counted, so its cost is held before it is sent.
     Request(Api),
-    /// Only the reply tells.
+    /// Only the reply shows the cost.
     Reply,
-    /// Neither tells.
+    /// Neither the request nor the reply shows the cost.
     Unseen,
-    /// A provider has this path, but nothing shows that it is not the application's own.
+    /// A provider has this path, but it may just as well be the application's own route.
     Doubtful,
 }
 
@@ -36,9 +36,11 @@ pub struct Route {
     pub takes_edits: bool,
     /// The request is the body's member `request`, and the reply is only a receipt for a job.
     pub queues_job: bool,
+    /// How many results, such as images, a request that no reader counts asks for.
+    pub choices: u64,
 }
 
-/// What a path, or a body that no reader knows, calls the model.
+/// The model's name, where it is in the path or in a body that no reader counts.
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Named {
     Model(String),
@@ -47,7 +49,7 @@ enum Named {
 }
 
 /// The actions by which a cloud passes a body on to any maker's model, in that maker's shape.
-/// Without a dialect, the errors are that maker's too.
+/// Where no dialect is given, errors are in that maker's shape too.
 const PASS_THROUGH: &[(&str, Option<Dialect>)] = &[
     ("/invoke", Some(Dialect::Aws)),
     ("/invoke-with-response-stream", Some(Dialect::Aws)),
@@ -108,6 +110,7 @@ impl Route {
             takes_usage_option: false,
             takes_edits: true,
             queues_job: false,
+            choices: 1,
         }
     }
 
@@ -185,7 +188,7 @@ fn counted(path: &UrlPath, body: Option<&[u8]>) -> Option<Route> {
                     let Some(root) = path.before(tail) else {
                         continue;
                     };
-                    // Perplexity's.
+                    // Perplexity's route for jobs.
                     let queues_job = path.before("async/chat/completions").is_some();
                     let route = Route {
                         takes_usage_option: tail.ends_with("completions") && !queues_job,
@@ -229,8 +232,8 @@ fn has_prompt(body: Value, api: Api) -> bool {
     body.kind() == Kind::Object && members.any(|member| api.is_prompt(member.keyword(), member))
 }
 
-/// Whether a more forgiving parser might find an object with a key that begins so in a body that
-/// is not valid JSON. Only its ASCII is looked at, which is the same in UTF-16 and UTF-32.
+/// For a body that is not valid JSON: whether a more forgiving parser might find a key that begins
+/// with `start`. Only visible ASCII is looked at, so this also works for UTF-16 and UTF-32.
 fn may_have_key(body: &[u8], start: &str) -> bool {
     let visible = || body.iter().copied().filter(u8::is_ascii_graphic);
     visible().next() == Some(b'{') && {
@@ -293,7 +296,7 @@ fn uncounted(path: &UrlPath, body: Option<&[u8]>) -> Option<Route> {
         return Some(route);
     }
     let Some(body) = body else {
-        // No counted request hides behind such a path, so the start of a large upload will do.
+        // A request to this path is never counted, so the start of a large upload is enough.
         return Some(route.until_body(Billing::Reply));
     };
     let fields = Fields::of(body);
@@ -303,5 +306,9 @@ fn uncounted(path: &UrlPath, body: Option<&[u8]>) -> Option<Route> {
     };
     let route = Route::new(listed.billing, listed.dialect, named);
     let billing = listed.billing_of(&fields, root, route.requested_model(b"").as_deref())?;
-    Some(Route { billing, ..route })
+    Some(Route {
+        billing,
+        choices: fields.count("n").unwrap_or(1).max(1),
+        ..route
+    })
 }

@@ -9,7 +9,7 @@ use super::body::member;
 use crate::input::{Json, Kind, Value};
 
 const OPTION: &str = "stream_options";
-/// The event with the usage is small, so the start of a longer one need not be kept back.
+/// The event with the usage is shorter than this, so a longer event is passed on as it comes.
 const LONGEST_EVENT: usize = 16 << 10;
 
 static USAGE_KEY: LazyLock<Finder> = LazyLock::new(|| Finder::new(b"\"usage\""));
@@ -26,7 +26,7 @@ pub fn with_usage_option(body: &[u8]) -> Vec<u8> {
     })
 }
 
-/// `None` if the body has no such option, or spells it in an odd way.
+/// `None` if the body has no `stream_options`, or if its key has escapes or its value is invalid.
 fn set_in_place(body: &[u8]) -> Option<Vec<u8>> {
     let json = Json::parse(body).ok()?;
     let tree = json.tree();
@@ -89,9 +89,9 @@ pub fn is_ordinary_stream(body: &[u8]) -> bool {
 pub struct UsageFilter {
     /// The start of an event whose end has not come.
     kept: Vec<u8>,
-    /// The end of the last chunk, as far as it bears on the next.
+    /// Where in a line or an event the last chunk ended.
     place: Place,
-    /// The current event is too long to be the one, and its start has been passed on.
+    /// The current event is too long to be the usage, and its start has been passed on.
     passing: bool,
     /// The last event was hidden, so an LF that completes its CRLF is hidden too.
     hid_last: bool,

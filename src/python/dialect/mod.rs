@@ -81,7 +81,7 @@ fn add_limits(headers: &Bound<PyList>, rooms: &[Room], dialect: Dialect) -> PyRe
     result
 }
 
-/// The budgets in a list of standings, and of the refusals of middleware further in.
+/// How each budget stands. The list may also hold a refusal by a middleware further in.
 fn rooms_of(standings: &Bound<PyList>) -> PyResult<Vec<Room>> {
     let mut rooms = Vec::new();
     for standing in standings {
@@ -140,7 +140,8 @@ fn framing_of(headers: &Bound<PyAny>) -> PyResult<headers::Framing> {
     Ok(framing)
 }
 
-/// A request's headers, accepting only readable codings, and true of an edited body of `length`.
+/// A request's headers with only readable codings in `Accept-Encoding`. With the `length` of an
+/// edited body, the headers that described the old one are dropped.
 #[pyfunction]
 #[pyo3(signature = (headers, length=None))]
 fn headers_to_send<'py>(

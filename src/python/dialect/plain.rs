@@ -140,7 +140,7 @@ impl PlainCore {
             .get_item(intern!(py, "status"))?
             .extract()?;
         let headers = message.get_item(intern!(py, "headers"))?;
-        // Any other iterable might be spent by reading it.
+        // Another iterable may be readable only once, and the relay may yet need it.
         let Some(headers) = headers.filter(|it| it.is_exact_instance_of::<PyList>()) else {
             return Ok(Step::HandOver);
         };

@@ -117,7 +117,7 @@ impl Shortcut {
         let (Some(more), Some(chunk)) = (more, chunk) else {
             return Ok(None);
         };
-        // Reading fails if a shutdown has settled the call, which the relay knows.
+        // Reading fails once a shutdown has settled the call. The relay then passes the chunk on.
         if !more.is_truthy()? || steps.read.call1(py, (&chunk,)).is_err() {
             return Ok(None);
         }
