@@ -10,7 +10,7 @@ import httpx2
 import openai
 import pytest
 from asgi_driver import Gateway, replying
-from provider_replies import CHAT, PATHS, RESPONSES, Answer, dumps, request, sse
+from provider_replies import CHAT, MESSAGES, PATHS, RESPONSES, Answer, dumps, request, sse
 from provider_server import PATIENCE, forwarder, serving
 from redis_server import wait_until
 from starlette.requests import Request
@@ -216,6 +216,30 @@ def test_a_client_that_stops_at_the_finish_reason_is_charged_the_bill(way):
     assert (decision.usage.total_tokens, decision.usage.estimated) == (BILL, False)
 
 
+@pytest.mark.parametrize(
+    ("api", "last_word"), [(RESPONSES, "output_item.done"), (MESSAGES, "content_block_stop")]
+)
+@pytest.mark.parametrize("way", ["gateway", "transport"])
+def test_so_is_one_that_stops_at_the_end_of_the_last_block(provider, api, last_word, way):
+    def read(url, transport=None):
+        body = request(api) | {"stream": True}
+        client = httpx2.Client(transport=transport, timeout=PATIENCE, trust_env=False)
+        with client, client.stream("POST", url + PATHS[api], json=body) as reply:
+            lines = reply.iter_lines()
+            assert any(last_word in line and line.startswith("data") for line in lines)
+            threading.Timer(0.2, setattr, [provider, "paused", False]).start()
+        wait_until(lambda: decisions, "the call is reported")
+
+    provider.paused, decisions = True, []
+    options = {"guard": Guard(), "on_decision": decisions.append}
+    if way == "gateway":
+        with serving(GuardMiddleware(forwarder(provider.url), **options)) as front:
+            read(front)
+    else:
+        read(provider.url, GuardTransport(**options))
+    assert (decisions[0].usage.total_tokens, decisions[0].usage.estimated) == (42, False)
+
+
 def test_a_bill_that_never_comes_is_not_waited_for_long(way):
     began = time.monotonic()
     [decision] = stream_through(way, Host(), [STREAM], at_finish_reason)
@@ -223,7 +247,7 @@ def test_a_bill_that_never_comes_is_not_waited_for_long(way):
     assert time.monotonic() - began < PATIENCE / 2
 
 
-def test_so_is_one_whose_server_raises_on_sending_to_it():
+def test_the_bill_is_read_even_if_the_server_raises_on_sending_to_a_lost_client():
     async def server(scope, receive, send):
         async def send_until_the_end(message):
             if seen_the_end:

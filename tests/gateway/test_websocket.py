@@ -87,6 +87,16 @@ def test_a_response_that_the_provider_begins_by_itself_ends_a_spent_session():
     assert session.used() == 500
 
 
+def test_a_transcript_that_is_billed_during_a_response_needs_no_second_slot():
+    usage = {"type": "tokens", "input_tokens": 70, "output_tokens": 7}
+    bill = {"type": "conversation.item.input_audio_transcription.completed", "usage": usage}
+    events, tokens = [REALTIME[0], bill, *REALTIME[1:]], Budget(10_000)
+    session = Session(events, [Budget(1, unit="concurrent"), tokens])
+    with session.connect("/v1/realtime?model=gpt-realtime"):
+        assert session.ask({"type": "response.create"}, len(events)) == events
+        assert tokens.status("default").used == 577
+
+
 def test_a_responses_request_is_held_for_and_capped_as_over_http():
     events, budget = Answer(RESPONSES).events(), Budget(0.01, unit="usd", per=None)
     with Session(events, budget).connect("/v1/responses") as session:

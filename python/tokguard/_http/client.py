@@ -46,10 +46,10 @@ class Carrier:
         self._inner = inner
         self._library = library_of(request)
         self._response: Any = None
-        # The response's own stream until that is closed, and what is left of it.
+        # The provider's stream and the iterator over it. Both are `None` once it is closed.
         self._stream: Any = None
         self._chunks: Any = None
-        # What has been read for the client, and not yet by it.
+        # The chunks that have come from the provider, and that the client has yet to read.
         self._ahead: deque[bytes] = deque()
 
     async def respond(self) -> Any:
@@ -88,7 +88,7 @@ class Carrier:
                 self._stream = response.stream
                 self._chunks = iter(self._stream) if exchange.blocking else aiter(self._stream)
                 while exchange.reply.keeps_back and self._chunks is not None:
-                    await self._take(await self._next_chunk())
+                    await self._take(await self._next(self._chunks))
         except BaseException as error:
             await self._stop(error)
             raise
@@ -116,8 +116,7 @@ class Carrier:
                 extensions=response.extensions,
             )
 
-    async def _next_chunk(self) -> bytes | None:
-        chunks = self._chunks
+    async def _next(self, chunks: Any) -> bytes | None:
         return next(chunks, None) if self._exchange.blocking else await anext(chunks, None)
 
     async def _take(self, chunk: bytes | None) -> None:
@@ -144,7 +143,7 @@ class Carrier:
         """The client's next chunk, or `None` at the end."""
         try:
             while not self._ahead and self._chunks is not None:
-                await self._take(await self._next_chunk())
+                await self._take(await self._next(self._chunks))
         except BaseException as error:
             try:
                 await self._stop(error)
@@ -164,13 +163,15 @@ class Carrier:
                 await self._exchange.report()
 
     async def _read_bill(self) -> None:
-        """Read the rest of a stream whose client stopped at the model's last word."""
-        rest: list[bytes | None] = []
+        """Read on for the bill, when the client has stopped at what may be the last word."""
+        exchange, chunks, complete = self._exchange, self._chunks, False
 
         async def read_rest() -> None:
+            nonlocal complete
             with suppress(Exception):  # the call is then charged as one that was cut short
-                while not rest or rest[-1] is not None:
-                    rest.append(await self._next_chunk())
+                while exchange.bill_is_next and not complete:
+                    complete = (chunk := await self._next(chunks)) is None
+                    exchange.reply.feed(chunk or b"")
 
         if self._exchange.blocking:
             # A blocking read cannot be given a shorter timeout once its response has begun.
@@ -180,8 +181,7 @@ class Carrier:
         elif on_asyncio():
             with suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(read_rest(), BILL_GRACE)
-        for chunk in rest[:]:
-            await self._take(chunk)
+        await self._stop(complete=complete)
 
 
 class _SyncStream:

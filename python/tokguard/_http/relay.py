@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, MutableMapping
-from contextlib import suppress
 from typing import Any
 
 from .._core import Shortcut, headers_to_send
@@ -17,8 +16,9 @@ Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 App = Callable[..., Awaitable[None]]
 
-# With these the server sends a file itself, and its bytes never pass the middleware.
+# With these messages the server sends a file itself, and its bytes never pass the middleware.
 _FILE_MESSAGES = ("http.response.pathsend", "http.response.zerocopysend")
+_POLL = 0.01
 
 
 def replaying(first: Message, receive: Receive) -> Receive:
@@ -62,9 +62,8 @@ class Relay:
         # What is left of the response's declared length.
         self._unsent: int | None = None
         self._shortcut: Shortcut | None = None
-        # If the client has left just before the bill: when to stop waiting, and its arrival.
+        # When to stop waiting for the bill, if the client has left just before it.
         self._deadline: float | None = None
-        self._billed: asyncio.Event | None = None
 
     async def call_app(self, app: App) -> bool:
         """Have the application answer once, and settle however that ends.
@@ -90,7 +89,7 @@ class Relay:
             if not exchange.ended:
                 await self.end()
         finally:
-            self._shortcut = None  # the two hold each other, where no collector can see it
+            self._shortcut = None  # it refers back to this relay, in a cycle that is not collected
         return not (self._started or self._hung_up) and exchange.may_resend
 
     async def end(self, error: BaseException | None = None) -> None:
@@ -99,11 +98,11 @@ class Relay:
         await self._exchange.end(hung_up=self._hung_up, error=error)
 
     def take_over(self, unsent: int | None) -> None:
-        """Go on with a response of which the client has had whatever the exchange has seen."""
+        """Go on with a `PlainRequest`'s response, of which `unsent` bytes are still to come."""
         self._started, self._unsent = self._exchange.status is not None, unsent
 
     def _prepare_request(self) -> None:
-        scope = self._scope  # changed in place, as routers do, since outer middleware reads it
+        scope = self._scope  # changed in place, since outer middleware reads what routers add
         if self._unrouted is None:
             self._unrouted = dict(scope)
         else:
@@ -137,26 +136,23 @@ class Relay:
             self._unread = None
             return message
         if self._kept is not None and self._exchange.ended:
-            # The server says this once a response is over, but it has not seen this one.
+            # A server answers so once the response is over. It cannot know that of a response that
+            # was kept back, and an application that listens for a disconnect would wait for ever.
             return {"type": "http.disconnect"}
         message = await self._receive()
         if message["type"] == "http.disconnect":
-            if self._exchange.bill_is_next and on_asyncio():
-                await self._wait_for_bill()  # the application would stop reading the provider
+            # Once the application knows, it stops reading the provider, and the bill is lost.
+            while self._exchange.bill_is_next and on_asyncio() and self._grace_left() > 0:
+                await asyncio.sleep(_POLL)
             self._hung_up = True
         return message
-
-    async def _wait_for_bill(self) -> None:
-        self._billed = self._billed or asyncio.Event()
-        with suppress(asyncio.TimeoutError):
-            await asyncio.wait_for(self._billed.wait(), self._grace_left())
 
     def _grace_left(self) -> float:
         self._deadline = self._deadline or time.monotonic() + BILL_GRACE
         return self._deadline - time.monotonic()
 
     def send(self, message: Message) -> Awaitable[None]:
-        """Show the exchange a message. Most then need no coroutine."""
+        """Read a message and pass it on. This is no coroutine, since most messages need none."""
         exchange, kind = self._exchange, message["type"]
         if kind == "http.response.body":
             if type(chunk := message.get("body", b"")) is not bytes:
@@ -170,7 +166,7 @@ class Relay:
             if passed is not chunk:
                 message = {**message, "body": passed}
             # Settled first, so that a client who has its whole reply also has its refund.
-            if is_last and (self._hung_up or self._billed or not exchange.try_end()):
+            if is_last and (self._hung_up or not exchange.try_end()):
                 return self.end_and_send(message)
             if self._shortcut is not None:
                 if self._unsent is None and self._kept is None:
@@ -193,8 +189,6 @@ class Relay:
 
     async def end_and_send(self, message: Message) -> None:
         await self._exchange.end(complete=True, hung_up=self._hung_up)
-        if self._billed is not None:
-            self._billed.set()
         await self._keep_or_send(message)
 
     async def send_before_bill(self, message: Message) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from .._core import Route, find_route, read_socket_event
 from .._errors import TokguardError
 from .exchange import Exchange
+from .loop import LARGE_BODY
 from .options import Options
 from .relay import App, Message, Receive, Send
 
@@ -42,6 +43,9 @@ class Socket:
         # The responses that the client has asked for, and those that have begun; oldest first.
         self._asked: deque[Exchange] = deque()
         self._begun: deque[Exchange] = deque()
+        # Events that bill work outside any response, such as a transcript. They are charged between
+        # responses, since a response may hold the last slot of a `concurrent` budget.
+        self._bills: deque[bytes] = deque()
         self._closed = False
 
     async def run(self, app: App, receive: Receive, send: Send) -> None:
@@ -56,6 +60,7 @@ class Socket:
         finally:
             for exchange in (*self._asked, *self._begun):
                 await self._settle(exchange, complete=False)
+            await self._charge_bills()
 
     async def _run_unmetered(self, app: App) -> None:
         exchange = await self._exchange(self._route, b"", self._model)
@@ -68,7 +73,7 @@ class Socket:
             await exchange.report()
 
     async def _has_room(self) -> bool:
-        """Whether a response would be admitted now. To ask costs nothing."""
+        """Whether a response would be admitted now. To ask costs a request, but no tokens."""
         exchange = await self._exchange(self._route, b"", self._model)
         if await self._admit(exchange) is not None:
             return False
@@ -98,25 +103,29 @@ class Socket:
 
     async def send(self, message: Message) -> None:
         kind = read_socket_event(data := _data_of(message))[0]
-        refusal = None
         if kind == "start" or (kind in ("output", "end") and not self._begun):
-            refusal = await self._begin(self._begun.append)
-        elif kind == "bill":
-            refusal = await self._begin(self._begun.appendleft, asked=False)
+            if (refusal := await self._begin()) is not None:
+                # The provider began unasked. It stops when the socket closes.
+                return await self._close(refusal)
         elif kind == "error" and self._asked and not self._begun:
             await self._settle(self._asked.popleft(), complete=False, error=data)
 
-        if refusal is not None:  # the provider began unasked, and stops when the socket closes
-            await self._close(refusal)
+        if kind == "bill":
+            self._bills.append(data)
         elif self._begun and data:
             self._begun[0].reply.feed(data)
-            if kind in ("end", "bill"):
+            if kind == "end":
                 await self._settle(self._begun.popleft(), complete=True)
+        is_due = self._bills and not (self._asked or self._begun)
+        refusal = await self._charge_bills() if is_due else None
         if not self._closed:
             await self._send(message)
+        if refusal is not None:
+            await self._close(refusal)
 
-    async def _begin(self, add: Callable[[Exchange], None], asked: bool = True) -> str | None:
-        if asked and self._asked:
+    async def _begin(self) -> str | None:
+        """Start to read a response. Returns the event that refuses one that nobody asked for."""
+        if self._asked:
             exchange = self._asked.popleft()
         else:
             exchange = await self._exchange(self._route, b"", self._model)
@@ -124,7 +133,21 @@ class Socket:
                 return refusal
             self._in_flight.add(exchange)
         exchange.start(_OK, ())
-        add(exchange)
+        self._begun.append(exchange)
+        return None
+
+    async def _charge_bills(self) -> str | None:
+        """Returns the event that refuses a bill, if the account has no room."""
+        while self._bills:
+            bill, exchange = (
+                self._bills.popleft(),
+                await self._exchange(self._route, b"", self._model),
+            )
+            if (refusal := await self._admit(exchange)) is not None:
+                return refusal
+            exchange.start(_OK, ())
+            exchange.reply.feed(bill)
+            await self._settle(exchange, complete=True)
         return None
 
     async def _close(self, refusal: str) -> None:
@@ -135,6 +158,7 @@ class Socket:
 
     async def _exchange(self, route: Route, request: bytes, model: str | None) -> Exchange:
         exchange = Exchange(self._options, route, request, self._holder)
+        exchange.large = len(request) >= LARGE_BODY
         exchange.model = await self._served_model(self._scope, model)
         return exchange
 
