@@ -17,6 +17,7 @@ import pytest
 from provider_replies import CHAT, GEMINI, MESSAGES, RESPONSES, Answer, request
 from provider_server import PATIENCE, Provider, serving
 from redis_server import HOST, RedisServer, free_port, wait_until
+from starlette.responses import JSONResponse
 from tokguard import Budget, estimate
 from tokguard.redis import RedisStore
 
@@ -24,16 +25,22 @@ LIMIT, BILL, KEY = 20_000, 12 + 30, "sk-test-4f1c9a7be2d04c58a6d3b1e0"
 PATHS = {CHAT: "/v1/chat/completions", RESPONSES: "/v1/responses", MESSAGES: "/v1/messages"}
 ALIASES = {CHAT: "gpt", RESPONSES: "gpt", MESSAGES: "claude", GEMINI: "gem"}
 HOOKS = """
+import json, pathlib
 from litellm.integrations.custom_guardrail import CustomGuardrail
 from litellm.proxy._types import UserAPIKeyAuth
-from tokguard import Budget, Guard
+from tokguard import Budget, Guard, models
 from tokguard.litellm import GuardHook
 from tokguard.redis import RedisStore
+
+def note(decision):
+    with open(pathlib.Path({folder!r}, decision.holder), "a") as lines:
+        print(json.dumps(decision.to_dict()), file=lines)
 
 budget = Budget({limit}, per=3600, store=RedisStore({url!r}, timeout=60))
 guard = Guard(budget=budget, on_overflow="trim")
 by_key = GuardHook(guard)
-by_user = GuardHook(guard, holder=lambda auth: auth.user_id)
+by_user = GuardHook(guard, holder=lambda auth: auth.user_id, on_decision=note)
+models.register("openai/gpt-4o-2024-11-20", like="gpt-4o", prices=dict(input=1, output=1))
 
 async def log_in(request, api_key):
     return UserAPIKeyAuth(api_key=api_key, user_id=request.headers["x-user"])
@@ -42,6 +49,29 @@ class Censor(CustomGuardrail):
     async def async_post_call_success_hook(self, data, user_api_key_dict, response):
         raise ValueError("not fit to print")
 """
+
+
+MEDIA = {
+    "generations": {
+        "created": 1,
+        "data": [{"b64_json": "aGk="}],
+        "usage": {"input_tokens": 50, "output_tokens": 4160, "total_tokens": 4210}
+        | {"input_tokens_details": {"text_tokens": 50, "image_tokens": 0}},
+    },
+    "transcriptions": {
+        "text": "Hello",
+        "usage": {"type": "tokens", "input_tokens": 700, "output_tokens": 5, "total_tokens": 705}
+        | {"input_token_details": {"audio_tokens": 700, "text_tokens": 0}},
+    },
+    "rerank": {"id": "r1", "results": [], "meta": {"billed_units": {"search_units": 3}}},
+}
+
+
+class MediaProvider(Provider):
+    async def __call__(self, scope, receive, send):
+        reply = MEDIA.get(scope["path"].rpartition("/")[2])
+        answer = super().__call__ if reply is None else JSONResponse(reply, self.status)
+        await answer(scope, receive, send)
 
 
 class FullAnswer(Answer):
@@ -54,6 +84,8 @@ class FullAnswer(Answer):
         events = super().events()
         if self.api == GEMINI:
             events[-1]["candidates"][0]["finishReason"] = "STOP"
+        if self.api == MESSAGES:
+            events.append({"type": "message_stop"})
         return events
 
 
@@ -69,6 +101,11 @@ def settings(upstream):
         ("capped-gpt", "openai/gpt-4o", "/v1"),
         ("capped-claude", "anthropic/claude-haiku-4-5", ""),
         ("enlarged", "openai/gpt-4", "/v1"),
+        ("falling-back", "openai/gpt-4", "/v1"),
+        ("discounted", "openai/gpt-4o-2024-11-20", "/v1"),
+        ("painter", "openai/gpt-image-1", "/v1"),
+        ("scribe", "openai/gpt-4o-transcribe", "/v1"),
+        ("ranker", "cohere/rerank-v3.5", "/v2/rerank"),
     ]
     limits = {"capped-gpt": 5000, "capped-claude": 5000, "enlarged": 32_000}
     censor = {"guardrail": "hooks.Censor", "mode": "post_call"}
@@ -82,8 +119,10 @@ def settings(upstream):
             for alias, model, path in served
         ],
         "guardrails": [{"guardrail_name": "censor", "litellm_params": censor}],
-        "litellm_settings": {"callbacks": ["hooks.by_key", "hooks.by_user"], "telemetry": False},
-        "router_settings": {"num_retries": 0, "disable_cooldowns": True},
+        "litellm_settings": {"callbacks": ["hooks.by_key", "hooks.by_user"], "telemetry": False}
+        | {"cache": True, "cache_params": {"type": "local", "mode": "default_off"}},
+        "router_settings": {"num_retries": 0, "disable_cooldowns": True}
+        | {"context_window_fallbacks": [{"falling-back": ["gpt"]}]},
         "general_settings": {
             "master_key": KEY,
             "custom_auth": "hooks.log_in",
@@ -97,10 +136,12 @@ def proxy(tmp_path_factory):
     # To get the newest `tokenizers`, pip will go back to a proxy that has no hooks on some routes.
     release = tuple(map(int, version("litellm").split(".")[:2]))
     assert release >= (1, 108), "these tests need: pip install 'litellm[proxy]>=1.108'"
-    folder, provider, port = tmp_path_factory.mktemp("litellm"), Provider(), free_port()
+    folder, provider, port = tmp_path_factory.mktemp("litellm"), MediaProvider(), free_port()
     answers = mock.patch("provider_server.Answer", FullAnswer)
     with answers, RedisServer() as redis, serving(provider) as upstream:
-        (folder / "hooks.py").write_text(HOOKS.format(limit=LIMIT, url=redis.url))
+        (folder / "hooks.py").write_text(
+            HOOKS.format(limit=LIMIT, url=redis.url, folder=str(folder))
+        )
         (folder / "config.yaml").write_text(json.dumps(settings(upstream)))
         command = [sys.executable, "-m", "uvicorn", "litellm.proxy.proxy_server:app"]
         command += ["--host", HOST, "--port", str(port)]
@@ -112,7 +153,7 @@ def proxy(tmp_path_factory):
             try:
                 wait_until(lambda: is_up(process, client), "the proxy starts", timeout=300)
                 store = RedisStore(redis.url, timeout=PATIENCE)
-                yield client, provider, Budget(LIMIT, per=3600, store=store)
+                yield client, provider, Budget(LIMIT, per=3600, store=store), folder
             finally:
                 process.kill()
 
@@ -126,8 +167,8 @@ def is_up(process, client):
 
 
 class Caller:
-    def __init__(self, client, provider, budget):
-        self.client, self.provider, self.budget = client, provider, budget
+    def __init__(self, client, provider, budget, folder):
+        self.client, self.provider, self.budget, self.folder = client, provider, budget, folder
         self.key, self.user = f"sk-{uuid.uuid4()}", str(uuid.uuid4())
         provider.reset()
 
@@ -150,6 +191,14 @@ class Caller:
     def spent(self):
         """By the key, which LiteLLM knows by its hash."""
         return LIMIT - self.budget.remaining(hashlib.sha256(self.key.encode()).hexdigest())
+
+    def decisions(self, count=1):
+        def lines():
+            return log.read_text().splitlines() if log.exists() else []
+
+        log = self.folder / self.user
+        wait_until(lambda: len(lines()) == count, "each call is reported")
+        return [json.loads(line) for line in lines()]
 
     def ends_up_spending(self, least, most=None):
         with suppress(AssertionError):
@@ -178,6 +227,62 @@ def test_a_call_is_charged_what_the_provider_reports(caller, api, stream):
 def test_a_translated_call_is_charged_the_same(caller, api, model, stream):
     assert caller.send(api, stream=stream, model=model).status_code == 200
     caller.ends_up_spending(BILL)
+
+
+@pytest.mark.parametrize(
+    ("path", "sent", "billed"),
+    [
+        (
+            "images/generations",
+            {"json": {"model": "painter", "prompt": "A"}},
+            {"output_tokens": 4160},
+        ),
+        (
+            "audio/transcriptions",
+            {"data": {"model": "scribe"}, "files": {"file": ("a.wav", b"RIFF")}},
+            {"input_tokens": 700},
+        ),
+        (
+            "rerank",
+            {"json": {"model": "ranker", "query": "A", "documents": ["B"]}},
+            {"search_units": 3},
+        ),
+    ],
+    ids=["image", "transcript", "ranking"],
+)
+def test_a_route_with_no_request_to_count_is_charged_from_its_reply(caller, path, sent, billed):
+    for caller.provider.status in (200, 400):
+        reply = caller.client.post(f"/v1/{path}", headers=caller.headers(), **sent)
+        assert reply.status_code == caller.provider.status
+    served, failed = caller.decisions(2)
+    assert served["usage"].items() >= (billed | {"estimated": False}).items()
+    assert failed["usage"] is None
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("api", PATHS)
+def test_a_reply_from_litellms_cache_is_free(caller, api, stream):
+    def is_cached():
+        assert "nine." in caller.send(api, caller.user, stream, cache={"use-cache": True}).text
+        sent.append(None)
+        return len(sent) > len(caller.provider.seen)
+
+    sent = []
+    wait_until(is_cached, "LiteLLM has stored the reply")
+    assert caller.decisions(len(sent))[-1]["usage"] is None
+    caller.ends_up_spending(len(caller.provider.seen) * BILL)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("api", [CHAT, RESPONSES])
+def test_a_registered_price_wins_over_litellms(caller, api, stream):
+    assert caller.send(api, stream=stream, model="discounted").status_code == 200
+    assert float(caller.decisions()[0]["cost"]) == BILL / 1e6
+
+
+def test_a_request_to_several_models_is_charged_each_bill(caller):
+    assert len(caller.send(model="gpt,claude,gpt").json()) == 3
+    caller.ends_up_spending(3 * BILL)
 
 
 def test_a_background_response_is_charged_its_bill_once_it_is_fetched(caller):
@@ -231,7 +336,9 @@ def test_concurrent_calls_are_held_then_each_is_settled(caller):
     caller.ends_up_spending(3 * BILL)
 
 
-@pytest.mark.parametrize(("model", "status"), [("small", 400), ("mixed", 200), ("gpt-4", 200)])
+@pytest.mark.parametrize(
+    ("model", "status"), [("small", 400), ("mixed", 200), ("gpt-4", 200), ("falling-back", 200)]
+)
 def test_the_window_is_that_of_the_model_behind_the_name(caller, model, status):
     reply = caller.send(text="word " * 9000, model=model)
     assert reply.status_code == status

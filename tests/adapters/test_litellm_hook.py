@@ -73,6 +73,38 @@ def test_a_quota_refuses_what_the_hook_cannot_meter(call_type, path):
     assert [(each.admitted, each.usage) for each in decisions] == [(True, None)]
 
 
+def test_a_quota_refuses_a_request_to_several_models():
+    with pytest.raises(ProxyException) as refusal:
+        asyncio.run(call(hooked(Budget(1000, per=None))[0], proxied(request() | {"model": "a,b"})))
+    assert refusal.value.type == "unmetered_route"
+
+
+def test_an_image_whose_request_ends_unseen_frees_its_slot():
+    async def proxy():
+        data = {"model": "gpt-image-1", "prompt": "A train", "proxy_server_request": {}}
+        await asyncio.create_task(serve(data))
+        while not decisions:
+            await asyncio.sleep(0)
+
+    async def serve(data):
+        await hook.async_pre_call_hook(AUTH, None, data, "image_generation")
+        assert slots.status("ada").used == 1
+
+    hook, decisions = hooked(slots := Budget(1, unit="concurrent"))
+    asyncio.run(asyncio.wait_for(proxy(), 60))
+    assert (slots.status("ada").used, decisions[0].usage.estimated) == (0, True)
+
+
+@pytest.mark.parametrize("key", ["sk-1234", "x7Kq9mZ2pL4vN8rT1wY6bC3d"], ids=["hashed", "custom"])
+def test_the_log_has_litellms_hash_of_a_key_and_never_the_key(key):
+    decisions, auth = [], UserAPIKeyAuth(api_key=key)
+    hook = GuardHook(Guard(), on_decision=decisions.append)
+    asyncio.run(call(hook, proxied(request()), auth=auth))
+    logged = decisions[0].to_dict()["holder"]
+    assert key not in logged
+    assert (logged == auth.api_key) == key.startswith("sk-")
+
+
 def test_a_free_call_passes_a_spent_quota():
     hook, decisions = hooked(Budget(0, per=None))
     for call_type in ("aget_responses", "moderation", "pass_through_endpoint"):
