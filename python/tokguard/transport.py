@@ -18,12 +18,37 @@ from ._http.fetch import Fetch, is_fetch
 from ._http.loop import LARGE_BODY, off_loop
 from ._http.options import GivenHolder, Options
 
-__all__ = ["AsyncGuardTransport", "Decision", "GuardTransport"]
+__all__ = ["AsyncGuardTransport", "Decision", "GuardTransport", "guard_client"]
 
 _MAX_BODY_BYTES = 256 << 20
 _Self = TypeVar("_Self")
+_Client = TypeVar("_Client")
 # To a type checker, a subclass of `Any` passes for either library's transport.
 _EitherTransport: Any = object
+
+
+def guard_client(client: _Client, guard: Guard, **options: Any) -> _Client:
+    """Put a guard in front of everything that `client` sends, and return that same client.
+
+    The client keeps its proxies, mounts, certificates and connection limits.
+
+    Args:
+        client: A `Client` or an `AsyncClient` of `httpx2` or `httpx`.
+        guard: The `Guard`.
+        **options: `holder`, `on_decision`, `include_usage` and `unmetered`, as in `GuardTransport`.
+    """
+    # A client sends through a separate transport for each proxy and mount, and has no public way
+    # to wrap them. OpenTelemetry's instrumentation relies on the same two attributes.
+    state = getattr(client, "__dict__", {})
+    if not state.keys() >= {"_transport", "_mounts"}:
+        raise TypeError(f"client must be an httpx2 or httpx client, not {type(client).__name__}")
+    kind = AsyncGuardTransport if hasattr(client, "aclose") else GuardTransport
+    state["_transport"] = kind(guard, transport=state["_transport"], **options)
+    state["_mounts"] = {
+        pattern: None if inner is None else kind(guard, transport=inner, **options)
+        for pattern, inner in state["_mounts"].items()
+    }
+    return client
 
 
 class _Transport(_EitherTransport):  # type: ignore[misc]
@@ -105,7 +130,7 @@ class _Transport(_EitherTransport):  # type: ignore[misc]
 
 
 def _open(body: bytes, head: RequestHead, route: Route, path: str) -> tuple[bytes, Route | None]:
-    """The body inflated, and the route that it shows this to be."""
+    """The inflated body, and the route as that body shows it to be."""
     if head.coding is not None:
         body = inflate_request(body, head.coding, _MAX_BODY_BYTES)
     return body, find_route(path, body) if route.needs_body else route
@@ -132,7 +157,8 @@ class _ByClient:
 class GuardTransport(_Transport):
     """Admits each request to a paid route through a guard, and settles it when its response closes.
 
-    A refusal comes back as a response in the API's own error shape.
+    A refusal comes back as a response in the API's own error shape. A client with a `proxy` or
+    `mounts` of its own sends around its transport, so use `guard_client` for such a client.
 
     Args:
         guard: The `Guard`.

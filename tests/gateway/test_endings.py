@@ -2,6 +2,8 @@
 
 import asyncio
 import socket
+import subprocess
+import sys
 from contextlib import asynccontextmanager, suppress
 
 import httpx2
@@ -9,7 +11,7 @@ import pytest
 from asgi_driver import LIMIT, Gateway, replying
 from fastapi import FastAPI
 from provider_replies import CHAT, PATHS, Answer, dumps, request
-from provider_server import PATIENCE, forwarder, serving
+from provider_server import PATIENCE, forwarder, listener, serving
 from redis_server import HOST, wait_until
 from tokguard import Budget, Guard
 from tokguard.asgi import GuardMiddleware
@@ -126,3 +128,44 @@ def test_a_call_in_flight_is_settled_before_the_server_stops(has_lifespan, cance
     assert (status.held, status.spent) == (0, decision.usage.total_tokens)
     stopping = ["the application stops"] * has_lifespan + ["lifespan.shutdown.complete"]
     assert events[events.index(decision) + 1 :] == stopping
+
+
+MOUNTED = """
+import asyncio, contextlib, fastapi, tokguard
+from tokguard.asgi import GuardMiddleware
+
+guard = tokguard.Guard(budget=tokguard.Budget(10_000, per=None, name="all", store="budgets.db"))
+
+async def endless():
+    yield b'data: {"choices": [{"delta": {"content": "Hello"}}]}\\n\\n'
+    await asyncio.Future()
+
+@contextlib.asynccontextmanager
+async def lifespan(app):
+    yield
+    await guard.aclose()
+
+api, app = fastapi.FastAPI(), fastapi.FastAPI(lifespan=lifespan)
+api.post("/chat/completions")(lambda: fastapi.responses.StreamingResponse(endless()))
+api.add_middleware(GuardMiddleware, guard=guard)
+app.mount("/v1", api)
+"""
+
+
+def test_closing_the_guard_settles_a_mounted_applications_calls_before_sigterm_strikes(tmp_path):
+    (tmp_path / "mounted.py").write_text(MOUNTED)
+    sock, url = listener()
+    command = [sys.executable, "-m", "uvicorn", "mounted:app", "--fd", str(sock.fileno())]
+    command += ["--timeout-graceful-shutdown", "1", "--log-level", "critical"]
+    body, options = request(cap=9000) | {"stream": True}, {"timeout": PATIENCE, "trust_env": False}
+    with sock, subprocess.Popen(command, cwd=tmp_path, pass_fds=[sock.fileno()]) as server:
+        try:
+            with httpx2.stream("POST", url + PATHS[CHAT], json=body, **options) as reply:
+                chunks = reply.iter_bytes()  # dropping it would hang up
+                assert b"Hello" in next(chunks)
+                server.terminate()
+                server.wait(PATIENCE)
+        finally:
+            server.kill()
+    status = Budget(10_000, per=None, name="all", store=tmp_path / "budgets.db").status("default")
+    assert status.held == 0 < status.spent

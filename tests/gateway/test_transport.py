@@ -14,7 +14,7 @@ from provider_replies import CHAT, PATHS, Answer, dumps, request
 from provider_server import PATIENCE, Provider, serving
 from redis_server import HOST, wait_until
 from tokguard import Budget, Guard, Usage
-from tokguard.transport import AsyncGuardTransport, GuardTransport
+from tokguard.transport import AsyncGuardTransport, GuardTransport, guard_client
 
 LIMIT, PATH = 1000, PATHS[CHAT]
 
@@ -143,6 +143,47 @@ def test_the_environments_proxy_is_used_as_a_plain_client_would(
         monkeypatch.setenv("NO_PROXY", HOST)
         assert post(provider.url).is_success
     assert budget.remaining("default") == LIMIT - 2 * 42
+
+
+@pytest.mark.parametrize("sync", [True, False], ids=["sync", "async"])
+@pytest.mark.parametrize("way", ["direct", "proxy", "environment", "mount", "exempt"])
+def test_a_guarded_client_is_charged_whichever_way_it_sends(
+    library, budget, provider, monkeypatch, sync, way
+):
+    async def post_async():
+        async with client:
+            return [await client.post(url + PATH, json=body) for body in bodies]
+
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    transport = library.HTTPTransport if sync else library.AsyncHTTPTransport
+    with socket.socket() as deaf:
+        deaf.bind((HOST, 0))
+        closed = f"http://{HOST}:{deaf.getsockname()[1]}"
+        url, options = {
+            "direct": (provider.url, {}),
+            "proxy": (closed, {"proxy": provider.url}),
+            "environment": (closed, {}),
+            "mount": (closed, {"mounts": {"http://": transport(proxy=provider.url)}}),
+            "exempt": (provider.url, {"proxy": closed, "mounts": {provider.url: None}}),
+        }[way]
+        if way == "environment":
+            monkeypatch.setenv("HTTP_PROXY", provider.url)
+        client = (library.Client if sync else library.AsyncClient)(timeout=PATIENCE, **options)
+        assert guard_client(client, Guard(budget=budget), holder="ada") is client
+        bodies = request(), request(cap=LIMIT)
+        if sync:
+            with client:
+                replies = [client.post(url + PATH, json=body) for body in bodies]
+        else:
+            replies = asyncio.run(post_async())
+    assert [reply.status_code for reply in replies] == [200, 429]
+    assert (len(provider.seen), budget.remaining("ada")) == (1, LIMIT - 42)
+
+
+def test_only_a_client_can_be_guarded(library):
+    with pytest.raises(TypeError, match="not MockTransport"):
+        guard_client(library.MockTransport(print), Guard())
 
 
 def test_the_environments_certificates_are_trusted(library, connect, tmp_path, monkeypatch):
