@@ -246,7 +246,10 @@ async def _end(step: Step, response: Any) -> None:
         # The output shows the searches that the provider ran, which are billed too.
         reply = {"object": "response", "output": output}
         usage = read_usage({**reply, "usage": {**counts, **rates, "service_tier": tier}})
-    await step.end(usage, lambda: "".join(each.to_json(indent=None) for each in output), False)
+    served = getattr(response, "model", None)  # only a stream's response has it
+    await step.end(
+        usage, served, lambda: "".join(each.to_json(indent=None) for each in output), False
+    )
 
 
 def _name_of(model: Model | str) -> str | None:

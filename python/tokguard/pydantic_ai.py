@@ -174,7 +174,12 @@ async def _end(step: Step, response: ModelResponse) -> None:
         reported_cost=used.cost if "cost" in details else None,
         **rates,
     )
-    await step.end(usage, lambda: str(framework.pieces(response)[0].message), blocking=False)
+    await step.end(
+        usage,
+        response.model_name,
+        lambda: str(framework.pieces(response)[0].message),
+        blocking=False,
+    )
 
 
 def _name_of(model: Model) -> str:

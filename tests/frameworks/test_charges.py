@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from contextlib import nullcontext
 from decimal import Decimal
 
 import agents
@@ -33,7 +34,7 @@ class Exchange:
     """A provider inside the process that gives one reply, and a guard with a budget in dollars."""
 
     def __init__(self, reply, limit=100, url=OPENAI):
-        self.reply, self.url, self.sent = reply, url, []
+        self.reply, self.model, self.url, self.sent = reply, reply["model"], url, []
         self.budget = tokguard.Budget(limit, unit="usd", per=None)
         self.guard = tokguard.Guard(budget=self.budget, on_shortfall="clamp")
         self.http = httpx2.AsyncClient(transport=httpx2.MockTransport(self.answer))
@@ -85,7 +86,7 @@ def search(number, **action):
 
 def in_langchain(exchange, **settings):
     model = ChatOpenAI(
-        model=exchange.reply["model"],
+        model=exchange.model,
         base_url=exchange.url,
         api_key="none",
         http_async_client=exchange.http,
@@ -99,7 +100,7 @@ def in_langchain(exchange, **settings):
 def in_pydantic_ai(exchange, model=None, **settings):
     kind = OpenAIResponsesModel if "output" in exchange.reply else OpenAIChatModel
     provider = OpenAIProvider(openai_client=exchange.client)
-    model = model or kind(exchange.reply["model"], provider=provider)
+    model = model or kind(exchange.model, provider=provider)
     agent = pydantic_ai.Agent(model, capabilities=[trim_capability(guard=exchange.guard)])
     asyncio.run(agent.run("Hi", model_settings=settings))
 
@@ -107,7 +108,7 @@ def in_pydantic_ai(exchange, model=None, **settings):
 def in_agents(exchange, extra_body=None, guarded=True, tools=(), **extra_args):
     is_chat = "choices" in exchange.reply
     kind = agents.OpenAIChatCompletionsModel if is_chat else agents.OpenAIResponsesModel
-    model = kind(exchange.reply["model"], exchange.client)
+    model = kind(exchange.model, exchange.client)
     if guarded:
         model = openai_agents.guarded_model(model, guard=exchange.guard)
     agent = agents.Agent("a", model=model, tools=list(tools))
@@ -145,6 +146,27 @@ def test_a_call_is_priced_at_its_clients_host(run):
     reply = chat_reply("openai/gpt-oss-120b")
     run(exchange := Exchange(reply, url="https://api.groq.com/openai/v1"))
     assert exchange.spent == cost_of(reply, "groq/openai/gpt-oss-120b")
+
+
+@pytest.mark.parametrize("run", [in_langchain, in_pydantic_ai])
+def test_a_call_is_priced_as_the_model_that_served_it(run):
+    exchange = Exchange(chat_reply("gpt-5"))
+    exchange.model = "gpt-5-nano"
+    run(exchange)
+    assert exchange.spent == cost_of(chat_reply("gpt-5"))
+
+
+@every_framework
+@pytest.mark.parametrize("limit", [None, 100, 0])
+def test_the_guards_listener_hears_of_each_call_once(run, limit):
+    exchange, decisions = Exchange(chat_reply()), []
+    budget = None if limit is None else tokguard.Budget(limit, unit="usd", per=None)
+    exchange.guard = tokguard.Guard(budget=budget, on_decision=decisions.append)
+    with pytest.raises(tokguard.BudgetExceeded) if limit == 0 else nullcontext():
+        run(exchange)
+    [decision] = decisions
+    assert (decision.error is None) == (limit != 0)
+    assert limit == 0 or decision.cost == cost_of(exchange.reply)
 
 
 def test_a_cost_that_the_provider_reports_is_charged():

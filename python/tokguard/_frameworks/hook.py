@@ -135,8 +135,13 @@ class Step:
             await self.fail(error, blocking)
             raise
 
-    async def end(self, usage: Usage | None, written: Callable[[], str], blocking: bool) -> None:
-        """Charge or record the bill, once. Without one, what the model has `written` is counted."""
+    async def end(
+        self, usage: Usage | None, served: object, written: Callable[[], str], blocking: bool
+    ) -> None:
+        """Charge or record the bill, once. Without one, what the model has `written` is counted.
+
+        `served` is the name that the reply gives for its model, if the framework keeps that.
+        """
         if self._is_over:
             return
         self._is_over = True
@@ -147,9 +152,11 @@ class Step:
                 output = count(written(), call.model)
                 usage = Usage(call.estimate.tokens, output, estimated=True, **self.asked_rates)
             try:
+                if isinstance(served, str):
+                    call.feed({"model": served})
                 call.feed(usage)
             finally:
-                await call.finish(Outcome.COMPLETE, blocking)
+                await call.finish_and_report(Outcome.COMPLETE, blocking)
         elif usage is not None:
             self._record(usage)
 
@@ -160,19 +167,21 @@ class Step:
         self._is_over = True
         if (call := self._call) is not None:
             outcome = call.fail(error)
-            await call.finish(Outcome.CUT_SHORT if has_begun else outcome, blocking)
+            await call.finish_and_report(Outcome.CUT_SHORT if has_begun else outcome, blocking)
         if (overflow := _overflow_in(error)) is not None:
             self._record(overflow)
 
     async def _admit(self, blocking: bool) -> None:
         guard, outer = self._guard, COVERING.get()
-        if guard is None or not guard.has_budgets or (outer is not None and guard.owns(outer)):
+        if guard is None or (outer is not None and guard.owns(outer)):
+            return
+        if not guard.has_budgets and guard.listener_with(None) is None:
             return
         call = guard.new_call(
             self.request, self._holder, host=self._domain, learns_limit=False, on_overflow="pass"
         )
         if not call.try_enter():
-            await call.enter(blocking)
+            await call.enter_or_report(blocking)
         self._call, self.output_cap = call, call.output_cap if call.edits else None
 
     def _record(self, answer: object) -> None:

@@ -73,11 +73,15 @@ def with_output_cap(model: Any, settings: Mapping[str, Any], cap: int | None) ->
 async def end(step: Step, reply: BaseMessage | None, blocking: bool) -> None:
     """End a step with the model's whole reply."""
     if isinstance(reply, AIMessage):
+        served = reply.response_metadata.get("model_name")
         await step.end(
-            _usage(reply, step), lambda: f"{reply.content}{reply.tool_calls or ''}", blocking
+            _usage(reply, step),
+            served,
+            lambda: f"{reply.content}{reply.tool_calls or ''}",
+            blocking,
         )
     else:
-        await step.end(None, str, blocking)
+        await step.end(None, None, str, blocking)
 
 
 def _unbound(model: Any, overrides: Mapping[str, Any]) -> tuple[Any, Json]:
