@@ -173,7 +173,7 @@ class _TokenMetrics:
             name = f"gen_ai.client.inference.usage.{name}"
             return meter.create_counter(name, "{token}", description)
 
-        # The conventions have replaced this one, but dashboards and their exporters still read it.
+        # The conventions have replaced this instrument, but existing dashboards still read it.
         self._charged = histogram("token.usage", "Number of input and output tokens used.")
         self._embedded = histogram("embeddings.operation.input_tokens", "Input tokens of a call")
         self._each_input = histogram("inference.operation.input_tokens", "Input tokens of a call")

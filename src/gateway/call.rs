@@ -196,8 +196,8 @@ impl Call {
         }
     }
 
-    /// The cap to write when the budgets grant `granted`: no more than the window will take, or
-    /// than the caller meant to ask for.
+    /// The cap to write when the budgets grant `granted`. It is lowered to what the window has room
+    /// for, and to any cap that the caller set in a way that the server may ignore.
     pub fn cap_to_write(&self, granted: u64) -> u64 {
         let Some(request) = &self.assessment else {
             return granted;

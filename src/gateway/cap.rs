@@ -15,17 +15,17 @@ pub struct CapPlace {
 }
 
 impl CapPlace {
-    /// `None` if no cap can safely be added. `host` is who serves the model, and `is_text` says that
-    /// the request came as JSON text, and so is no SDK's arguments.
+    /// `None` if no cap can safely be added. `host` is who serves the model, and `is_text` says
+    /// that the request came as JSON text, and so is no SDK's arguments.
     pub fn of(api: Api, body: Value, host: Option<&str>, is_text: bool) -> Option<Self> {
         if body.kind() != Kind::Object {
             return None;
         }
         let has = |key: &str| body.get(key.as_bytes()).is_set();
         let (settings, key) = match api.name() {
-            // OpenAI's reasoning models refuse the older name, and many other hosts know no other.
+            // OpenAI's reasoning models refuse `max_tokens`, while many other hosts know only that.
             "openai-chat" if has("max_completion_tokens") => (None, "max_completion_tokens"),
-            // OpenAI refuses the newer name beside a predicted output.
+            // OpenAI refuses `max_completion_tokens` beside a predicted output.
             "openai-chat" if has("prediction") => (None, "max_tokens"),
             "openai-chat" if matches!(host, Some("openai" | "azure")) && !has("max_tokens") => {
                 (None, "max_completion_tokens")
@@ -44,8 +44,8 @@ impl CapPlace {
             "gemini-interactions" => (Some("generation_config"), "max_output_tokens"),
             "bedrock-converse" => (Some("inferenceConfig"), "maxTokens"),
             "ollama-chat" => (Some("options"), "num_predict"),
-            // Each maker's completions have their own name for the cap and their own low default,
-            // which a written cap would raise.
+            // Legacy completions get no cap. Each provider has its own name for one, and a low
+            // default that a written cap would raise.
             _ => return None,
         };
         let found = settings.and_then(|name| body.get(name.as_bytes()).each().last());

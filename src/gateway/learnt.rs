@@ -1,7 +1,8 @@
 //! What a guard has learnt from the providers' answers, kept apart for each holder. It holds no
 //! prompt text.
 //!
-//! The binding takes the locks here only while it holds the interpreter, so none is held at a fork.
+//! The binding takes these locks only while it is attached to the interpreter. Python forks only
+//! when no other thread is attached, so a child never inherits a lock that is taken.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -16,7 +17,7 @@ use crate::prefixes::Bills;
 
 /// At least this many of the latest holders are remembered, and at most twice as many.
 const KEPT_HOLDERS: usize = 32 << 10;
-/// For each holder.
+/// How many models each holder keeps a record of.
 const MAX_MODELS: usize = 32;
 /// A shorter or quicker reply shows the latency of a call more than the pace of its model.
 const LEAST_TIMED_TOKENS: u64 = 200;
@@ -29,14 +30,14 @@ pub struct Learnt {
     cache: PromptCache,
     /// The oldest first.
     models: Mutex<Vec<ModelRecord>>,
-    /// Spares the usual call a lock and a look at the clock.
+    /// Most holders have no learnt limit, and this lets their calls skip the lock and the clock.
     has_limits: AtomicBool,
 }
 
 struct ModelRecord {
     model: Arc<Model>,
     limit: Option<LearntLimit>,
-    /// The largest request that was served, which bounds a guess at the limit from below.
+    /// The largest request that was served. The limit is never guessed to be lower.
     largest_served: u64,
     pace: Option<Pace>,
 }
@@ -210,7 +211,7 @@ impl Learnt {
     }
 }
 
-/// What the latest holders have learnt. A holder's traffic only ever displaces its own lessons.
+/// What was learnt for each of the latest holders. One holder's calls never evict another's bills.
 #[derive(Default)]
 pub struct Holders(Mutex<Generations>);
 

@@ -6,13 +6,14 @@ use crate::window::Limits;
 
 /// A deployment can be enlarged, so a learnt limit is tried again after this many seconds.
 const LIFETIME: f64 = 30.0 * 60.0;
-/// An error with no figures says only that the limit is under the request's size. This share of
-/// that size gets under a limit that is a third below the table's in one step, with some to spare.
+/// An error with no figures says only that the limit is under the request's size, so the limit is
+/// guessed to be this share of that size. One guess is then enough for a deployment whose limit is
+/// a third below the listed one.
 const GUESS: f64 = 0.6;
-/// A count that is further than this from the estimate comes from content that the body does not
-/// show, and says nothing about other text.
+/// If the provider counts more than this multiple of the estimate, the cause is content that the
+/// body does not show. That says nothing about how far other text is undercounted.
 const MAX_UNDERCOUNT: f64 = 2.0;
-/// A body under a tenth of the model's limit is hardly what made a request too long.
+/// A body that is under a tenth of the model's limit is unlikely to be why a request was too long.
 const SMALL_BODY: u64 = 10;
 
 /// A model's limit for one holder.
@@ -48,7 +49,7 @@ pub enum Bound {
 }
 
 impl LearntLimit {
-    /// `None` if the error says nothing of the limit on what a body shows.
+    /// `None` if the error is most likely about content that the body does not show.
     pub fn lesson(
         request: &Assessment,
         overflow: Overflow,
@@ -113,8 +114,8 @@ impl LearntLimit {
         })
     }
 
-    /// `limits`, lowered to this one. An estimate errs towards the lower of the limits that the
-    /// figure could be, and a refusal towards the more lenient.
+    /// `limits`, lowered to this one. It may be unclear whether the output cap counts against the
+    /// learnt figure. `check` and `trim` then assume that it does, and a refusal that it does not.
     pub fn lower(self, limits: Limits, bound: Bound) -> Limits {
         let (tokens, shared) = match bound {
             Bound::Certain => (self.certain, self.surely_shared),
@@ -154,7 +155,8 @@ fn stated_size(request: &Assessment, overflow: Overflow) -> Option<u64> {
     let cap = request.output.cap.filter(|_| overflow.includes_output);
     let size = overflow.tokens?.checked_sub(cap.unwrap_or(0))?;
     let totals = request.estimate.totals;
-    // vLLM stops counting once a request is too long, and not every release says so.
+    // vLLM stops counting just past the limit, and not every release says that its figure is only
+    // a lower bound.
     let just_over = overflow
         .limit
         .is_some_and(|limit| size <= limit + 1 && limit + 1 < totals.tokens());
@@ -164,8 +166,9 @@ fn stated_size(request: &Assessment, overflow: Overflow) -> Option<u64> {
     if !overflow.at_least {
         return Some(size);
     }
-    // The estimate is short by an unknown amount. A quarter more finds the size in a few calls,
-    // where the bound itself would take one call for each token. Room for a reply is left.
+    // The figure is a lower bound that is above the estimate, so the real size is unknown. Adding a
+    // quarter reaches it in a few calls, where trusting the bound would gain one token a call. At
+    // most half of the room under the limit is added, so that some is left for a reply.
     let room = overflow.limit.and_then(|limit| limit.checked_sub(size));
     Some(size + room.map_or(size / 4, |room| (size / 4).min(room / 2)))
 }

@@ -29,6 +29,7 @@ def test_however_many_calls_come_at_once_only_the_last_leaves_a_debt(rig):
             in_flight.append(enter(rig, quota))
             most_at_once = max(most_at_once, len(in_flight))
         except BudgetExceeded as refusal:
+            assert refusal.needed == Decimal(11 * ALLOWANCE) / 10**6
             if not in_flight:
                 break
             assert refusal.retry_after < 60

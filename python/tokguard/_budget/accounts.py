@@ -35,7 +35,7 @@ class Accounts:
 
     def __post_init__(self) -> None:
         if self.by_model and self.store.has_former_keys:
-            _spellings()  # which keeps the work off the first call
+            _spellings()  # builds the table now, so that the first call need not wait for it
 
     @property
     def by_model(self) -> bool:
@@ -56,7 +56,7 @@ class Accounts:
         return fields
 
     async def limit_for(self, holder: Holder, fields: Mapping[str, Any], blocking: bool) -> float:
-        """As an amount, which is infinite for a holder with no limit."""
+        """The holder's limit as an amount, which is infinite if the holder has no limit."""
         if not callable(self.limit):
             return self.limit
         if self.by and len(self.by) == 1:
@@ -83,7 +83,7 @@ class Accounts:
         blocking: bool,
         needs_limit: bool = True,
     ) -> Claim:
-        """`model` is the one name of a call's model, and `requested` the name that it gave."""
+        """`model` is the shared name of a call's model, and `requested` is how it was spelt."""
         fields = self.fields(holder, model)
         account = account_id(account_of(self.by, holder, fields))
         limit = (
@@ -98,7 +98,7 @@ class Accounts:
     def _former_accounts(self, fields: Mapping[str, Any], requested: str | None) -> list[str]:
         """Version 1 of the Redis format has an account for each spelling of a model's name."""
         model = _text(fields["model"], "model")
-        # A rate's spend is gone within the hour, and is not worth asking after under every name.
+        # A rate's spend is gone within the hour, so only a quota looks under every spelling.
         names = {*(_spellings().get(model, ()) if self.rule.is_quota else ()), requested or model}
         return [
             account_id(account_of(self.by, fields, {**fields, "model": name}))

@@ -21,10 +21,10 @@ from .units import as_double, from_amount, to_amount
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
-# How often the first in a queue asks again. It is woken at once by a refund in this process, but
-# nothing announces one in another process, or that a charge has aged out.
+# How often the first call in a queue asks again. A refund in this process wakes it at once, but it
+# must poll to see a refund in another process, or a charge that has aged out.
 _POLL_SECONDS = 0.05
-# How often the others check that the first has not been abandoned.
+# How often the other calls check that the first has not been abandoned.
 _QUEUED_SECONDS = 1.0
 _log = logging.getLogger("tokguard")
 
@@ -237,7 +237,9 @@ async def reserve(claims: ClaimsByStore, demand: Demand, wait: float, blocking: 
     waiter = waiting.Waiter([claim for own in claims.values() for claim in own], started + wait)
     try:
         while True:
-            behind = waiter.is_behind() and waited < wait  # at the deadline everyone has a try
+            behind = (
+                waiter.is_behind() and waited < wait
+            )  # at its deadline a call tries out of turn
             if not (behind and looked):
                 outcome = await _attempt(claims, demand, blocking, take=not behind)
                 if isinstance(outcome, Hold):
@@ -274,8 +276,9 @@ async def _attempt_in_steps(
     granted, cap, too_large = demand, None, 0
     try:
         for store, step in [(at, step) for at, own in claims.items() for step in at.split(own)]:
-            if not take:  # after a refusal too, since another budget may ask for a longer wait
-                with suppress(StoreUnavailableError):  # only taking a hold decides on an outage
+            # After a refusal the other accounts are still read, as one may need a longer wait.
+            if not take:
+                with suppress(StoreUnavailableError):  # only taking a hold fails in an outage
                     lacks += _lacks(store, step, await store.balances(step, blocking), demand)
             elif isinstance(outcome := await store.reserve(step, granted, blocking), list):
                 lacks += _lacks(store, step, outcome, granted)
@@ -286,7 +289,7 @@ async def _attempt_in_steps(
                 parts.append(outcome)
         if not take:
             return lacks
-        if too_large:  # these were taken before a later step granted less
+        if too_large:  # these holds were taken before a later step granted less output
             await _renew(parts[:too_large], granted, blocking)
         hold, parts = Hold(parts, granted, blocking), []
         hold.cap = cap

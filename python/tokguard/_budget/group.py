@@ -17,7 +17,7 @@ from .budget import Budget
 from .store import Alert, MemoryStore, Store
 from .units import as_double
 
-# In a note, the account of a dry run that passed over the call.
+# What a note has in place of the account of a dry run that skipped the call.
 _SKIPPED = "-"
 _log = logging.getLogger("tokguard")
 
@@ -107,7 +107,7 @@ class Budgets:
 
     async def load_size(self, key: str, blocking: bool) -> int | None:
         """The size that any process has saved under `key`."""
-        with suppress(StoreUnavailableError):  # only taking a hold decides on an outage
+        with suppress(StoreUnavailableError):  # only taking a hold fails in an outage
             return await self._note_store.load_size(key, blocking)
         return None
 

@@ -65,8 +65,8 @@ class Entries:
         if rows and rows[0][0] == key:
             _, value, expires = rows[0]
             return value if if_expired or _now() < expires else None
-        # An entry whose key is damaged must not pass for a new account. It is still in its place,
-        # and so beside this key, where reading it shows the damage.
+        # An account whose key is damaged must not pass for a new one. Its entry would still be
+        # where this key belongs, so the checksums of the entries on both sides are checked.
         self._rows("key < ? ORDER BY key DESC", key)
         return None
 
@@ -228,7 +228,7 @@ class SQLiteFile:
         ask(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
 
     def _tidy(self, connection: sqlite3.Connection) -> None:
-        # Keys begin with a hash, so a random start reaches them all in time, with no index to keep.
+        # Keys begin with a hash, so random starts reach them all in time. That needs no index.
         connection.execute(
             "DELETE FROM entries WHERE key IN (SELECT key FROM (SELECT key, expires FROM entries "
             "WHERE key >= ? ORDER BY key LIMIT ?) WHERE expires < ?)",

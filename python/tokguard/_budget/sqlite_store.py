@@ -87,7 +87,7 @@ class SQLiteStore(Store):
     async def reserve(
         self, claims: list[Claim], demand: Demand, blocking: bool
     ) -> Reservation | list[Balance]:
-        # Beside its first account, so that one page of the file usually has both.
+        # The receipt sorts beside its first account, so that one page of the file usually has both.
         receipt_key = b"%b:hold:%b" % (claims[0].key, os.urandom(8).hex().encode())
 
         def reserve(entries: Entries) -> Reservation | list[Balance]:
@@ -161,7 +161,7 @@ class SQLiteStore(Store):
             return []
         except BaseException:
             self._owe(settlement)
-            if not blocking:  # a cancellation says nothing against the file, so try again at once
+            if not blocking:  # the task was cancelled and the file may be sound, so retry now
                 self._flush_in_a_task()
             raise
 
@@ -169,7 +169,7 @@ class SQLiteStore(Store):
         return await self.run(lambda it: it.get(key, if_expired=False), blocking, writes=False)
 
     def _owed(self) -> deque[_Settlement]:
-        # What a parent owed at a fork is not its child's to pay.
+        # A forked child must not send the settlements that its parent still owes.
         return self._owed_by.get(os.getpid(), deque())
 
     def _owe(self, settlement: _Settlement) -> None:
@@ -190,7 +190,7 @@ class SQLiteStore(Store):
                 return
             try:
                 await self._file.run(settlement.apply, blocking)
-            except DamagedEntryError:  # which must not stop the calls on other accounts
+            except DamagedEntryError:  # one damaged account must not stop calls on the others
                 owed.append(settlement)
             except BaseException:
                 owed.appendleft(settlement)

@@ -64,7 +64,7 @@ class Reservation(ABC):
     async def settle(
         self, amounts: list[float], size: StoredSize | None, blocking: bool
     ) -> list[Alert]:
-        """Swap the hold for one amount on each claim. If the store is away, it is owed them."""
+        """Swap the hold for one amount on each claim. In an outage they are sent later."""
 
 
 class Store(ABC):
@@ -76,7 +76,7 @@ class Store(ABC):
     shared = True
     # Whether a call goes ahead when the store is away.
     fail_open = False
-    # Whether it may have accounts that an earlier release kept under other keys.
+    # Whether it may have accounts under the keys of format version 1.
     has_former_keys = False
 
     def split(self, claims: list[Claim]) -> list[list[Claim]]:
@@ -99,7 +99,7 @@ class Store(ABC):
 
     @abstractmethod
     async def amend(self, claims: list[Claim], amounts: list[float], blocking: bool) -> list[Alert]:
-        """`adjust` for each claim. If the store is away, it is owed the amounts."""
+        """Charge or credit one amount on each claim. In an outage they are sent later."""
 
     @abstractmethod
     async def note(self, key: str, blocking: bool) -> bytes | None:
@@ -122,7 +122,7 @@ class Store(ABC):
         """Send what is owed, or log that it could not be sent."""
 
 
-# The stores that have ever been owed something, which must live until the process ends.
+# The stores for which a settlement has ever been kept. Each is flushed when the process exits.
 _creditors: set[Store] = set()
 
 

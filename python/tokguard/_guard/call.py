@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _LEFT = Outcome.LEFT
 _CAP_ACTIONS = ("capped", "clamped")
 _GATEWAY_TIMEOUT = 504
-# The HTTP clients' timeouts that strike before the provider has the whole request.
+# The HTTP clients' timeouts that happen before the provider has the whole request.
 _UNSENT = ("ConnectTimeout", "ConnectTimeoutError", "PoolTimeout", "WriteTimeout")
 # How many exceptions to follow down a chain of `raise ... from`.
 _MAX_CAUSES = 8
@@ -226,7 +226,7 @@ class Call(CallCore):
         )  # fmt: skip
         call.resize(policy)
         call.waited = self.waited
-        # This call's own edits may end with a cap that its budgets wrote.
+        # This call's edits may end with a cap that its budgets wrote, which the new call lacks.
         is_shorter = call.edits != self.edits[: len(call.edits)]
         return call if is_shorter and call.verdict is not None and call.verdict.fits else None
 

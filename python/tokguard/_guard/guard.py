@@ -94,7 +94,7 @@ class Guard:
             on_decision=None if on_decision is None else OnDecision(on_decision),
         )
         if self._budgets is not None and self._budgets.priced:
-            require_prices()  # which also keeps their slow loading off the first call
+            require_prices()  # loading is slow, so the first call should not have to do it
         self._core = GuardCore(self._options)
         if (listener := self._options.on_decision) is not None:
             self.load_prices()

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from .._core import Assessment, CallCore, Checker, Verdict
 
 
-# A window that stands for none.
+# A window so large that it sets no limit.
 _ENDLESS = 1 << 50
 
 # What to send, and how it differs from what was given.
@@ -37,7 +37,7 @@ def trim(
     target: int | None = None,
     note: Note | None = None,
 ) -> Trimmed:
-    """Trim to the tightest of the holder's learnt limits that what must stay can fit."""
+    """Trim to the holder's learnt limit. If that is a guess and is too tight, try looser ones."""
     options: dict[str, Any] = {"model": checker.model, "api": checker.api, "method": checker.method}
     options |= {"keep": keep, "summary": summary, "target": target, "note": note}
     steps = steps if isinstance(steps, str) else tuple(steps)  # it may be read more than once
@@ -52,14 +52,15 @@ def trim(
         return within(None)
 
     if limit.undercount > 1 and not (verdict := checker.check(request, window, reserve)):
-        # Once edited, the request has no bill, and is estimated too low as it was before.
+        # An edited request cannot reuse the provider's count, so its estimate will be as far short
+        # as the first one was. The limit is lowered by that share.
         lower = limit.likely - int(input_room(verdict) * (1 - 1 / limit.undercount))
         try:
             trimmed = within(max(lower, 1))
             return replace(trimmed, verdict=checker.check(trimmed.request, window, reserve))
         except ContextExceeded:
             pass
-    # A guess must not be the reason to give up.
+    # The likely limit is a guess, so a request that cannot fit it may still be served.
     if limit.certain != limit.likely:
         halfway = (limit.likely + (limit.certain or 2 * limit.likely)) // 2
         for tokens in (limit.likely, halfway):

@@ -178,7 +178,7 @@ async def _correct(
     )
     if _has_same_tokens(before, after):
         return None
-    # Of two fetches at once, only one gets the old figures back.
+    # If two workers see the bill at once, the swap gives the old figures to only one of them.
     replaced = await budgets.swap_note(key, after.encoded(), blocking)
     if replaced is None or _has_same_tokens(before := Note.decoded(replaced), after):
         return None
@@ -225,7 +225,7 @@ def _without_bill(reply: UsageScanner, charged: Note) -> Usage:
     """The charge for a response that ended with no usage. A bill that does come replaces it."""
     if reply.error and not reply.has_output:
         return Usage(0, estimated=True)
-    # Its first estimate may be the whole of its cap, which it did not have the time to fill.
+    # The first estimate may be the whole cap, which a cancelled response had no time to write.
     written = usually_written(time.time() - (charged.sent_at or charged.time))
     output = min(max(written, reply.unbilled_output or 0), charged.output_tokens)
     return Usage(charged.input_tokens, output, charged.cached_tokens, estimated=True)

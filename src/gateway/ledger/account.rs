@@ -58,7 +58,7 @@ pub(super) struct Page {
     pub other_spent: f64,
 }
 
-/// The last alert of this period.
+/// The highest share that was last announced in this period, with the spend and the time then.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Alerted {
     pub share: f64,
@@ -126,8 +126,9 @@ impl Account {
         }
     }
 
-    /// Holds carry over, since their calls will be charged to the new period. A caller whose clock
-    /// is still in the period before does not turn the account back.
+    /// Moves the account to the claim's calendar period. Holds carry over, since their calls will
+    /// be charged to the new period. A caller whose clock is still in the period before does not
+    /// turn the account back.
     fn turn_page(&mut self, claim: &Claim) {
         let (old, dates) = (self.page, claim.dates);
         if old.starts == dates.starts || old.starts == dates.ends {
@@ -236,9 +237,9 @@ impl Account {
         Some(bucket)
     }
 
-    /// The shares of the limit that `spent` reaches, and that were not yet announced in this period.
-    /// A share is announced again if a higher limit has put the account back below it, but not if a
-    /// credit has.
+    /// The shares of the limit that `spent` reaches, and that were not yet announced in this
+    /// period. A share is announced again if a higher limit has put the account back below it, but
+    /// not if a credit has.
     pub(super) fn unannounced(&self, claim: &Claim, spent: f64) -> Vec<f64> {
         let last = self.alerted;
         let is_new = |share: f64| share > last.share || last.spent / claim.limit < share;

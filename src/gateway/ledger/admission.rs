@@ -58,7 +58,7 @@ impl Grant {
 pub(super) fn offer(claim: &Claim, account: &Account, demand: &Demand) -> Option<f64> {
     let cost = demand.cost(&claim.rule);
     if cost.with(demand.most) == 0.0 {
-        return Some(demand.most); // it can add nothing, so not even a debt refuses it
+        return Some(demand.most); // a call that costs nothing is admitted even in debt
     }
     let left = claim.limit - (account.spent() + account.held());
     if left <= 0.0 || left < cost.base {
@@ -74,7 +74,7 @@ pub(super) fn offer(claim: &Claim, account: &Account, demand: &Demand) -> Option
     }
     let affordable = (left - cost.base) / cost.per_token;
     if demand.uncapped && !claim.rule.is_quota() {
-        // A default that the caller never chose must not make a small rate unusable.
+        // One uncapped call is always admitted, or a rate below `default_output` would be unusable.
         let fits = affordable >= demand.usual || !account.has_uncapped_calls();
         return fits.then_some(demand.most);
     }

@@ -30,7 +30,7 @@ impl Balance {
         self.account.spent() + self.account.held()
     }
 
-    /// Whether the store has anything of the account.
+    /// Whether the store has a record of the account.
     pub fn is_known(&self) -> bool {
         !self.account.buckets.is_empty()
     }
@@ -55,7 +55,7 @@ impl Balance {
             let beside = cost.with(demand.usual).min(claim.limit).max(alone);
             let is_beside = account.has_uncapped_calls();
             (alone, if is_beside { beside } else { alone })
-        } else if cost.allowance > 0.0 && account.has_uncapped_calls() {
+        } else if cost.allowance > 0.0 {
             (cost.base, cost.allowance.min(claim.limit).max(cost.base))
         } else {
             (cost.with(demand.least), cost.with(demand.least))
@@ -67,7 +67,7 @@ impl Balance {
             self.time_to_free(self.used() - refund + needed - claim.limit)
         };
         let floors = account.batches.iter().fold(0.0, |sum, it| sum + it.floor);
-        // Nothing says when the calls in flight will end, so expect them to run as long again.
+        // The calls in flight are expected to run for as long again as the newest has run.
         let calls_end = (account.now - account.last_hold).max(LEAST_WAIT_FOR_REFUNDS);
         let with_refunds = wait(alone, account.held() - floors).max(calls_end);
         // A request counts once it is sent, however its call ends.

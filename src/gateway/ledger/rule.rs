@@ -6,9 +6,9 @@ use sha2::{Digest, Sha256};
 
 use super::{HOUR, Micros};
 
-/// A lease is divided into this many parts, and a hold is renewed at most once in each. A hold lasts
-/// one part longer than its lease, to cover the feeds since its last renewal. It may last a second
-/// part longer, so that it can share a deadline with other holds.
+/// A lease is divided into this many parts, and a hold is renewed at most once in each. A hold
+/// lasts one part longer than its lease, to cover the feeds since its last renewal. It may last a
+/// second part longer, so that it can share a deadline with other holds.
 const LEASE_PARTS: f64 = 32.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,7 +83,7 @@ impl Rule {
     /// How often a call that is being fed must renew its hold.
     pub fn renew_every(&self) -> Micros {
         match self.period {
-            Period::Sliding(span) if span <= self.lease => f64::INFINITY, // it ages out first
+            Period::Sliding(span) if span <= self.lease => f64::INFINITY, // the span ends first
             _ => self.lease_part(),
         }
     }

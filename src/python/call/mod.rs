@@ -176,7 +176,8 @@ impl CallCore {
         self.assessor.clone_ref(py).into()
     }
 
-    // A guarded chat takes 7.1 microseconds with this and `__exit__` here, and 7.4 with them in Python.
+    // A guarded chat takes 7.1 microseconds with this and `__exit__` here, and 7.4 with them in
+    // Python.
     fn __enter__(slf: Bound<Self>) -> PyResult<Bound<Self>> {
         if !slf.get().try_enter(slf.py())? {
             slf.call_method0(intern!(slf.py(), "enter_blocking"))?;

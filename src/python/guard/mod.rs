@@ -22,7 +22,8 @@ use crate::gateway::call::Policy;
 use crate::gateway::learnt::{Holders, Learnt};
 use crate::shapes::Api;
 
-/// Callers choose the names of models, so both their number and their length in the log are bounded.
+/// Callers choose the names of models, so both their number and their length in the log are
+/// bounded.
 const MAX_LOGGED_MODELS: usize = 1024;
 const MAX_LOGGED_NAME: usize = 200;
 

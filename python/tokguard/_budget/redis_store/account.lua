@@ -48,7 +48,7 @@ local function add_to_bucket(account, at, amount)
   return amount
 end
 
--- Adding up afresh lets no rounding outlive a huge charge.
+-- The total is added up afresh, so that the rounding error of a huge charge leaves with it.
 local function add_up(account)
   local spent, buckets = 0, account.buckets
   for at = 17, #buckets, BUCKET_SIZE do spent = spent + unpack_from('>d', buckets, at) end
@@ -102,7 +102,7 @@ local function turn_page(account)
   end
 end
 
--- What a value of version 1 has spent or held that still counts, in the shape of an account.
+-- Reads an account of format version 1, and keeps the spend and the holds that still count.
 local function former_account(value, kind, span)
   local former = { buckets = sub(value, 9), now = clock, spent = 0 }
   -- Two entries with a negative time say how much of the buckets is held. It all counts as spent.
@@ -144,7 +144,7 @@ local function load_accounts()
     if batches > 0 then review_holds(account, last_gone) end
     if kind == SLIDING and alerted_at + span <= account.now then forget_alerts(account) end
     if kind == CALENDAR then turn_page(account) end
-    -- It is read afresh each time, since workers of the earlier release may still be writing it.
+    -- The key of version 1 is read each time, since workers of release 0.1.0 may still write it.
     local former = kind ~= TOTAL and call('GET', KEYS[key_at + 1])
     if former then
       account.former = former_account(former, kind, span)
@@ -177,7 +177,7 @@ local function lifetime_of(account)
   return max(last - account.now, 0)
 end
 
--- Every account is read before any is written, so two budgets that are one are charged once.
+-- All accounts are read before any is written, so one that two budgets share is charged once.
 local function save_accounts(accounts)
   for _, account in ipairs(accounts) do
     set(KEYS[account.key_at], encoded(account), lifetime_of(account))
@@ -208,7 +208,7 @@ local function charge(account, amount)
   return now
 end
 
--- Lowers what was spent, newest first. Returns what there was no spend for.
+-- Lowers what was spent, newest first. Returns the part of `amount` that was over the spend.
 local function credit(account, amount)
   for at = #account.buckets - BUCKET_SIZE + 1, 1, -BUCKET_SIZE do
     if amount > 0 then amount = amount + add_to_bucket(account, at, -amount) end
@@ -239,8 +239,8 @@ local function hold(account, bucket, uncapped, held, floor)
   return earliest + part
 end
 
--- Takes out a hold or, if it has lapsed, the floor that it left. Returns where its bucket is,
--- unless that has aged out or was lost.
+-- Removes a hold. If the hold has lapsed, it removes the spend that the lapse left instead.
+-- Returns the place of the hold's bucket, unless that has aged out or was lost.
 local function withdraw(account, bucket, deadline, uncapped, held, floor)
   local bucket_at, batches = find_bucket(account, bucket), account.batches
   if not bucket_at then return nil end

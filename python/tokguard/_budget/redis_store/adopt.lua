@@ -7,7 +7,8 @@ local adopted = call('GET', KEYS[1])
 local change = former.spent - (adopted and unpack_from('>d', adopted) or 0)
 if change > 0 then
   charge(account, change)
-elseif account.kind == CALENDAR then -- a hold was settled; a sliding period may only have aged
+elseif account.kind == CALENDAR then
+  -- An old worker settled a hold for less. Under a sliding period, the fall may be mere ageing.
   credit(account, -change)
 end
 save_accounts({ account })

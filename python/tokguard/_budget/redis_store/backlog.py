@@ -30,14 +30,15 @@ class Settlement:
     sent_at: float | None = None
 
     def has_outlived_receipt(self) -> bool:
-        """Whether the server would no longer know it for a repeat, had it arrived."""
+        """Whether its receipt has expired, so that the server would not recognise a repeat."""
         sent_at = self.sent_at
         return sent_at is not None and time.monotonic() > sent_at + resend_seconds(self.claims)
 
     def is_stale(self) -> bool:
         """Whether it would count for nothing by now, or could be charged twice.
 
-        One with a hold cannot be: the hold's receipt is there for as long as it is not settled.
+        The settlement of a hold is never charged twice, since the server applies a late one only
+        while the hold is still open.
         """
         has_aged_out = time.monotonic() > self.made_at + longest_span(self.claims)
         return has_aged_out or (self.has_outlived_receipt() and not self.reserved)
@@ -55,7 +56,7 @@ class Settlement:
 
 
 class Backlog:
-    """When it is full, it turns new settlements away and keeps those that it has."""
+    """The settlements that are still to be sent. When it is full, it drops new ones."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()  # the garbage collector can settle a hold at any point
@@ -73,8 +74,8 @@ class Backlog:
                 return
             while (oldest := self.oldest()) and oldest.is_stale():
                 self._remove(oldest)
-            # Each call that an outage refuses leaves a release, in case its hold arrived. Those
-            # must not crowd out real spend, and a lease frees what they would have.
+            # Each call that an outage refuses leaves a release, in case its hold arrived. Releases
+            # may fill only half of the backlog, since a hold that is never released lapses anyway.
             has_spend = any(settlement.amounts)
             if len(self._all) < (MOST_OWED if has_spend else MOST_OWED // 2):
                 self.put_back(settlement)
@@ -121,7 +122,7 @@ class Backlog:
         earlier = self._open_sums.get(_keys(settlement))
         if earlier is None or not _is_unknown_to_server(settlement):
             return False
-        # The sum goes stale with its first call, so it takes calls only for as long as a bucket.
+        # The sum goes stale when its first call does, so it spans only a sixtieth of the period.
         if settlement.made_at > earlier.made_at + longest_span(earlier.claims) / 60:
             return False
         earlier.amounts = [a + b for a, b in zip(earlier.amounts, settlement.amounts, strict=True)]

@@ -1,4 +1,4 @@
-"""Stops asking a server that keeps callers waiting, and finds out alone when it is back."""
+"""Stops asking a server that keeps callers waiting, and probes it until it is back."""
 
 from __future__ import annotations
 

@@ -6,7 +6,7 @@ local last_step, receipt = read_receipt()
 if last_step == step then return receipt end -- a retry
 
 local accounts = load_accounts()
-if last_step > step then return balances(accounts) end -- it came late, and nobody is waiting
+if last_step > step then return balances(accounts) end -- its caller has given up on it
 
 local most, least, uncapped, usual = unpack_from('>dddd', ARGV[3])
 

@@ -13,7 +13,8 @@ from ..store import RECEIPT_SECONDS, SIZE_SECONDS, Adjustment, Alert
 
 # How long a settlement may go on being sent, at most. Its receipt lasts that long.
 _RESEND_SECONDS = 300.0
-# A charge counts for up to a sixtieth longer than its period, and a calendar period's for a day.
+# A receipt lasts this many periods, because its account can outlast one: by a sixtieth under a
+# sliding period, and by a day under a calendar period.
 _OVERSTAY = 2
 
 

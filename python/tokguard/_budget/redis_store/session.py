@@ -24,7 +24,7 @@ from .settings import Settings
 
 # How much of the backlog one call sends: for its own accounts, and for others.
 _MOST_OWN, _MOST_OTHERS = 256, 8
-# Workers of the earlier release may still be spending, so what was adopted is read again.
+# Workers of release 0.1.0 may still be spending, so their keys are read again this often.
 _READOPT_SECONDS = 10.0
 _MOST_FORMER_KEYS = 100_000
 _log = logging.getLogger("tokguard")
@@ -53,7 +53,7 @@ class Session:
         self._free_channels.append(step.channel)
 
     async def send(self, command: Command, claims: Sequence[Claim], blocking: bool) -> Any:
-        """Send a command about `claims`, once their accounts have all that belongs in them."""
+        """Send a command about `claims`, after any settlements and old spend that they lack."""
         if self._backlog:
             await self._catch_up(claims, blocking)
         for claim in claims:
@@ -83,7 +83,7 @@ class Session:
             self._backlog.add(settlement)
             return
 
-        # A cancellation says nothing against the server, so another task tries at once. The
+        # The task was cancelled and the server may be up, so another task tries at once. The
         # settlement stays in the backlog too, in case the event loop is about to stop.
         async def attempt() -> None:
             with suppress(StoreUnavailableError):
@@ -134,7 +134,7 @@ class Session:
             for part in settlement.by_account():
                 alerts += await send(part, None)
             if size:
-                with suppress(StoreUnavailableError):  # a follow-up is then only held for less
+                with suppress(StoreUnavailableError):  # a follow-up is then held for too little
                     await self.sender.send(scripts.save_size(size), blocking)
             return alerts
 
@@ -151,7 +151,7 @@ class Session:
             except StoreUnavailableError as error:
                 raise NotSentError(*error.args) from error.__cause__
         elif not is_failing(scripts.tag_of(accounts[0])) and (oldest := self._backlog.oldest()):
-            # An account may never be seen again in this process, so others carry its settlements.
+            # This process may never use that account again, so calls on others send its backlog.
             account = oldest.claims[0].account
             if not is_failing(scripts.tag_of(account)):
                 with suppress(StoreUnavailableError):

@@ -52,7 +52,7 @@ class Settings:
             kind: Any = options.get("connection_class", default)
             self.seeds = [(node.host, int(node.port)) for node in manager.startup_nodes.values()]
             self._remap = manager.address_remap
-            # The one in `options` is the cluster client's own. An asyncio client has no other.
+            # The function in `options` is redis-py's own. Only a blocking client takes a user's.
             is_blocking = isinstance(client, redis.RedisCluster)
             on_connect = client.user_on_connect_func if is_blocking else None
         elif isinstance(client, (redis.Redis, redis.asyncio.Redis)):

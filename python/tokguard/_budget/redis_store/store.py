@@ -101,7 +101,7 @@ class RedisStore(Store):
             may_hold = not isinstance(error, (NotSentError, NotAtomicError))
             if isinstance(error, StoreUnavailableError) and lets_through(claims, demand, error):
                 return _Reservation(self, claims, None, session, step, may_hold)
-            if may_hold:  # and nobody else will settle it
+            if may_hold:  # the server may have taken a hold that no call will settle
                 flush_at_exit(self)
                 session.defer(Settlement(step, claims, [0] * len(claims), True), error)
             else:
