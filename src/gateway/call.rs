@@ -40,7 +40,8 @@ pub struct Call {
     pub learnt: Arc<Learnt>,
     /// `None` for a route whose requests do not show their cost, such as an image's.
     pub assessment: Option<Arc<Assessment>>,
-    /// With no assessment, how many pictures or replies the request asks for.
+    /// With no assessment, how many pictures or replies to hold an allowance for. With none, the
+    /// call needs only that each account is not full.
     pub unread_choices: u64,
     /// The guard has trimmed the request.
     pub trimmed: bool,
@@ -127,10 +128,12 @@ impl Call {
     /// What to ask of the budgets, with no prices yet. `editable` says that a cap may be written.
     pub fn need(&self, editable: bool, now: Moment) -> Need {
         let Some(request) = &self.assessment else {
-            let output = UNREAD_TOKENS.saturating_mul(self.unread_choices.max(1));
+            let output = UNREAD_TOKENS.saturating_mul(self.unread_choices);
             let allowance = Spend {
-                input: UNREAD_TOKENS,
-                output: output.min(self.policy.max_output_hold.unwrap_or(u64::MAX).max(1)),
+                input: output.clamp(1, UNREAD_TOKENS),
+                output: output
+                    .min(self.policy.max_output_hold.unwrap_or(u64::MAX))
+                    .max(1),
                 ..Spend::default()
             };
             return Need {
@@ -166,7 +169,8 @@ impl Call {
     ) {
         let Some(request) = &self.assessment else {
             if let Some(allowance) = &mut need.allowance {
-                allowance.price = unread_price(own, allowance);
+                let price = (self.unread_choices > 0).then(|| unread_price(own, allowance));
+                allowance.price = price.unwrap_or(0).max(u64::from(!own.is_free()));
             }
             self.piece = own.piece();
             return;
@@ -390,8 +394,7 @@ fn unread_price(list: &PriceList, allowance: &Spend) -> u64 {
         ..Usage::default()
     };
     let tokens = list.worst(&may_have_audio, allowance.input, allowance.output);
-    let price = tokens.saturating_add(list.fees(&pieces).map_or(0, |fees| fees.billionths()));
-    price.max(u64::from(!list.is_free()))
+    tokens.saturating_add(list.fees(&pieces).map_or(0, |fees| fees.billionths()))
 }
 
 /// What `usage` takes from the budgets, with no price yet.

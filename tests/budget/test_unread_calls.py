@@ -57,3 +57,13 @@ def test_feeding_a_call_keeps_its_allowance(store):
     with Guard(budget=quota).unread_call("ada", model=MODEL) as call:
         wait_until(lambda: not held(), "the lease is over")
         wait_until(lambda: call.feed(b"\n") or held() == ALLOWANCE, "it is held again")
+
+
+@pytest.mark.parametrize("unit", ["usd", "tokens", "output"])
+def test_the_responses_of_sessions_are_admitted_together_until_the_account_is_full(rig, unit):
+    limit = Decimal("0.01") if unit == "usd" else 1000
+    quota = rig.budget(limit, "day", unit=unit)
+    for call in [enter(rig, quota, in_session=True) for _ in range(20)]:
+        rig.end(call, 0, 50)
+    with pytest.raises(BudgetExceeded):
+        enter(rig, quota, in_session=True)

@@ -157,3 +157,21 @@ def test_a_dry_run_in_dollars_reports_a_model_with_no_price_and_lets_it_through(
     assert caplog.text.count("no price is on record") == 1
     enforced = Gateway(guard=Guard(budget=[dollars, Budget(5, unit="usd", per=None)]))
     assert enforced.post(request() | {"model": "unpriced"}).status == 400
+
+
+def test_a_trim_is_spared_no_count_by_what_another_holder_had_trimmed():
+    counted = []
+    tokguard.models.register(
+        "counting-for-trims",
+        context_window=3000,
+        tokenizer=lambda text: counted.append(text) or len(text.split()),
+    )
+    turns = [f"turn {number} " + "word " * 500 for number in range(11)]
+    guard, body = Guard(method="exact"), request(CHAT, *turns) | {"model": "counting-for-trims"}
+
+    def long_texts_counted(holder):
+        counted.clear()
+        assert guard.trim(body, holder=holder).edits
+        return [text for text in counted if len(text) > 1000]
+
+    assert long_texts_counted("ada") == long_texts_counted("bo") != []

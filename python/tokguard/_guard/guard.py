@@ -382,13 +382,21 @@ class Guard:
         return call
 
     def unread_call(
-        self, holder: Holder, *, model: str | None = None, host: str | None = None, choices: int = 1
+        self,
+        holder: Holder,
+        *,
+        model: str | None = None,
+        host: str | None = None,
+        choices: int = 1,
+        in_session: bool = False,
     ) -> Call:
         """A call whose request does not show its cost, such as an image's or a transcription's.
 
-        A quota holds an allowance for it, which grows with the `choices` that it asks for. It is
-        charged what its reply reports.
+        It is charged what its reply reports. Until then a quota holds an allowance for each of its
+        `choices`. A response `in_session` has no allowance, because refusing it while the account
+        has room would end a live conversation.
         """
+        choices = 0 if in_session else max(choices, 1)
         return Call(self._core, None, holder, model, None, host, False, None, False, choices)
 
     def owns(self, call: Call) -> bool:

@@ -46,7 +46,9 @@ def trim(
         def check(candidate: object) -> Verdict:
             return checker.check_under(candidate, limit, window, reserve)
 
-        return trim_with(request, check=check, steps=steps, **options)
+        work = partial(trim_with, request, check=check, steps=steps, **options)
+        trimmed: Trimmed = checker.scoped(work)
+        return trimmed
 
     if not checker.has_limits or (limit := checker.estimate(request, "fast").learnt_limit) is None:
         return within(None)

@@ -7,6 +7,7 @@ use pyo3::types::PyString;
 
 use super::{Assessment, Assessor, monotonic, unix_time};
 use crate::count::Method;
+use crate::count::text::Scope;
 use crate::gateway::assessment::{Question, Stakes};
 use crate::gateway::learnt::Served;
 use crate::gateway::limit::Bound as LimitBound;
@@ -103,6 +104,12 @@ impl Checker {
     fn missing_response(&self) -> Option<String> {
         let missing = self.missing_response.lock();
         missing.unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Calls `work`, whose counts are kept with the holder's own. See [`Scope`].
+    fn scoped<'py>(&self, work: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let _scope = Scope::enter(self.assessor.learnt.bills.id());
+        work.call0()
     }
 
     /// An assessment with no verdict.
