@@ -5,6 +5,7 @@ import json
 from decimal import Decimal
 
 import pytest
+from asgi_driver import Gateway
 from budget_rig import MODEL, request
 from tokguard import Budget, BudgetExceeded, Guard
 
@@ -58,6 +59,16 @@ def test_a_refusal_is_reported_with_its_alerts(rig):
     with pytest.raises(BudgetExceeded):
         rig.call(call, "__enter__")
     assert [(it.admitted, it.alerts) for it in log] == [(False, (("b", 1),))]
+
+
+@pytest.mark.parametrize("second", ["none", "the same", "another"])
+def test_a_request_through_the_middleware_reaches_each_listener_once(second):
+    log, other = [], []
+    listener = {"none": None, "the same": log.append, "another": other.append}[second]
+    guard = Guard(budget=Budget(1000), on_decision=log.append)
+    assert Gateway(guard=guard, on_decision=listener).post().status == 200
+    assert [decision.status_code for decision in log] == [200]
+    assert other == (log if second == "another" else [])
 
 
 def test_a_listener_that_raises_costs_the_caller_nothing(caplog):
