@@ -7,6 +7,7 @@ import json
 import math
 import re
 import secrets
+import time
 import weakref
 from collections.abc import AsyncGenerator, Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -24,7 +25,7 @@ from . import models
 from ._core import Refusal, Route, find_route, is_known_model, is_operators_limit
 from ._errors import ContextExceeded, TokguardError
 from ._guard import Decision, Guard, Listener, Loggable
-from ._http.exchange import Exchange
+from ._http.exchange import BILL_GRACE, Exchange
 from ._http.fetch import Fetch
 from ._http.loop import LARGE_BODY
 from ._http.options import GivenHolder, Options
@@ -92,7 +93,7 @@ class GuardHook(CustomLogger):
     Args:
         guard: The `Guard`.
         holder: Who pays: a name, a mapping, or a function (sync or async) from LiteLLM's
-            `UserAPIKeyAuth` to either. By default it is the hash of the API key.
+            `UserAPIKeyAuth` to either. By default it is the API key, as LiteLLM hashed it.
         on_decision: A function (sync or async) that gets a `Decision` when each call is over.
         unmetered: `"pass"` or `"refuse"`, for a paid call whose cost the hook cannot see. With
             `None` it is refused under an enforced quota, and otherwise passes.
@@ -229,23 +230,28 @@ class GuardHook(CustomLogger):
             async for chunk in response:
                 yield chunk
             return
-        held, failure, complete = [], None, False
+        held, deadline, failure, complete = [], None, None, False
         try:
             async for chunk in response:
                 open_call.feed(chunk)
                 held.append(chunk)
-                # The model's last word waits for the bill, or the client could leave between them.
+                # What may be the last word waits for the bill, or the client could leave between
+                # them. The wait is bounded, since a server tool may run while only pings come.
                 if not open_call.exchange.bill_is_next:
-                    while held:
-                        yield held.pop(0)
+                    deadline = None
+                elif time.monotonic() < (deadline := deadline or time.monotonic() + BILL_GRACE):
+                    continue
+                while held:
+                    yield held.pop(0)
             complete = True
-            for chunk in held:
-                yield chunk
         except Exception as error:
             failure = error
-            raise
         finally:
             await open_call.end(complete=complete, error=failure)
+        for chunk in held:
+            yield chunk
+        if failure is not None:
+            raise failure
 
     async def async_post_call_failure_hook(
         self,

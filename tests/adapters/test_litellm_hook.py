@@ -6,7 +6,7 @@ import threading
 import httpx2
 import pytest
 from litellm.proxy._types import ProxyException, UserAPIKeyAuth
-from provider_replies import CHAT, PATHS, Answer, request
+from provider_replies import CHAT, MESSAGES, PATHS, Answer, request
 from tokguard import Budget, Guard
 from tokguard.litellm import GuardHook
 from tokguard.transport import AsyncGuardTransport
@@ -136,6 +136,27 @@ def test_a_client_that_stops_at_the_finish_reason_is_charged_the_bill():
     data = proxied(request(cap=8000) | {"stream": True})
     asyncio.run(stream())
     assert budget.status("ada").used == 6012
+
+
+@pytest.mark.parametrize("grace", [0, 60], ids=["the wait is over", "the stream fails"])
+def test_events_that_wait_for_the_bill_still_reach_the_client(monkeypatch, grace):
+    async def provider():
+        for event in events:
+            yield event
+        seen_before_the_end.extend(seen)
+        raise ConnectionError
+
+    async def stream():
+        await hook.async_pre_call_hook(AUTH, None, data, "anthropic_messages")
+        async for event in hook.async_post_call_streaming_iterator_hook(AUTH, provider(), data):
+            seen.append(event)
+
+    monkeypatch.setattr("tokguard.litellm.BILL_GRACE", grace)
+    events, seen, seen_before_the_end = [*Answer(MESSAGES).events()[:-1], {"type": "ping"}], [], []
+    hook, data = hooked(Budget(10_000))[0], proxied(request(MESSAGES) | {"stream": True})
+    with pytest.raises(ConnectionError):
+        asyncio.run(stream())
+    assert (seen, seen_before_the_end) == (events, events[:-2] if grace else events)
 
 
 @pytest.mark.parametrize(("length", "on_the_loop"), [(100, True), (10**6, False)])
