@@ -87,6 +87,16 @@ def test_a_response_that_the_provider_begins_by_itself_ends_a_spent_session():
     assert session.used() == 500
 
 
+def test_two_sessions_can_speak_at_once_under_a_small_quota():
+    session = Session(REALTIME[:2], Budget(0.10, unit="usd", per=None))
+    with serving(session.app) as url:
+        url = f"ws{url[4:]}/v1/realtime?model=gpt-realtime"
+        with connect(url, proxy=None) as first, connect(url, proxy=None) as second:
+            for socket in (first, second):
+                socket.send(json.dumps({"type": "response.create"}))
+                assert json.loads(socket.recv(PATIENCE)) == REALTIME[0]
+
+
 def test_a_transcript_that_is_billed_during_a_response_needs_no_second_slot():
     usage = {"type": "tokens", "input_tokens": 70, "output_tokens": 7}
     bill = {"type": "conversation.item.input_audio_transcription.completed", "usage": usage}

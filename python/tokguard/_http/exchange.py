@@ -59,11 +59,10 @@ class Exchange:
     """The calls made for one request: one, or a few when it is sent again."""
 
     __slots__ = (
-        "_asks_usage", "_calls_again", "_error", "_may_pay", "_outer", "_payer",
-        "_provider_reply", "_reported", "_resends", "_usage_rejected",
-        "blocking", "call", "edited", "ended", "holder", "host", "large",
-        "learns_limit", "length", "max_input", "may_resend", "model", "options", "paid_for",
-        "reply", "request", "route", "signed", "standings", "status",
+        "_asks_usage", "_calls_again", "_error", "_may_pay", "_outer", "_payer", "_provider_reply",
+        "_reported", "_resends", "_usage_rejected", "blocking", "call", "edited", "ended", "holder",
+        "host", "in_session", "large", "learns_limit", "length", "max_input", "may_resend", "model",
+        "options", "paid_for", "reply", "request", "route", "signed", "standings", "status",
     )  # fmt: skip
 
     def __init__(self, options: Options, route: Route, request: Any, holder: Holder) -> None:
@@ -84,6 +83,8 @@ class Exchange:
         self.blocking = False
         # Whether the request is so large that counting it would stall an event loop.
         self.large = False
+        # Whether it is a response on a WebSocket, which a refusal may close.
+        self.in_session = False
         # Whether the same guard has already admitted this request, further out.
         self.paid_for = False
         # A deployment's own limit on the input, and whether to learn one from a too-long error.
@@ -210,7 +211,11 @@ class Exchange:
             )
         if route.billing == "reply":
             return options.guard.unread_call(
-                self.holder, model=model, host=self.host, choices=route.choices
+                self.holder,
+                model=model,
+                host=self.host,
+                choices=route.choices,
+                in_session=self.in_session,
             )
         if route.billing == "doubtful" and not (self.host and host_at(self.host)):
             if options.refuses_doubtful:

@@ -158,7 +158,7 @@ class Socket:
 
     async def _exchange(self, route: Route, request: bytes, model: str | None) -> Exchange:
         exchange = Exchange(self._options, route, request, self._holder)
-        exchange.large = len(request) >= LARGE_BODY
+        exchange.large, exchange.in_session = len(request) >= LARGE_BODY, True
         exchange.model = await self._served_model(self._scope, model)
         return exchange
 
