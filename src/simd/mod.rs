@@ -161,3 +161,13 @@ pub fn prefetch<T>(place: &T) {
     #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     let _ = place;
 }
+
+/// Brings a table into the processor's cache, by calling `read` on one item of each cache line.
+/// Reading it in order is much faster than missing the cache on one look-up at a time. With
+/// [`prefetch`] in place of the reads, an exact count of new text takes about 8% longer.
+pub fn warm<T, R>(table: &[T], read: impl Fn(&T) -> R) {
+    const CACHE_LINE: usize = 64;
+    for item in table.iter().step_by(CACHE_LINE / size_of::<T>()) {
+        std::hint::black_box(read(item));
+    }
+}

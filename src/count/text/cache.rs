@@ -12,7 +12,8 @@ use crate::error::Result;
 use crate::once;
 
 const ENTRIES: usize = 32 << 10;
-/// In stored bytes. A shorter string is counted as quickly as it could be found.
+/// The fewest stored bytes of a string that is kept. A shorter one is counted as quickly as it
+/// could be found.
 pub const SHORTEST_EXACT: usize = 32;
 pub const SHORTEST_FAST: usize = 1024;
 
@@ -44,6 +45,13 @@ impl Drop for Scope {
     fn drop(&mut self) {
         SALT.set(self.outer);
     }
+}
+
+/// A random number that is the current [`Scope`]'s own.
+#[inline]
+pub fn secret() -> u128 {
+    static RANDOM: OnceLock<u128> = OnceLock::new();
+    once::made(&RANDOM, || memo::hash(b"")) ^ SALT.get()
 }
 
 /// The process's memo of counts, as the current [`Scope`] sees it.

@@ -37,9 +37,9 @@ pub fn condense(description: &mut Vec<u8>) {
     }
 }
 
-/// One of a series of keys whose lines lie side by side.
+/// The key of the `index`th value under `key`. The lines of these keys lie side by side.
 #[inline]
-pub fn nth(key: u128, index: usize) -> u128 {
+fn nth(key: u128, index: usize) -> u128 {
     key ^ (index as u128) << 64 ^ (index as u128) << 16
 }
 
@@ -74,7 +74,7 @@ impl Memo {
         simd::prefetch(self.line(key));
     }
 
-    /// The values under `key` and the keys after it, made and kept if any is missing.
+    /// The values under `key`. If any is missing, `make` gives them all and they are kept.
     #[inline]
     pub fn get_or_make<const N: usize>(
         &self,
@@ -93,7 +93,7 @@ impl Memo {
     }
 
     #[inline]
-    pub fn get(&self, key: u128) -> Option<u64> {
+    fn get(&self, key: u128) -> Option<u64> {
         self.line(key).iter().find_map(|[first, second]| {
             let first = first.load(Relaxed);
             let value = first & ((1 << VALUE_BITS) - 1);
@@ -102,7 +102,7 @@ impl Memo {
     }
 
     /// A value of more than 40 bits is not kept.
-    pub fn put(&self, key: u128, value: u64) {
+    fn put(&self, key: u128, value: u64) {
         if value >> VALUE_BITS == 0 {
             let mut moving = words(key, value);
             for entry in self.line(key) {

@@ -8,6 +8,7 @@ mod margin;
 mod measure;
 pub mod memo;
 mod vocabulary;
+mod words;
 
 use crate::error::{Error, Result};
 use crate::input::Text;

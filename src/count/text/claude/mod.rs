@@ -3,16 +3,16 @@
 //!
 //! It is not byte-pair merging. Text is normalised ([`normalize`]), then cut into runs of one kind
 //! of character ([`class`]). Markers are written for the edges of words and for capitals
-//! ([`runs`], [`case`]). The count is the fewest pieces of the vocabulary that spell the result ([`pieces`]).
+//! ([`runs`], [`case`]). The count is the fewest pieces of the vocabulary that spell the result
+//! ([`pieces`]).
 //!
-//! No piece reaches into a word from outside it, so each word is counted alone, and each thread
-//! keeps the counts of the words that it saw last ([`recent`]).
+//! No piece reaches into a word from outside it, so each word is counted alone. Most of a text is a
+//! few thousand words, and finding a recent word's count is far quicker than spelling it again.
 
 mod case;
 mod class;
 mod normalize;
 mod pieces;
-mod recent;
 mod runs;
 mod trie;
 
@@ -22,7 +22,7 @@ use crate::once;
 use crate::scratch::Scratch;
 use pieces::Pieces;
 
-/// The first Claude model to count in each way.
+/// A way of counting, named after the first Claude model that used it.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Version {
     /// Straightens curly quotes, and has a marker for words in capitals.
@@ -50,7 +50,7 @@ impl Version {
             && text.starts_with(' ')
             && normal.get(1).is_none_or(|&next| next != b' ');
         normal.truncate(end);
-        normal.extend([0; recent::PADDING]);
+        normal.extend([0; runs::PADDING]);
         let body = runs::count(self, &normal[usize::from(absorbed)..]);
         body + self.pieces().repeated(b'\n', newlines + 2) - 1
     }

@@ -1,6 +1,7 @@
 //! A vocabulary, and the fewest of its pieces that spell a string.
 
 use super::trie::Trie;
+use crate::count::text::words::WordCache;
 
 // Markers are written as control bytes, which normalised text does not hold.
 pub const WORD_START: u8 = 1;
@@ -10,12 +11,16 @@ pub const ALL_CAPS: u8 = 4;
 
 /// Every piece is shorter than this, since one byte holds its length.
 const LONGEST: usize = 256;
-/// Comparing so many bytes is quicker than following them through the trie again.
+/// From this many bytes on, comparing them is quicker than following them through the trie again.
 const LONG_READ: usize = 8;
 const BLANKS: [u8; 3] = *b" \n\t";
 const TABULATED_BLANKS: usize = 65;
+/// These take 256 KiB.
+const CACHED_WORDS: usize = 32 << 10;
 
 pub struct Pieces {
+    /// The counts of recent words, and of the gaps between them.
+    pub recent: WordCache,
     /// Each single byte is a piece.
     trie: Trie,
     /// The count of a run of each of [`BLANKS`], by its length. Indentation is common, and slow
@@ -32,6 +37,7 @@ impl Pieces {
             rest.split_off(..usize::from(len))
         });
         let mut pieces = Pieces {
+            recent: WordCache::new(CACHED_WORDS),
             trie: Trie::new(listed, file.len()),
             blanks: [[0; _]; _],
         };
@@ -43,6 +49,7 @@ impl Pieces {
 
     pub fn warm(&self) {
         self.trie.warm();
+        self.recent.warm();
     }
 
     pub fn fewest(&self, marked: &[u8]) -> u64 {
@@ -52,8 +59,8 @@ impl Pieces {
         }
     }
 
-    /// Each round finds the places that one more piece reaches, a bit each. Going on from the
-    /// furthest first usually finds the end without trying the others.
+    /// Each round sets a bit for each place that one more piece can reach. It starts from the
+    /// furthest place, which usually reaches the end without trying the others.
     fn fewest_in_short(&self, marked: &[u8]) -> u64 {
         let end = 1_u64 << marked.len();
         let (mut reached, mut done, mut count) = (1_u64, 0, 0);

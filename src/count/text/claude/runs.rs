@@ -7,10 +7,14 @@ use super::Version;
 use super::case::mark_word;
 use super::class::{Class, Kind};
 use super::pieces::{Pieces, WORD_END, WORD_START};
-use super::recent::{Key, PADDING, Recent};
+use crate::count::text::words::{Word, Words};
 use crate::scratch::Scratch;
 use crate::simd;
 
+/// A [`key`] is read whole, so this many bytes must follow the start of each.
+pub const PADDING: usize = size_of::<u128>();
+/// Marks the key of a whole gap between two words, which may not cost what its bytes cost elsewhere.
+const GAP: u128 = 1 << (u128::BITS - 1);
 const BLOCK: usize = 64;
 /// A text of so many bytes will read much of the trie and of the recent words.
 const WORTH_WARMING: usize = 16 << 10;
@@ -29,7 +33,7 @@ struct Run {
 struct Counter<'a> {
     version: Version,
     pieces: &'a Pieces,
-    recent: Recent<'a>,
+    recent: Words<'a>,
     text: &'a [u8],
     /// Marked text that is not yet counted, because a piece may join it to the next run.
     pending: &'a mut Vec<u8>,
@@ -38,26 +42,24 @@ struct Counter<'a> {
 
 /// `text` is normalised, and followed by [`PADDING`] NULs.
 pub fn count(version: Version, text: &[u8]) -> u64 {
-    Recent::with(version, |recent| {
-        if text.len() >= WORTH_WARMING {
-            version.pieces().warm();
-            recent.warm();
-        }
-        let counter = Counter {
-            version,
-            pieces: version.pieces(),
-            recent,
-            text,
-            pending: &mut Scratch::take(),
-            tokens: 0,
-        };
-        counter.count()
-    })
+    let pieces = version.pieces();
+    if text.len() >= WORTH_WARMING {
+        pieces.warm();
+    }
+    let counter = Counter {
+        version,
+        pieces,
+        recent: pieces.recent.scoped(),
+        text,
+        pending: &mut Scratch::take(),
+        tokens: 0,
+    };
+    counter.count()
 }
 
 impl Counter<'_> {
-    /// Nothing before a word bears on its count, bar an apostrophe. So the text is cut before words,
-    /// and most stretches are two look-ups: the word, and the gap up to the next.
+    /// Only an apostrophe before a word changes its count. So the text is cut before words, and most
+    /// stretches take two look-ups: one for the word, and one for the gap up to the next word.
     fn count(mut self) -> u64 {
         let (text, len) = (self.text, self.text.len() - PADDING);
         let mut start = 0;
@@ -81,20 +83,21 @@ impl Counter<'_> {
             return self.runs(start, end);
         }
         self.word(start, gap);
-        let key = self.recent.key(&self.text[gap..], end - gap);
-        let key = key.map(Key::of_gap);
-        if let Some(tokens) = self.recent.get(key) {
+        let Some(key) = key(&self.text[gap..], end - gap) else {
+            return self.runs(gap, end);
+        };
+        let place = self.recent.short(key | GAP);
+        if let Some(tokens) = place.get() {
             self.tokens += tokens;
             return;
         }
         let before = self.tokens;
         self.runs(gap, end);
-        if key.is_some() && is_one_word_at_most(&self.text[gap..end]) {
-            self.recent.put(key, self.tokens - before);
-        }
+        place.put(self.tokens - before);
     }
 
-    /// `start` is that of the text or of a word, or else the end of an ASCII word.
+    /// Counts `text[start..end]` a run at a time. `start` is the start of the text, the start of a
+    /// word, or the end of an ASCII word.
     #[inline(never)]
     fn runs(&mut self, start: usize, end: usize) {
         let text = self.text;
@@ -153,17 +156,19 @@ impl Counter<'_> {
 
     #[inline(always)]
     fn word(&mut self, start: usize, end: usize) {
-        let key = self.recent.key(&self.text[start..], end - start);
-        let known = self.recent.get(key);
-        self.tokens += known.unwrap_or_else(|| self.new_word(&self.text[start..end], key));
+        let place = key(&self.text[start..], end - start).map(|key| self.recent.short(key));
+        let known = place.and_then(Word::get);
+        self.tokens += known.unwrap_or_else(|| self.new_word(&self.text[start..end], place));
     }
 
     #[inline(never)]
-    fn new_word(&mut self, word: &[u8], key: Option<Key>) -> u64 {
+    fn new_word(&mut self, word: &[u8], place: Option<Word>) -> u64 {
         mark_word(word, self.version, self.pending);
         let count = self.pieces.fewest(self.pending);
         self.pending.clear();
-        self.recent.put(key, count);
+        if let Some(place) = place {
+            place.put(count);
+        }
         count
     }
 
@@ -187,12 +192,9 @@ impl Counter<'_> {
             1
         } else {
             self.pending.extend([0; PADDING]);
-            let key = self.recent.key(self.pending, len);
-            self.recent.get(key).unwrap_or_else(|| {
-                let count = self.pieces.fewest(&self.pending[..len]);
-                self.recent.put(key, count);
-                count
-            })
+            let count = || self.pieces.fewest(&self.pending[..len]);
+            key(self.pending, len)
+                .map_or_else(count, |key| self.recent.short(key).get_or_make(count))
         };
         self.pending.clear();
     }
@@ -308,12 +310,17 @@ fn before_words(text: &[u8]) -> u64 {
     simd::top_two_bits(&flags)[0]
 }
 
-/// Whether `text` may be cached. The cache outlives the call, so it may hold no more of a prompt
-/// than single words.
-fn is_one_word_at_most(text: &[u8]) -> bool {
-    let says_something = |part: &&[u8]| !part.iter().all(u8::is_ascii_punctuation);
-    text.split(u8::is_ascii_whitespace)
-        .filter(says_something)
-        .count()
-        <= 1
+/// The first `len` bytes of `padded` as a number, if there are at most 15. The rest of the number is
+/// NULs, which no normalised text holds.
+#[inline]
+fn key(padded: &[u8], len: usize) -> Option<u128> {
+    static MASKS: [u128; PADDING] = {
+        let (mut masks, mut len) = ([0; _], 0);
+        while len < PADDING {
+            masks[len] = (1 << (8 * len)) - 1;
+            len += 1;
+        }
+        masks
+    };
+    Some(u128::from_le_bytes(*padded.first_chunk()?) & MASKS.get(len)?)
 }

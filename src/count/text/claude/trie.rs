@@ -45,13 +45,12 @@ impl Trie {
         trie
     }
 
-    /// Brings the table into the processor's cache. Reading it in order is much faster than missing
-    /// the cache on one edge at a time.
     pub fn warm(&self) {
-        self.slots.iter().step_by(16).for_each(simd::prefetch);
+        simd::warm(&self.slots, u32::clone);
     }
 
-    /// Visits each length at which `text` begins as some piece does, with whether a piece ends there.
+    /// Visits the length of each prefix of `text` that begins some piece, and says whether that
+    /// prefix is a whole piece.
     #[inline]
     pub fn prefixes(&self, text: &[u8], mut visit: impl FnMut(usize, bool)) {
         // The only pieces that begin inside a character are single bytes.

@@ -5,7 +5,7 @@ use super::class::{self, BLANK, LOWER, NEWLINE, NUMBER, UPPER};
 
 pub const WIDTH: usize = 64;
 
-/// Which bytes of a block are what: bit `n` stands for byte `n`.
+/// A mask for each class of byte in a block. Bit `n` stands for byte `n`.
 #[derive(PartialEq, Eq, Debug)]
 pub struct Masks {
     pub upper: u64,

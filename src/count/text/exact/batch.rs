@@ -5,6 +5,7 @@
 
 use super::key::Key;
 use super::tables::{NONE, PairProbe, Tables, Token};
+use crate::count::text::words::Word;
 
 /// How many pieces are merged together.
 const BATCH: usize = 64;
@@ -15,20 +16,21 @@ const NO_MERGE: u32 = NONE << PLACE_BITS;
 pub const MAX_PLACES: usize = 1 << PLACE_BITS;
 
 /// One piece of fewer than `N` tokens, which is not itself a token.
-struct Row<const N: usize> {
-    /// What each token would merge into with the next, above its place. The least goes first.
+struct Row<'a, const N: usize> {
+    /// What each token would merge into with the next, with its place in the low bits. The least
+    /// of these is the next merge to make.
     merges: [u32; N],
     /// The last is always [`NONE`], and stands both after the last token and before the first.
     tokens: [Token; N],
     /// A bit for each place that is still in use.
     live: u64,
-    /// Its tokens, with the merge that was found last counted as made.
+    /// How many tokens it has, once the merge that was found last is made.
     len: u64,
-    /// What to keep its count under.
-    hash: u128,
+    /// Where its count is to be kept.
+    word: Word<'a>,
 }
 
-impl<const N: usize> Row<N> {
+impl<const N: usize> Row<'_, N> {
     const END: u64 = 1 << (N - 1);
 
     #[inline(always)]
@@ -36,7 +38,8 @@ impl<const N: usize> Row<N> {
         self.merges.iter().fold(u32::MAX, |a, &b| a.min(b))
     }
 
-    /// Whether one more merge leaves two tokens at most. Two never join: the piece is not a token.
+    /// Whether one more merge leaves two tokens at most. Those two cannot merge, because the piece
+    /// is not a token.
     #[inline(always)]
     fn is_last_step(&self) -> bool {
         (self.live ^ Self::END).count_ones() <= 3
@@ -84,18 +87,18 @@ impl Pending {
 
 /// Pieces of fewer than `N` tokens that wait to be merged.
 #[derive(Default)]
-pub struct Batch<const N: usize> {
-    rows: Vec<Row<N>>,
+pub struct Batch<'a, const N: usize> {
+    rows: Vec<Row<'a, N>>,
     pending: Vec<Pending>,
     tokens: u64,
 }
 
-impl Batch<{ Key::BYTES }> {
+impl<'a> Batch<'a, { Key::BYTES }> {
     /// Adds a piece that starts as its bytes.
     #[inline(always)]
-    pub fn push_bytes(&mut self, tables: &Tables, key: Key, hash: u128) {
+    pub fn push_bytes(&mut self, tables: &Tables, key: Key, word: Word<'a>) {
         let bytes = key.bytes();
-        let index = self.open(tables, key.ascii_len(), hash);
+        let index = self.open(tables, key.ascii_len(), word);
         let row = &mut self.rows[index];
         // The key's padding merges with nothing.
         for place in 0..Key::BYTES - 1 {
@@ -105,11 +108,11 @@ impl Batch<{ Key::BYTES }> {
     }
 }
 
-impl<const N: usize> Batch<N> {
+impl<'a, const N: usize> Batch<'a, N> {
     /// Adds a piece that starts as the first `len` of `symbols`.
     #[inline(always)]
-    pub fn push(&mut self, tables: &Tables, symbols: &[Token], len: usize, hash: u128) {
-        let index = self.open(tables, len, hash);
+    pub fn push(&mut self, tables: &Tables, symbols: &[Token], len: usize, word: Word<'a>) {
+        let index = self.open(tables, len, word);
         // Copying a fixed length is quicker, and the places past `len` are never read.
         self.rows[index].tokens[..N - 1].copy_from_slice(&symbols[..N - 1]);
         self.pending.reserve(len.max(BATCH));
@@ -128,7 +131,7 @@ impl<const N: usize> Batch<N> {
     }
 
     #[inline(always)]
-    fn open(&mut self, tables: &Tables, len: usize, hash: u128) -> usize {
+    fn open(&mut self, tables: &Tables, len: usize, word: Word<'a>) -> usize {
         if self.rows.len() == BATCH {
             self.run(tables);
         }
@@ -138,7 +141,7 @@ impl<const N: usize> Batch<N> {
             tokens: [NONE; N],
             live: ((1 << len) - 1) | Row::<N>::END,
             len: len as u64,
-            hash,
+            word,
         });
         self.rows.len() - 1
     }
@@ -176,7 +179,7 @@ impl<const N: usize> Batch<N> {
             }
         }
         for row in rows {
-            tables.recent.put(row.hash, row.len);
+            row.word.put(row.len);
             self.tokens += row.len;
         }
         self.rows.clear();

@@ -1,9 +1,9 @@
 //! When merging may start from a whole character instead of its bytes.
 //!
-//! A character that is a token forms at that token's rank, unless an earlier merge takes one of its
-//! outer parts for a neighbour. Such a merge needs a certain byte next to the character, and these
-//! bytes are listed here. Beside any other the character is sure to form. Every merge that uses it
-//! ranks later, so forming it first changes nothing.
+//! The bytes of a character that is a token merge into that token, unless an earlier merge joins
+//! its first or last part to a neighbour. Such a merge needs a certain byte next to the character,
+//! which is here called a rival. With no rival beside it, the character is sure to form. Every
+//! merge that uses the character ranks later, so forming it first changes nothing.
 
 use std::collections::HashMap;
 
@@ -20,8 +20,8 @@ pub struct Characters {
     entries: Vec<(Token, Rivals)>,
 }
 
-/// The bytes that could take part of a token from either side, as sets of their low bits.
-/// Bytes that share a bit cost only speed.
+/// A token's rivals on each side, as sets with a bit for each value of a byte's low bits. Another
+/// byte with the same low bits is taken for a rival too, which costs only speed.
 #[derive(Clone, Copy, Default)]
 struct Rivals {
     before: u64,

@@ -6,10 +6,9 @@ use super::key::Key;
 use super::merger::Merger;
 use super::tables::Tables;
 use super::{Vocabulary, split};
-use crate::count::text::memo;
 
 /// The most pieces in a batch.
-const BATCH: usize = 256;
+const BATCH: usize = 1024;
 /// A text of so many bytes will read most of the indexes.
 const WORTH_WARMING: usize = 8192;
 /// A block, and enough after it to read a key at any of its bytes.
@@ -36,19 +35,23 @@ pub fn count(
         tables.warm();
     }
     let mut merger = Merger::new(tables);
+    let recent = tables.recent.scoped();
+    let probe = tables.short_prober();
     let blank = Probe {
         key: Key::VACANT,
         token: &Key::VACANT,
         start: 0,
     };
-    let mut room = vec![blank; text.len().min(BATCH)];
-    let (mut missed, mut hashes) = ([0; BATCH], Vec::new());
+    // A short text takes smaller batches, since it would not repay the time to fill more room.
+    let enough = (text.len() / 8).min(BATCH - WIDTH);
+    let mut room = vec![blank; text.len().min(enough + WIDTH)];
+    let (mut missed, mut words) = ([0; BATCH], Vec::new());
     let (mut at, mut tokens) = (0, 0);
     while at < text.len() {
         let mut pieces = 0;
-        while at < text.len() && pieces + WIDTH <= BATCH {
+        while at < text.len() && pieces <= enough {
             at = cut(vocabulary, text, at, &masks, |key, start| {
-                let token = tables.probe_short(key);
+                let token = probe(key);
                 room[pieces] = Probe { key, token, start };
                 pieces += 1;
             });
@@ -56,7 +59,7 @@ pub fn count(
         let probes = &room[..pieces];
         let mut misses = 0;
         for (n, probe) in probes.iter().enumerate() {
-            missed[misses % BATCH] = n as u8;
+            missed[misses % BATCH] = n as u16;
             misses += usize::from(probe.key != *probe.token);
         }
         tokens += (pieces - misses) as u64;
@@ -67,16 +70,19 @@ pub fn count(
                 probe.key,
             )
         });
-        hashes.clear();
-        for (piece, _) in missed.clone() {
-            let hash = memo::hash(piece);
-            tables.recent.prefetch(hash);
-            hashes.push(hash);
+        words.clear();
+        for (piece, key) in missed.clone() {
+            let word = match piece.len() {
+                ..=Key::BYTES => recent.short(key.number()),
+                _ => recent.long(piece),
+            };
+            word.prefetch();
+            words.push(word);
         }
-        for ((piece, key), &hash) in missed.zip(&hashes) {
-            match tables.recent.get(hash) {
+        for ((piece, key), &word) in missed.zip(&words) {
+            match word.get() {
                 Some(known) => tokens += known,
-                None => merger.push(piece, key, hash),
+                None => merger.push(piece, key, word),
             }
         }
     }

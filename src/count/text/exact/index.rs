@@ -5,11 +5,10 @@
 
 use std::cmp::Reverse;
 
-use crate::simd::prefetch;
+use crate::simd;
 
 pub const SLOTS: usize = 1 << 18;
 const BUCKETS: usize = 1 << 16;
-const CACHE_LINE: usize = 64;
 
 pub struct Index {
     pilots: Box<[u8; BUCKETS]>,
@@ -50,13 +49,20 @@ impl Index {
     }
 
     pub fn warm(&self) {
-        self.pilots.iter().step_by(CACHE_LINE).for_each(prefetch);
+        simd::warm(&*self.pilots, u8::clone);
     }
 
     /// The slot of a hash in the set, or some slot for any other.
     #[inline(always)]
     pub fn slot(&self, hash: u64) -> usize {
-        Self::steer(hash as u32, self.pilots[bucket(hash)])
+        self.finder()(hash)
+    }
+
+    /// [`Self::slot`] as a function that holds the address of the pilots, for use in a loop.
+    #[inline(always)]
+    pub fn finder(&self) -> impl Fn(u64) -> usize {
+        let pilots = &*self.pilots;
+        move |hash| Self::steer(hash as u32, pilots[bucket(hash)])
     }
 
     /// Takes the slots that `pilot` gives to `members`, if they are all free and distinct.

@@ -1,6 +1,7 @@
 //! Short pieces as numbers, which compare and hash in a few instructions.
 
 use super::index::mix;
+use crate::simd::rarely;
 
 /// A short piece as a number. Its bytes are inverted and padded with zeros, which is unambiguous
 /// because UTF-8 has no byte 0xFF.
@@ -24,13 +25,15 @@ impl Key {
             }
             masks
         };
-        let rest = &text[start..];
-        let bytes = match (rest.first_chunk(), text.last_chunk()) {
-            (Some(bytes), _) => u128::from_le_bytes(*bytes),
-            (_, Some(bytes)) => u128::from_le_bytes(*bytes) >> (8 * (Self::BYTES - rest.len())),
-            _ => text[start..end]
-                .iter()
-                .rfold(0, |bytes, &byte| bytes << 8 | u128::from(byte)),
+        let bytes = if start < text.len().saturating_sub(Self::BYTES - 1) {
+            u128::from_le_bytes(text[start..].as_chunks().0[0])
+        } else if let Some(&last) = text.last_chunk() {
+            rarely();
+            u128::from_le_bytes(last) >> (8 * (start + Self::BYTES - text.len()))
+        } else {
+            rarely();
+            let piece = text[start..end].iter();
+            piece.rfold(0, |bytes, &byte| bytes << 8 | u128::from(byte))
         };
         Self(!bytes & MASKS[(end - start).min(Self::BYTES + 1)])
     }
@@ -45,6 +48,11 @@ impl Key {
     #[inline(always)]
     pub fn bytes(self) -> [u8; Self::BYTES] {
         (!self.0).to_le_bytes()
+    }
+
+    #[inline(always)]
+    pub fn number(self) -> u128 {
+        self.0
     }
 
     #[inline(always)]

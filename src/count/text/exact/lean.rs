@@ -8,7 +8,7 @@ use super::index::{SLOTS, filled, mix};
 use super::long::{self, Merges};
 use super::tables::{NONE, Token, merge_at, read_merges};
 use super::{Vocabulary, split};
-use crate::count::text::memo::{self, Memo};
+use crate::count::text::words::WordCache;
 
 const CACHED_PIECES: usize = 4096;
 
@@ -16,8 +16,7 @@ pub struct LeanTables {
     file: &'static [u8],
     /// A hash table of the merged tokens, by the pair that makes each. The pair is in `file`.
     merged: Box<[Token; SLOTS]>,
-    /// By their hashes, the counts of recent pieces.
-    recent: Memo,
+    recent: WordCache,
 }
 
 impl LeanTables {
@@ -27,7 +26,7 @@ impl LeanTables {
             let vacant = slots(left, right).find(|&slot| merged[slot] == NONE);
             merged[vacant.expect("there are more slots than merges")] = token;
         }
-        let recent = Memo::new(CACHED_PIECES);
+        let recent = WordCache::new(CACHED_PIECES);
         LeanTables {
             file,
             merged,
@@ -37,14 +36,10 @@ impl LeanTables {
 
     pub fn count(&self, vocabulary: Vocabulary, text: &str) -> u64 {
         let (text, mut start, mut tokens) = (text.as_bytes(), 0, 0);
+        let recent = self.recent.scoped();
         while start < text.len() {
             let piece = &text[start..split::piece_end(vocabulary, text, start)];
-            let hash = memo::hash(piece);
-            tokens += self.recent.get(hash).unwrap_or_else(|| {
-                let count = long::count(self, piece);
-                self.recent.put(hash, count);
-                count
-            });
+            tokens += recent.long(piece).get_or_make(|| long::count(self, piece));
             start += piece.len();
         }
         tokens

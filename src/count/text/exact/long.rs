@@ -1,9 +1,9 @@
 //! Byte-pair merging of a piece of any length, a stretch at a time.
 //!
-//! A list of tokens is what BPE makes of their bytes exactly when each two neighbours, taken alone,
-//! are. So the last few tokens so far are merged afresh with the next stretch. If the first of them
-//! comes out the same, it still agrees with the one before it and the whole list is right.
-//! Otherwise the stretch reaches further back.
+//! A list of tokens is right if, for each two neighbours in it, merging their bytes alone gives
+//! those same two tokens. So the bytes of the last few tokens are merged afresh together with the
+//! next stretch. If the first of those tokens comes out the same, it still agrees with the one
+//! before it, and the whole list is right. Otherwise the stretch reaches further back.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -11,7 +11,8 @@ use std::collections::BinaryHeap;
 use super::tables::{NONE, Tables, Token};
 
 const STRETCH: usize = 1024;
-/// How many tokens a stretch reaches back at first: more than the short ones that end a cut run.
+/// How many tokens a stretch reaches back at first. A cut inside a long run of one character leaves
+/// a few short tokens, and this is enough to pass them.
 const REDO: usize = 8;
 
 /// What two neighbours merge into, or [`NONE`].

@@ -5,11 +5,12 @@ use super::class::decode;
 use super::key::Key;
 use super::long;
 use super::tables::{Tables, Token};
+use crate::count::text::words::Word;
 
 pub struct Merger<'a> {
     tables: &'a Tables,
-    narrow: Batch<{ Key::BYTES }>,
-    wide: Batch<MAX_PLACES>,
+    narrow: Batch<'a, { Key::BYTES }>,
+    wide: Batch<'a, MAX_PLACES>,
     /// The tokens that a piece starts as. There is room for one character past the widest row.
     symbols: [Token; MAX_PLACES + 4],
     tokens: u64,
@@ -27,22 +28,22 @@ impl<'a> Merger<'a> {
         }
     }
 
-    /// Counts `piece`, now or later, and keeps its count under `hash`.
+    /// Counts `piece`, now or later, and keeps its count as `word`.
     #[inline(always)]
-    pub fn push(&mut self, piece: &[u8], key: Key, hash: u128) {
+    pub fn push(&mut self, piece: &[u8], key: Key, word: Word<'a>) {
         let tables = self.tables;
         let tokens = if piece.len() < Key::BYTES && key.ascii_len() == piece.len() {
-            return self.narrow.push_bytes(tables, key, hash);
+            return self.narrow.push_bytes(tables, key, word);
         } else if piece.len() > Key::BYTES && tables.is_long_token(piece) {
             1
         } else {
             match self.spell(piece) {
-                len @ ..Key::BYTES => return self.narrow.push(tables, &self.symbols, len, hash),
-                len @ ..MAX_PLACES => return self.wide.push(tables, &self.symbols, len, hash),
+                len @ ..Key::BYTES => return self.narrow.push(tables, &self.symbols, len, word),
+                len @ ..MAX_PLACES => return self.wide.push(tables, &self.symbols, len, word),
                 _ => long::count(tables, piece),
             }
         };
-        tables.recent.put(hash, tokens);
+        word.put(tokens);
         self.tokens += tokens;
     }
 

@@ -6,12 +6,12 @@
 //! hash table shows. Pieces are probed in batches with no branch on the outcome, so that the cache
 //! misses overlap.
 //!
-//! The counts of other pieces are kept under their hashes, since words recur. New ones go through
-//! byte-pair merging ([`merger`]). One merge must wait for the one
-//! before, so [`batch`] takes many pieces a step at a time, side by side. Outside ASCII they start
-//! from whole characters wherever the neighbouring bytes provably cannot change the result
-//! ([`characters`]). A piece too long for a row is merged a stretch at a time ([`long`]), which
-//! keeps time linear and memory at a byte a token.
+//! The counts of other pieces are cached, since words recur. New ones go through byte-pair merging
+//! ([`merger`]). One merge must wait for the one before, so [`batch`] takes many pieces a step at a
+//! time, side by side. Outside ASCII, merging starts from whole characters wherever the
+//! neighbouring bytes cannot change the result ([`characters`]). A piece that is too long for a
+//! batch is merged a stretch at a time ([`long`]), which keeps time linear and memory at a byte a
+//! token.
 //!
 //! Only the list of merges is shipped; [`tables`] builds the rest on first use. All of the above
 //! rests on a property that `tools/vocab/generate.py` checks: every token is the merge of two

@@ -1,4 +1,4 @@
-//! What depends on the processor: which build of the counter runs.
+//! Picks the build of the counter that suits the processor, and gives it that processor's masks.
 
 #![allow(unsafe_code)]
 
@@ -62,6 +62,7 @@ mod neon {
 
 #[cfg(target_arch = "x86_64")]
 mod avx2 {
+    use std::arch::asm;
     use std::arch::x86_64::*;
 
     use super::super::ascii::WIDTH;
@@ -87,7 +88,7 @@ mod avx2 {
         // SAFETY: the sizes are equal, and any bytes are a valid vector.
         let [low, high] = unsafe { std::mem::transmute::<[u8; WIDTH], [__m256i; 2]>(*block) };
         let splat = |byte: u8| _mm256_set1_epi8(byte.cast_signed());
-        let bits = |half| u64::from(_mm256_movemask_epi8(half).cast_unsigned());
+        let bits = |half| opaque(_mm256_movemask_epi8(half).cast_unsigned().into());
         let equal = |byte| {
             let test = |half| bits(_mm256_cmpeq_epi8(half, splat(byte)));
             test(low) | test(high) << 32
@@ -110,6 +111,17 @@ mod avx2 {
             apostrophe: equal(b'\''),
             non_ascii: bits(low) | bits(high) << 32,
         }
+    }
+
+    /// Hides where a mask came from. The compiler would otherwise move the arithmetic on masks back
+    /// into vectors, a byte at a time, which makes a count of code about a fifth slower.
+    #[inline(always)]
+    fn opaque(mut mask: u64) -> u64 {
+        // SAFETY: the assembly is only a comment.
+        unsafe {
+            asm!("/* {} */", inout(reg) mask, options(pure, nomem, nostack, preserves_flags))
+        };
+        mask
     }
 
     #[test]

@@ -101,7 +101,7 @@ fn contraction(text: &[u8], at: usize) -> Option<usize> {
     }
 }
 
-/// The up to two digits that follow a first.
+/// The end of a group of up to three digits, given the end of its first.
 fn number(text: &[u8], mut at: usize) -> usize {
     for _ in 0..2 {
         if let (NUMBER, next) = read(text, at) {
@@ -134,8 +134,8 @@ fn white_space(text: &[u8], start: usize) -> (usize, usize) {
     (end, run_end)
 }
 
-/// A late offset inside `text` at which, whatever follows `text`, the counts of the two sides sum
-/// to the count of the whole under every vocabulary. Text such as one long word has none.
+/// The last offset inside `text` at which it can be cut without changing its count, under every
+/// vocabulary and whatever text follows. Some text, such as one long word, has no such offset.
 pub fn safe_cut(text: &str) -> Option<usize> {
     let mut characters = text.char_indices().rev();
     let mut right = characters.next()?;

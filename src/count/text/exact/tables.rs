@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use super::characters::Characters;
 use super::index::{Index, SLOTS, filled, mix};
 use super::key::Key;
-use crate::count::text::memo::Memo;
+use crate::count::text::words::WordCache;
 use crate::huge_pages::HugeSlice;
-use crate::simd::prefetch;
+use crate::simd::{self, prefetch};
 
 /// A token's id: a byte's own value, or 256 plus the rank of the merge that makes it.
 pub type Token = u32;
@@ -18,12 +18,12 @@ pub const NONE: Token = (1 << TOKEN_BITS) - 1;
 
 const SKETCHES: usize = 1 << 16;
 /// These take 2 MiB.
-const CACHED_PIECES: usize = 128 << 10;
+const CACHED_PIECES: usize = 256 << 10;
 
 pub struct Tables {
     pub characters: Characters,
-    /// By their hashes, the counts of recent pieces that are not short tokens.
-    pub recent: Memo,
+    /// The counts of recent pieces that are not short tokens.
+    pub recent: WordCache,
     /// The merge of each two bytes.
     byte_pairs: Box<[[Token; 256]; 256]>,
     pair_index: Index,
@@ -76,7 +76,7 @@ impl Tables {
 
         Self {
             characters: Characters::new(merges, &spellings),
-            recent: Memo::new(CACHED_PIECES),
+            recent: WordCache::new(CACHED_PIECES),
             byte_pairs,
             pair_index,
             pairs,
@@ -87,10 +87,14 @@ impl Tables {
         }
     }
 
-    /// Fetches what every look-up reads first. Memory gives it much faster in order than at random.
+    /// Brings into the processor's cache the small tables that a long text will read most of.
     pub fn warm(&self) {
         self.short_index.warm();
         self.pair_index.warm();
+        let printable = usize::from(b' ')..0x80;
+        for row in &self.byte_pairs[printable.clone()] {
+            simd::warm(&row[printable.clone()], Token::clone);
+        }
     }
 
     /// Starts to look up two neighbouring tokens.
@@ -116,12 +120,17 @@ impl Tables {
         self.byte_pairs[usize::from(left)][usize::from(right)]
     }
 
-    /// Starts to look up a piece. Returns the only short token that it could be, not yet read.
+    /// A function that starts to look up a piece. It returns the only short token that the piece
+    /// could be, without reading it.
     #[inline(always)]
-    pub fn probe_short(&self, key: Key) -> &Key {
-        let token = &self.short_tokens[self.short_index.slot(key.hash())];
-        prefetch(token);
-        token
+    pub fn short_prober<'a>(&'a self) -> impl Fn(Key) -> &'a Key {
+        let (slot, tokens) = (self.short_index.finder(), &self.short_tokens[..SLOTS]);
+        #[inline(always)]
+        move |key| {
+            let token = &tokens[slot(key.hash())];
+            prefetch(token);
+            token
+        }
     }
 
     /// Whether a piece too long for a [`Key`] is one token.
