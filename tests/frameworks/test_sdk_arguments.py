@@ -5,7 +5,7 @@ import enum
 import io
 import os
 import tempfile
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 import anthropic
 import mcp.types
@@ -193,6 +193,44 @@ def test_a_function_counts_where_no_sdk_says_how():
         for tool in (weather, declared)
     )
     assert found == pytest.approx(expected, abs=4)
+
+
+class Opaque(pydantic.BaseModel, arbitrary_types_allowed=True):
+    file: io.BytesIO
+
+
+class Untyped(pydantic.BaseModel):
+    value: Any
+
+
+def takes_a_file(file: io.BytesIO): ...
+
+
+def names_no_type(value: "Missing"): ...  # noqa: F821
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"messages": HELLO, "response_format": Opaque},
+        {"input": "Hello", "text_format": Opaque},
+        {"messages": HELLO, "output_format": Untyped},
+        {"messages": HELLO, "tools": [names_no_type]},
+        {"contents": "Hello", "config": {"response_schema": Opaque}},
+        {"contents": "Hello", "config": {"tools": [takes_a_file]}},
+    ],
+)
+def test_a_type_or_a_function_with_no_schema_is_an_invalid_request(body):
+    with pytest.raises(tokguard.InvalidRequestError, match="no JSON schema"):
+        tokguard.estimate(body, model="gpt-4o")
+
+
+def test_a_type_that_cannot_be_hashed_counts():
+    plain, annotated = (
+        tokguard.estimate({"messages": HELLO, "output_format": cls}, model="claude-sonnet-4-5")
+        for cls in (list[Recipe], Annotated[list[Recipe], ["a note"]])
+    )
+    assert annotated.tokens == plain.tokens
 
 
 def test_trimming_hands_such_arguments_back():

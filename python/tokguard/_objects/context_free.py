@@ -1,4 +1,4 @@
-"""The core's first try at an object: convert it, unless that takes the rest of the request."""
+"""Converts one object for the core, unless its meaning depends on the rest of the request."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _REWRITTEN = {("google", "GenerateContentConfig"), ("mcp", "Tool"), ("mcp_types"
 
 
 def plain(value: Any) -> Any:
-    """As `values.plain`. The core has the whole request translated if `value` comes back."""
+    """As `values.plain`. If `value` is returned, the core has the whole request translated."""
     return value if needs_context(type(value)) else values.plain(value)
 
 

@@ -13,7 +13,7 @@ from .values import key, plain
 
 
 def member(holder: Any, step: str | int) -> Any:
-    """The caller's own object under a key or an index of what `plain` makes of `holder`."""
+    """The caller's own object at `step`, which is a key or an index of `plain(holder)`."""
     if isinstance(step, int):
         return (holder if isinstance(holder, (list, tuple)) else plain(holder))[step]
     if isinstance(holder, Mapping):

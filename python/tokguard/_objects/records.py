@@ -1,4 +1,4 @@
-"""A framework's messages as they are, for the hash that spares translating them a second time.
+"""Lets the core hash a framework's messages as they are, so that they are translated only once.
 
 Whatever a translation could depend on must be in that hash. An object that may keep some of its
 state elsewhere is therefore refused, and a history that holds one is translated whole each time.
@@ -24,7 +24,7 @@ _CLASS_NUMBERS = itertools.count()
 
 
 def plain(value: Any) -> Any:
-    """A value that its `repr` describes in full, or else `value` itself, which the core refuses."""
+    """The `repr` of a value that it describes in full. The core refuses any other value."""
     return {"repr": repr(value)} if isinstance(value, (date, time, Decimal, Enum, UUID)) else value
 
 

@@ -1,4 +1,4 @@
-"""A request whose objects mean different things in different places, as it would be sent."""
+"""Translates a request whose objects mean different things in different places."""
 
 from __future__ import annotations
 
@@ -31,10 +31,10 @@ class Translator:
         self._instructions = next(filter(None, map(framework.instructions, messages[::-1])), None)
         instructions = self._instructions and self._instructions.message["content"]
         self.context = f"{framework.NAME} {instructions}"
-        """All that the translation of the first messages depends on, but for those messages."""
+        """Everything but the messages themselves that their translation depends on."""
 
     def translate(self, start: int, cut: int) -> tuple[object, int]:
-        """The request from the message at `start` on, and the index in it of the one at `cut`."""
+        """Translates the messages from `start` on. Also returns where the one at `cut` landed."""
         before = History(self._framework, self._body, self._messages[start:cut])
         after = History(self._framework, self._body, self._messages[cut:])
         pieces = [self._instructions] if self._instructions and start == 0 else []
@@ -78,7 +78,7 @@ def with_plain_setup(body: dict[str, Any], framework: Framework | None = None) -
         elif name == "system" and (maker := framework_of(value)) is not None:
             value = [block for piece in maker.pieces(value) for block in _blocks(piece.message)]
         elif schemas.is_type(value):
-            value = schemas.output_format(name, value, is_chat="messages" in body)
+            value = schemas.output_format(name, value, "messages" in body)
         found[name] = value
     return found
 

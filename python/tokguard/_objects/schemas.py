@@ -6,10 +6,36 @@ type's plain JSON schema is close.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, get_origin
+from typing import Any, TypeVar, get_origin
 
-from .._errors import InvalidRequestError
+from .._errors import InvalidRequestError, TokguardError
+
+_T = TypeVar("_T")
+
+
+def schema_maker(make: Callable[..., _T]) -> Callable[..., _T]:
+    """Keeps the latest results of `make`, and gives one error for whatever an SDK raises in it."""
+    remembered = lru_cache(maxsize=256)(make)
+
+    def made(*arguments: Any) -> _T:
+        try:
+            return (remembered if _is_hashable(arguments) else make)(*arguments)
+        except TokguardError:
+            raise
+        except Exception as error:
+            raise InvalidRequestError("a type or a function has no JSON schema") from error
+
+    return made
+
+
+def _is_hashable(value: object) -> bool:
+    try:
+        hash(value)
+    except TypeError:  # `Annotated` can hold anything
+        return False
+    return True
 
 
 def is_type(value: object) -> bool:
@@ -20,18 +46,15 @@ def is_type(value: object) -> bool:
 def json_schema(source: Any) -> dict[str, Any]:
     """The schema of a type, or of a function's arguments."""
     try:
-        from pydantic import PydanticUserError, TypeAdapter
+        from pydantic import TypeAdapter
     except ImportError:
         raise InvalidRequestError("install pydantic to count a type or a function") from None
-    try:
-        return TypeAdapter(source).json_schema()
-    except PydanticUserError as error:
-        raise InvalidRequestError("a type or a function has no JSON schema") from error
+    return TypeAdapter(source).json_schema()
 
 
-@lru_cache(maxsize=256)
-def output_format(name: str, cls: Any, *, is_chat: bool) -> object:
-    """What stands for `cls` as the member `name` of a request."""
+@schema_maker
+def output_format(name: str, cls: Any, is_chat: bool) -> object:
+    """What is sent for `cls` when it is the member `name` of a request."""
     try:
         if name == "output_format":
             from anthropic import transform_schema
@@ -46,10 +69,10 @@ def output_format(name: str, cls: Any, *, is_chat: bool) -> object:
         pass
     if name in ("output_format", "response_format", "text_format"):
         return {"type": "json_schema", "schema": json_schema(cls)}
-    return json_schema(cls) if name == "format" else cls  # Ollama's
+    return json_schema(cls) if name == "format" else cls  # `format` is Ollama's
 
 
-@lru_cache(maxsize=256)
+@schema_maker
 def gemini_schema(cls: Any) -> object:
     """What google-genai sends for `cls` as a `response_schema`."""
     try:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import inspect
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 from .._frameworks import Framework, framework_of
-from .schemas import json_schema
+from .schemas import json_schema, schema_maker
 from .values import plain
 
 
 def definitions(tools: object, framework: Framework | None, is_gemini: bool) -> object:
-    """A request's `tools`, one for one. `framework` is that of its messages."""
+    """The definition of each of a request's `tools`. `framework` is that of its messages."""
     if not isinstance(tools, (list, tuple)):
         return tools
     define = _gemini_tool if is_gemini else partial(_tool, framework=framework)
@@ -41,7 +41,7 @@ def _gemini_tool(tool: Any) -> object:
     return {"functionDeclarations": [definition.get("function", definition)]}
 
 
-@lru_cache(maxsize=256)
+@schema_maker
 def _declaration(source: Any) -> dict[str, Any]:
     return {
         "name": source.__name__,
@@ -50,7 +50,7 @@ def _declaration(source: Any) -> dict[str, Any]:
     }
 
 
-@lru_cache(maxsize=256)
+@schema_maker
 def _gemini_declaration(function: Any) -> object:
     try:
         from google.genai.types import FunctionDeclaration
