@@ -1,4 +1,4 @@
-"""Reads the corpus: a folder of xz-compressed JSON Lines, described in docs/accuracy.md."""
+"""Reads the corpus, which docs/maintainers/fitting.md describes."""
 
 from __future__ import annotations
 

@@ -84,7 +84,7 @@ impl Estimator for Chars {
     }
 }
 
-/// Of a string itself, or of anything else as compact JSON.
+/// The characters of a string, or of any other value's compact JSON.
 fn chars_of(value: Value) -> u64 {
     value.as_text().map(Text::chars).unwrap_or_else(|| {
         let mut count = CharCount(0);

@@ -195,7 +195,8 @@ const OLD_MISTRALS: &[&str] = &[
     "mistral-small-24", "mistral-small-3.1", "mistral-small-2501", "mistral-small-2503",
 ];
 
-/// The first that matches holds, so a name with a later version, or none, gets the newest rule.
+/// The first rule that matches is used. A name with a later version than any here, or with no
+/// version, therefore gets its family's newest rule.
 #[rustfmt::skip]
 static RULES: &[Rule] = &[
     rule(&["gpt-oss"], ANY, &GPT_OSS, "gpt-oss"),

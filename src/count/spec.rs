@@ -34,7 +34,7 @@ pub struct ModelSpec {
     pub hints: ModelHints,
     /// `tool_choice: none` takes the tools out of the prompt.
     pub hides_tools: bool,
-    /// It puts them back once the history holds a tool's result.
+    /// Hidden tools are put back once the history holds a tool's result.
     pub shows_tools_with_results: bool,
     /// The caller serves it, with a chat template that no bill here was fitted to.
     pub is_self_served: bool,
@@ -53,7 +53,7 @@ thread_local! {
 impl ModelSpec {
     pub fn of(name: Text) -> Rc<ModelSpec> {
         let name = name.head(MAX_NAME + 1);
-        // Read first: a registration during `resolve` must make the entry stale.
+        // This is read first, so that a registration during `resolve` makes the entry stale.
         let generation = models::generation();
         let fresh = |spec: &&Rc<ModelSpec>| {
             spec.model.name.as_bytes() == &*name && spec.generation == generation

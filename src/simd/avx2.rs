@@ -12,10 +12,10 @@ pub fn extra_len<T: Unit, const JSON: bool, const ENCODED: bool>(units: &[T]) ->
     portable::extra_len::<T, JSON, ENCODED>(units)
 }
 
-/// Counts the escapes that text is full of, and leaves text with any other to [`extra_len`].
+/// Counts the common two-byte escapes. Text that needs any other is left to [`extra_len`].
 #[target_feature(enable = "avx2")]
 pub fn escapes_len(utf8: &[u8]) -> u64 {
-    /// By its low four bits, each byte that has a two-byte escape, but for the form feed.
+    /// Each byte that has a two-byte escape, except the form feed, at the index of its low four bits.
     const ESCAPED: [u8; 32] = {
         let (mut bytes, mut index) = ([0xFF; 32], 0);
         while index < 12 {
@@ -38,7 +38,7 @@ pub fn escapes_len(utf8: &[u8]) -> u64 {
         .map_or(zero, |mask| load(mask));
     let mut counts = _mm256_sub_epi8(zero, _mm256_and_si256(usual(last), uncounted));
     let (mut least, mut sums) = (_mm256_or_si256(last, usual(last)), zero);
-    // A lane of `counts` holds 255.
+    // A lane of `counts` can count only to 255.
     for rows in rows.chunks(254) {
         for row in rows {
             let row = load(row);
@@ -151,7 +151,7 @@ pub fn unescape(bytes: &[u8], take: usize, out: &mut Vec<u8>) -> usize {
     out.reserve(take + 8);
     let spare = out.spare_capacity_mut().as_mut_ptr().cast::<u8>();
     let (mut at, mut written, mut pending) = (0, 0, 0);
-    // Takes a block, but for the bytes at its start that are `done`, unless it holds a `\u`.
+    // Unescapes a block, unless it holds a `\u`. Its first `done` bytes are skipped.
     let mut step = |block: &[u8; 32], done: usize| {
         let (block, skipped) = (load(block), (1 << done) - 1);
         let starts = escape_starts(bits(equals(block, b'\\')) & !skipped, pending << done);

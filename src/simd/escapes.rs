@@ -8,7 +8,7 @@ use super::{portable, rarely};
 #[inline]
 pub fn escape_starts(backslashes: u64, pending: u64) -> u64 {
     const EVEN: u64 = 0x5555_5555_5555_5555;
-    // A branch, so that the usual block need not wait for the one before.
+    // This is a branch, so that the usual block need not wait for the one before.
     if backslashes & (backslashes << 1 | pending) == 0 {
         return backslashes;
     }
@@ -20,7 +20,8 @@ pub fn escape_starts(backslashes: u64, pending: u64) -> u64 {
     (even_runs & EVEN) | (backslashes & !even_runs & !EVEN)
 }
 
-/// By a letter's high four bits, what to flip in its low four so that no two escapes share them.
+/// Indexed by a letter's high four bits: the bits to flip in its low four, so that the letters of
+/// no two escapes have the same low bits. The result is the letter's slot.
 pub const FLIPS: [u8; 16] = {
     let mut flips = [0; 16];
     (flips[6], flips[7]) = (3, 4);
@@ -57,7 +58,7 @@ pub static SQUEEZES: ([u64; 256], [u8; 256]) = {
     squeezes
 };
 
-/// Which of 64 bytes are what: bit `n` stands for byte `n`.
+/// A mask for each class of byte in a block of 64. Bit `n` stands for byte `n`.
 pub struct StringMasks {
     /// Quotes and control bytes.
     pub ends: u64,

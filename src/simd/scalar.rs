@@ -1,4 +1,4 @@
-//! The twins: one unit at a time.
+//! The scalar twins of the vector routines. They take one unit at a time.
 
 use std::ops::{Add, BitOr};
 

@@ -12,7 +12,7 @@ from tools import corpus
 from tools.framing import margins, weights
 from tools.framing.bills import Bill, Evidence, Vector
 
-#: A bill and whether to use the family's vocabulary, to `tokens` and `upper`.
+#: Given a bill and whether to use the family's vocabulary, it returns `tokens` and `upper`.
 Estimator = Callable[[Bill, bool], tuple[int, int]]
 
 

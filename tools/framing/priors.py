@@ -288,7 +288,7 @@ PROFILES = [
             {"Request": 1, "Message": 2, "Assistant": -1, "Tools": 2, "Round": 1, "Call": 3,
              "OldReasoningText": 1},
             {"OldReasoningText": 0}),
-    # A line of settings, which a format for the reply takes away.
+    # The prompt has a line of settings, unless the request sets a format for the reply.
     Profile("mistral-small", "mistral", {"Request": 13, "Schema": -12, "JsonMode": -12}),
     # Templates up to version 7 write each call as JSON, with its id over the call and the result.
     Profile("mistral-7", "mistral", {"Call": 36}, {"Call": 8}),

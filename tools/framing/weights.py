@@ -149,10 +149,10 @@ def solve(groups: Sequence[Observations], effects: Sequence[Vector], size: int) 
 
 
 def tidy(weights: Vector, whole: bool) -> Vector:
-    """Rounds the weights, and leaves nothing that more of would make a request cheaper."""
+    """Rounds the weights, and makes sure that adding a part never makes a request cheaper."""
     found = dict(zip(NAMES, weights.tolist(), strict=True))
     if whole:
-        # Most rounds have one call, so a round takes up what rounding takes from a call.
+        # Most rounds have one call, so what rounding takes from a call is added to the round.
         found["Round"] += found["Call"] - round(found["Call"])
     for name, weight in found.items():
         found[name] = round(weight, 2 if name not in OCCURRENCES else 0 if whole else 1)

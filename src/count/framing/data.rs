@@ -13,7 +13,7 @@ pub enum Notation {
     Json,
     /// Each argument in a tag of its own, with a string neither quoted nor escaped.
     Tags,
-    /// Keys and leaves at any depth, in punctuation that is not known.
+    /// Only the keys and the leaves, at any depth. The punctuation around them is not known.
     Words,
 }
 

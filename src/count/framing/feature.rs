@@ -18,8 +18,9 @@ macro_rules! features {
 features! {
     /// The text of the messages and of the arguments of calls.
     Text,
+    /// What every request costs once, such as the opening of the reply.
     Request,
-    /// A system message that the provider makes to hold the tools or the output schema.
+    /// A system message that the provider adds to hold the tools or the output schema.
     Header,
     /// A message that holds more than calls, results and reasoning.
     Message,
@@ -35,7 +36,7 @@ features! {
     Name,
     /// A file that is given as text.
     Document,
-    /// A file that is not text, a picture or a recording.
+    /// A document, such as a PDF, that is not given as text.
     File,
     /// The tokens of a `File` in a tool's result, for a host that bills them a second time.
     ResultFileText,

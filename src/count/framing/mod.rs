@@ -1,8 +1,8 @@
 //! What a family of models adds around a request's own text.
 //!
-//! A model's family says how tools and data are written into the prompt.
-//! [`estimator`] turns a request's parts into amounts of each [`Feature`], and [`accumulator`] prices them
-//! with weights that `tools/framing` fits to real bills.
+//! A model's family says how tools and data are written into the prompt. [`estimator`] turns a
+//! request's parts into amounts of each [`Feature`], and [`accumulator`] prices them with weights
+//! that `tools/framing` fits to real bills.
 
 mod accumulator;
 mod allowance;

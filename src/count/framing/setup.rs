@@ -17,7 +17,7 @@ const TANGLED: &str = "the schemas' references expand too far to be followed to 
 /// The text of tools is counted whenever it passes this many bytes, which bounds memory.
 const LONGEST_PAGE: usize = 1 << 20;
 
-/// A reason why the cost is only an allowance.
+/// If the cost is only an allowance, the reason to list in `unknown`.
 type Doubt = Result<Option<&'static str>>;
 
 #[derive(Clone, Default, PartialEq)]
@@ -191,6 +191,7 @@ impl FramingEstimator<'_> {
         })
     }
 
+    /// Charges, once in a request, for the instructions that come with any tool.
     pub(super) fn preamble(&mut self) {
         if std::mem::replace(&mut self.setup.has_tools, true) {
             return;

@@ -126,7 +126,7 @@ impl Input {
     }
 
     /// A check that is near the owner's but not equal to it reads a shifted weight at run time.
-    /// That happens to one stranger in 512, and the fit counts those as misses.
+    /// That happens to one in 512 of the grams with no slot, and the fit counts those as misses.
     pub fn examples(&self, checks: &[u16]) -> Examples<'_> {
         let owned = |start: usize, key: Key| {
             Some(start + usize::from(key.slot)).filter(|&index| checks[index] == key.check)

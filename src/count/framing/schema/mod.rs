@@ -40,10 +40,10 @@ pub enum Style {
     Words,
 }
 
-/// What has been written.
+/// Writes schemas as text, and counts that text.
 pub struct SchemaWriter {
     pub text: Scratch<u8>,
-    /// The measure of the text that [`SchemaWriter::count`] has taken away.
+    /// The measure of the text that [`SchemaWriter::count`] has counted and cleared.
     pub counted: Measure,
     /// How often each of [`SchemaWriter::MARKS`] was met.
     pub marks: [u64; 5],

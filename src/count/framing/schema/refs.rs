@@ -17,7 +17,7 @@ const DEEPEST: usize = 64;
 /// The work that a request has put into following references.
 pub struct Effort {
     spent: usize,
-    /// The length of the page when its bytes were last charged, while a reference is open.
+    /// While a reference is being followed, the length of the text when it was last charged for.
     charged: Option<usize>,
 }
 
@@ -75,7 +75,7 @@ impl<'a> Refs<'a> {
         }
     }
 
-    /// The target of a JSON pointer, if it is to be written out. `written` is the page's length.
+    /// The target of a JSON pointer, if it is to be written out. `written` is the text's length.
     pub fn enter(
         &mut self,
         pointer: Text,
