@@ -124,3 +124,13 @@ def test_the_margin_is_the_same_in_every_form_and_from_the_memo(kind):
     request = {"model": "gemini-2.5-flash", "messages": as_message(kind(random.Random(0)))}
     forms = [request, json.dumps(request), json.dumps(request, ensure_ascii=False).encode()]
     assert len({tokguard.estimate(form).upper for form in forms * 2}) == 1
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("marks", [[", "], ["."], [" "] * 25 + [". "]])
+def test_check_refuses_pieces_of_words_that_only_the_table_would_let_in(model, marks):
+    rng, words = random.Random(0), re.findall("[a-z]{6,}", Path(textwrap.__file__).read_text())
+    request = as_message("".join(rng.choice(words)[1:] + rng.choice(marks) for _ in range(3000)))
+    window = tokguard.estimate(request, model=model, method="exact").tokens - 1
+    assert tokguard.estimate(request, model=model, method="fast").tokens < window
+    assert not tokguard.check(request, model=model, window=window, reserve=0)
