@@ -315,14 +315,14 @@
     ]),
     ("qwen", 0, 0.08, &[ // bills: 73
         (Request,3.0,12.12), (Header,0.8,0.032), (Message,5.0,0.5), (System,-0.4,0.0),
-        (Thinking,-0.6,0.024), (NoThinking,2.0,0.08), (Tools,80.9,3.236), (Forced,1.7,0.068),
-        (Tool,11.3,0.452), (Schema,1.2,0.048), (JsonMode,0.8,0.032), (Round,2.1,0.084),
+        (Thinking,-0.6,0.024), (NoThinking,2.0,0.08), (Tools,81.1,3.244), (Forced,1.6,0.064),
+        (Tool,11.3,0.452), (Schema,1.2,0.048), (JsonMode,0.9,0.036), (Round,2.1,0.084),
         (CallAfterText,-0.1,0.004), (Call,17.1,4.684), (Reasoning,3.6,0.144),
         (OldReasoning,0.1,0.004), (ToolText,0.99,0.04),
     ]),
     ("qwen-coder", 60, 0.08, &[ // bills: 94
-        (Request,3.6,12.144), (Tools,205.1,8.204), (Forced,0.9,0.036), (Tool,11.6,0.464),
-        (JsonMode,1.3,0.052), (Round,2.4,0.096), (Call,17.7,4.708), (Argument,8.3,1.332),
+        (Request,3.6,12.144), (Tools,204.8,8.192), (Forced,0.7,0.028), (Tool,11.7,0.468),
+        (JsonMode,1.4,0.056), (Round,2.4,0.096), (Call,17.7,4.708), (Argument,8.3,1.332),
     ]),
     ("deepseek", 0, 0.08, &[ // bills: 17
         (Request,1.8,12.072), (Header,0.3,0.012), (Message,1.5,0.5), (System,-1.3,0.0),

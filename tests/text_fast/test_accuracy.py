@@ -58,6 +58,21 @@ def test_json(model, name, layout):
     assert error(json.dumps(rows, **layout), model, name) < 0.07
 
 
+@pytest.mark.parametrize(
+    ("text", "truth"),
+    [
+        (STORY["ru"], 44),
+        (STORY["hi"], 66),
+        (json.dumps([{"id": i, "tags": ["new"], "open": True} for i in range(20)], indent=2), 693),
+        ("".join(map(chr, range(0x1F600, 0x1F640))), 125),
+    ],
+    ids=["ru", "hi", "json", "emoji"],
+)
+def test_qwen_3_5_where_its_vocabulary_differs_from_earlier_models(text, truth):
+    """The true counts are those of the vocabulary in `tools/text/teachers.py`."""
+    assert tokguard.count(text, "qwen3.5-27b", method="fast") == pytest.approx(truth, rel=0.1)
+
+
 @pytest.mark.parametrize(("model", "digits_per_token"), [("gpt-4o", 3), ("qwen3-32b", 1)])
 def test_long_numbers_follow_the_familys_grouping(model, digits_per_token):
     found = tokguard.count("3141592653" * 300, model, method="fast")
