@@ -93,6 +93,9 @@ def usage_seeds() -> list[bytes]:
     for delta in (
         '{"object":"chat.completion.chunk","choices":[{"delta":{"content":"%s"}}],"pad":"%s"}',
         '{"type":"response.output_text.delta","delta":"%s","sequence_number":1%s}',
+        '{"candidates":[{"content":{"text":"%s"}}],"usageMetadata":{"candidatesTokenCount":1%s,'
+        '"promptTokenCount":9,"promptTokensDetails":[{"modality":"AUDIO","tokenCount":4}]}}',
+        '{"message":{"role":"assistant","content":"%s"},"created_at":"%s","done":false}',
     ):
         fills = [("a", ""), ("bc", "2"), ("\\n", "34"), ("", "5"), ("d", "")]
         bodies.append("".join(f"data: {delta % fill}\n\n" for fill in fills).encode())
@@ -135,7 +138,8 @@ def request_seeds() -> list[bytes]:
     use = {"type": "tool_use", "id": "1", "name": "f", "input": {"a": [1.5e3, True]}}
     document = {"type": "document", "source": {"type": "base64", "data": png}}
     messages = {
-        "system": [text],
+        "system": [{**text, "cache_control": {"ttl": "1h"}}],
+        "cache_control": {"type": "ephemeral"},
         "messages": [
             {"role": "assistant", "content": [{"type": "thinking", "thinking": "t"}, use]},
             {"role": "user", "content": [{"type": "tool_result", "content": [document]}]},
@@ -195,12 +199,27 @@ def request_seeds() -> list[bytes]:
     return [json.dumps(body).encode() + bytes([n, 17]) for n, body in enumerate(bodies)]
 
 
+def dialect_seeds() -> list[bytes]:
+    seeds = [
+        b'{"stream":true,"stream_options":{"include_usage":false},"request":{"model":"m"}}',
+        b'{"input":{"invokeModel":{"body":"e30="}},"setup":{"model":"m"},"type":"response.create"}',
+        b'--b\r\nContent-Disposition: form-data; name="model"\r\n\r\nwhisper-1\r\n--b--',
+        b'data: {"choices":[{"delta":{"content":"a"}}],"usage":null}\n\n'
+        b'data: {"choices":[],"usage":{}}\r\n\r\ndata: [DONE]\n\n',
+        b"/v1/projects/p/locations/l/publishers/google/models/%67:countTokens?alt=sse",
+        b"/openai/deployments/d/chat/completions",
+        b"/model/arn%3Aaws%2Fm/converse-stream",
+        b"br;q=1, gzip",
+    ]
+    return [seed + b"\x21" for seed in seeds]
+
+
 def json_seeds() -> list[bytes]:
     return [seed[:-2] for seed in request_seeds()]
 
 
 if __name__ == "__main__":
-    for seeds in (json_seeds, media_seeds, pdf_seeds, request_seeds, usage_seeds):
+    for seeds in (dialect_seeds, json_seeds, media_seeds, pdf_seeds, request_seeds, usage_seeds):
         folder = Path(sys.argv[1], seeds.__name__.removesuffix("_seeds"))
         folder.mkdir(parents=True, exist_ok=True)
         for number, seed in enumerate(seeds()):

@@ -76,8 +76,8 @@ pub mod internal {
     pub use crate::count::{Method, Totals, media};
     pub use crate::error::Result;
     pub use crate::estimate::{Options, Request};
-    pub use crate::gateway::dialect::find_route;
-    pub use crate::gateway::reply::{Scanner, Usage, read_overflow};
+    pub use crate::gateway::reply::{Scanner, Usage, read_http_overflow};
+    pub use crate::gateway::{assessment, dialect, learnt};
     pub use crate::input::{Json, Kind, Number, Text, Value, compact};
     pub use crate::prefixes::Bills;
     pub use crate::shapes::Api;

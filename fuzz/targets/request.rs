@@ -4,9 +4,11 @@
 use std::cell::Cell;
 use std::sync::LazyLock;
 
+use tokguard::internal::assessment::{Assessment, Inquiry, Question, Stakes};
+use tokguard::internal::learnt::{Learnt, LiveLimits, Served};
 use tokguard::internal::{
     Api, Bills, Json, Kind, Method, Number, Options, Request, Result, Steps, Text, Totals, Trimmer,
-    Value, Wishes, compact, find_route,
+    Usage, Value, Wishes, compact,
 };
 
 /// `None` leaves the model to the body.
@@ -120,6 +122,49 @@ fn send_again(body: Value, options: Options) {
     }
 }
 
+/// A guard reads a history that grows and shrinks. Its forecasts add up, whatever the bills were.
+fn guard(body: Value, options: Options) {
+    let learnt = Learnt::default();
+    let options = Options {
+        bills: Some(&learnt.bills),
+        ..options
+    };
+    let inquiry = Inquiry {
+        question: Question::Admission,
+        method: options.method,
+        learnt: &LiveLimits::default(),
+        max_input: None,
+        host: None,
+        is_text: true,
+        overrides_model: options.model.is_some(),
+        stakes: Stakes {
+            priced: true,
+            under_quota: false,
+            may_add_cap: true,
+        },
+    };
+    for (count, cached, at) in [(3, 0, 0.0), (6, 5000, 1.0), (5, 0, 2.0), (8, 0, 9000.0)] {
+        let mut grown = Vec::new();
+        write_grown(body, count, true, &mut grown);
+        let assess = |request: &Request| Assessment::of(request, &inquiry);
+        let Ok(request) = options.read_json(&grown, &assess) else {
+            return;
+        };
+        let tokens = learnt.forecast(&request, at).tokens;
+        assert!(tokens.cached + tokens.cache_write <= tokens.input);
+        let mut bill = Usage::default();
+        (bill.tokens.input, bill.tokens.cached) = (2000 * count as u64, cached);
+        bill.tokens.cache_write = bill.tokens.input - cached;
+        let served = Served {
+            bill: &bill,
+            response_id: Some("1"),
+            at,
+            trimmed: false,
+        };
+        learnt.take_bill(&request, &served);
+    }
+}
+
 /// Such a number is written as `null`, which makes a different request.
 fn has_infinity(value: Value) -> bool {
     matches!(value.as_number(), Some(Number::Float(float)) if !float.is_finite())
@@ -130,10 +175,6 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((body, &[model, api])) = input.split_last_chunk() else {
         return;
     };
-    for path in ["/app/responses", "/model/m/invoke"] {
-        assert!(find_route(path, Some(body)).is_none_or(|route| !route.needs_body));
-    }
-    find_route(&String::from_utf8_lossy(body), None);
     let Ok(json) = Json::parse(body) else { return };
     let method = Method::ALL[usize::from(model / 8 % 5)];
     let (model, api) = (
@@ -147,6 +188,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         method,
         bills: bills.as_ref(),
     };
+    guard(json.tree().root(), options);
     send_again(json.tree().root(), options);
     let Ok(totals) = estimate(&json, model, api, method) else {
         return;

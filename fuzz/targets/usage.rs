@@ -4,7 +4,7 @@
 //! also holds that short cut equal to the parser.
 #![no_main]
 
-use tokguard::internal::{Scanner, read_overflow};
+use tokguard::internal::{Scanner, read_http_overflow};
 
 fn read<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> String {
     let mut scanner = Scanner::default();
@@ -22,5 +22,5 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     assert_eq!(read([head, &[], tail]), whole);
     assert_eq!(read(body.chunks(1)), whole);
     assert_eq!(read(body.chunks(usize::from(low) + 2)), whole);
-    read_overflow(body);
+    read_http_overflow([200, 400, 413][usize::from(high % 3)], body);
 });
