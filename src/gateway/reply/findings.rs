@@ -21,9 +21,10 @@ pub struct Findings {
     pub event: EventFindings,
     /// Bedrock's own counts of the whole call, which serve when the model reports less.
     pub headers: RawCounts,
-    /// The searches that the output shows, for providers that do not count them in the usage: the
-    /// most that one event has listed, and those that events have announced one by one.
+    /// Some providers show searches only as items of the output. This is the most that one event
+    /// has listed.
     listed: Searches,
+    /// The searches that events have announced one by one.
     announced: Searches,
     /// A hash of each of Gemini's search queries. One that is made twice is billed once.
     queries: Vec<u64>,
@@ -62,7 +63,7 @@ pub struct Findings {
 /// keys cannot matter.
 #[derive(Default)]
 pub struct EventFindings {
-    /// It stays open if it is cut short, and then takes effect with the next.
+    /// An event that is cut short stays open, and what it showed takes effect with the next one.
     pub is_open: bool,
     pub report: Report,
     /// Counts under `metadata`, which are the caller's own labels if the event has a type or an id.
@@ -70,16 +71,17 @@ pub struct EventFindings {
     pub has_type_or_id: bool,
     /// Whether it opens a Messages stream, whose output count is only a placeholder.
     pub opens_stream: bool,
-    /// Whether it announces one finished item, where other events may repeat them all.
+    /// Whether it announces one finished item. Other events may list all the items again.
     pub finishes_item: bool,
     pub item_edge: Option<ItemEdge>,
     pub searches: Searches,
     pub finished_choices: u64,
     pub has_done: bool,
+    /// A `key` beside a `response` marks a line of the Gemini API's batch results.
     pub has_key: bool,
     pub has_snapshot: bool,
     pub is_transcript: bool,
-    /// In seconds.
+    /// The length of the transcribed recording, in seconds.
     pub duration: f64,
 }
 
@@ -126,10 +128,10 @@ impl EventFindings {
 impl Findings {
     #[inline]
     pub fn generated(&mut self, text: &[u8]) {
-        self.unbilled |= !text.is_empty();
-        self.has_output |= !text.is_empty();
-        self.between_items &= text.is_empty();
-        self.generated.push(text, self.table());
+        if !text.is_empty() {
+            (self.unbilled, self.has_output, self.between_items) = (true, true, false);
+            self.generated.push(text, self.table());
+        }
     }
 
     pub fn generated_bytes(&self) -> usize {

@@ -7,7 +7,7 @@
 //! paths, and only its holes need reading.
 //!
 //! Feeding a call 500 events takes 108 µs with this and 530 µs without for Chat, 110 and 344 for
-//! Responses, and 87 and 245 for Messages.
+//! Responses, and 87 and 245 for Messages. Gemini's take 150 and 500, and Ollama's 57 and 165.
 
 use memchr::memchr2;
 
@@ -62,8 +62,28 @@ impl Template {
         if self.bytes.is_empty() || findings.event.is_open {
             return None;
         }
+        let Some(counts) = &self.counts else {
+            return self.read_holes(input, findings, |_, _| None);
+        };
+        let mut counts = RawCounts::clone(counts);
+        let rest = self.read_holes(input, findings, |count, digits| {
+            let number: u32 = str::from_utf8(digits).ok()?.parse().ok()?;
+            counts.set(count, number.into());
+            Some(())
+        })?;
+        findings.repeat_counts(&counts);
+        Some(rest)
+    }
+
+    /// `take_total` is given each running total, and returns `None` to leave the event unread.
+    #[inline]
+    fn read_holes<'a>(
+        &self,
+        input: &'a [u8],
+        findings: &mut Findings,
+        mut take_total: impl FnMut(Count, &[u8]) -> Option<()>,
+    ) -> Option<&'a [u8]> {
         let (mut texts, mut text_count) = ([&input[..0]; MAX_TEXTS], 0);
-        let mut counts = self.counts.as_deref().cloned();
         // `rest` lines up with the template from `from` on, and equals it up to `equal_to`.
         let (mut rest, mut from) = (input, 0);
         let mut equal_to = common_prefix(&self.bytes, rest);
@@ -92,8 +112,7 @@ impl Template {
                 texts[text_count] = &value[..len];
                 text_count += 1;
             } else if let HoleKind::RunningTotal(count) = hole.kind {
-                let number: u32 = str::from_utf8(&value[..len]).ok()?.parse().ok()?;
-                counts.as_mut()?.set(count, number.into());
+                take_total(count, &value[..len])?;
             }
         }
         if equal_to < self.bytes.len() {
@@ -105,9 +124,6 @@ impl Template {
             } else {
                 findings.generated(text);
             }
-        }
-        if let Some(counts) = &counts {
-            findings.repeat_counts(counts);
         }
         findings.repeat_tier(self.tier);
         Some(&rest[equal_to - from..])
