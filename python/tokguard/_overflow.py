@@ -65,7 +65,8 @@ def _read(error: object, status: int | None) -> OverflowDetails | None:
         if not (isinstance(error, BaseException) and own_status and own_status < 300):
             status = own_status or status
         readings = [find_overflow(body, status) for body in _bodies(error)]
-        # With a status of 413, every place reads as an overflow unless it speaks of a rate limit.
+        # Under status 413, any text reads as an overflow unless it speaks of a rate limit. So if
+        # one of the bodies does not, the error is about a rate.
         if status != HTTPStatus.REQUEST_ENTITY_TOO_LARGE or all(readings):
             found += filter(None, readings)
         if not isinstance(error, BaseException) or (error := error.__cause__) is None:

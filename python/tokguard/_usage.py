@@ -14,7 +14,7 @@ from ._core import UsageScanner
 # The format of `to_dict()` and of pickles. Version 1 had these fields alone, and its pickles held
 # `server_work` as `_server_loop`. Version 2 adds the other fields, where they are set, and
 # version 3 adds those in `_THIRD_FIELDS`. A pickle that has none of those is still version 2, so
-# that processes on the release before can open it.
+# that an older release can open it during a rolling upgrade.
 _FORMAT_VERSION = 3
 _FIRST_FIELDS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "estimated")
 _THIRD_FIELDS = (

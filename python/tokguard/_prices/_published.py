@@ -46,7 +46,7 @@ class Price(NamedTuple):
 
     rate: str
     dollars: str
-    """A million tokens, or for one of anything else."""
+    """For a million tokens, or for one of any other unit."""
     tier: str | None = None
     above_tokens: int = 0
 

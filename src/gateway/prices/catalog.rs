@@ -1,7 +1,7 @@
-//! Whose prices a name means, and which model a bill is priced by.
+//! Finds the prices for a model's name, and decides which model a bill is priced as.
 //!
-//! Registered prices win over loaded ones, and those over published ones. Each takes the ratios that
-//! it leaves out from the next.
+//! Registered prices win over loaded ones, and those over published ones. A rate that one source
+//! leaves out keeps the ratio that it has in the next.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
@@ -58,7 +58,8 @@ pub trait Published {
     /// A number that changes whenever [`Published::find`] may give other answers.
     fn edition(&self) -> u64;
 
-    /// The prices of the first of `ids` that is listed, at the Unix time `until` if that has passed.
+    /// The prices of the first of `ids` that is listed. They are today's, unless the Unix time
+    /// `until` has passed, in which case they are those of that time.
     fn find(&self, query: Query, ids: &[String], until: Option<u64>) -> Result<Found, Self::Error>;
 }
 
@@ -66,7 +67,7 @@ pub trait Published {
 struct Registration {
     /// The prices of the registered model that it is like, if any, and then its own.
     layers: Vec<Vec<Price>>,
-    /// The model that it is like, then the one that that is like.
+    /// The model that it is `like`, followed by that model's own `like`.
     likes: Vec<String>,
 }
 
@@ -168,7 +169,8 @@ impl<P: Published> Catalog<P> {
         if found.is_none() {
             found = self.look_up(requested)?;
         }
-        // A proxy may run at a cloud's domain. It only resells a model that has one maker.
+        // The domain may be that of a proxy which runs in a cloud. If only one company makes the
+        // model, the proxy must be reselling it, so the name alone gives the price.
         if found.is_none() && domain.is_some() && has_one_maker(requested.model) {
             found = self.price_list(Requested::named(requested.model), served)?;
         }
@@ -251,7 +253,8 @@ impl<P: Published> Catalog<P> {
             model: &at_host(served, host),
             ..requested
         })?;
-        // A proxy may serve one maker's model under another's name. Open weights have no one price.
+        // A proxy may answer with a model that this host does not sell. If only one company makes
+        // that model, its price applies. Open weights have a different price at each host.
         if found.is_none() && own_server.is_none() && has_one_maker(served) {
             return self.look_up(Requested::named(served));
         }
@@ -296,8 +299,9 @@ impl<P: Published> Catalog<P> {
                 Found::Prices(prices) => return Ok(Some(prices)),
             }
         }
-        // A host that is neither named nor the maker only happens to list the same weights, unless
-        // the name is that host's own id and nothing says that the call went elsewhere.
+        // `models` may have found the name at some host that merely lists the same weights. That
+        // host's price applies only if the caller named it, if it is the maker, or if the name is
+        // its own id for the model and the call did not go to an unknown domain.
         let is_named = models::stated_host(name).is_some() || like.is_some();
         let is_maker = host.is_some() && host == models::maker(&model.basis);
         let is_own_id = strange_domain.is_none() && base == lower(&model.id);
@@ -328,7 +332,8 @@ fn has_one_maker(name: &str) -> bool {
     models::sole_maker(&models::resolve(name).basis).is_some()
 }
 
-/// `name` as it is written for `host`. Groq's own id `openai/gpt-oss-120b` seems to name another.
+/// `name` with the prefix of `host`. Without that, Groq's own id `openai/gpt-oss-120b` would be
+/// taken for a model at OpenAI.
 fn at_host(name: &str, host: Option<&str>) -> String {
     match host.filter(|&host| models::stated_host(name) != Some(host)) {
         // `models` has no prefix for a server whose program is unknown, and treats them all alike.

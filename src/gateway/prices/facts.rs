@@ -32,8 +32,10 @@ pub const US_ONLY_PERCENT: u32 = 110;
 /// prompt caching.
 pub const TWELVE_HOUR_WRITE_PERCENT: u32 = 250;
 
-/// A host, how the ids of some of its models begin, and the last Unix time at which the listed
-/// price was also that host's. `genai-prices` has one list for Vertex AI and the Gemini API, and its
+/// Models whose listed price stops applying at one host. Each row has the host, the start of the
+/// models' ids, and the last Unix time at which it applied.
+///
+/// `genai-prices` has one list for Vertex AI and the Gemini API, and its
 /// comments say that only the Gemini API serves these names with other models from 2026-12-01.
 pub const PRICES_PARTED: &[(&str, &str, u64)] = &[
     ("vertex", "gemini-2.5-pro", 1_796_083_199),

@@ -41,7 +41,8 @@ impl Price {
     }
 }
 
-/// The rates of one tier. Each holds for prompts of more tokens than its number; the first's is 0.
+/// The rates of one tier, by size of prompt. Each set of rates applies to prompts of more tokens than
+/// the number beside it. The first number is 0.
 #[derive(Clone)]
 struct Bands(Vec<(u64, Rates)>);
 
@@ -223,7 +224,7 @@ impl PriceList {
     }
 }
 
-/// Mends the rates for which the general one is known to be the wrong default.
+/// A rate that is not listed defaults to its general rate. This sets those for which that is wrong.
 fn complete(rates: &mut Rates, is_listed: impl Fn(Rate) -> bool, is_openai: bool) {
     let media = [
         (Rate::CachedAudio, Rate::InputAudio),

@@ -47,7 +47,7 @@ pub enum Count {
 /// Trillionths of a dollar in a dollar.
 pub const PICODOLLARS: f64 = 1e12;
 
-/// More than the cases of [`Count`].
+/// At least the number of variants of [`Count`].
 const SLOTS: usize = 32;
 /// Far above any bill, and low enough that no sum overflows.
 const MAX_TOKENS: u64 = 1 << 40;
@@ -244,7 +244,7 @@ impl RawCounts {
             listed,
         ];
         for output in [usual_output, self.get(Output)] {
-            // A count that is too small to hold the cache reads was not meant to.
+            // An input that is smaller than the cache counts cannot be one that includes them.
             let agrees = |&input: &u64| input + output == total && input >= cache;
             if let Some(input) = inputs.into_iter().find(agrees) {
                 return (input, output, 0);

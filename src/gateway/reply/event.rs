@@ -23,14 +23,15 @@ pub struct Position {
     open: Vec<Container>,
     /// Containers entered below the last of `open`, in which keys mean nothing.
     skipped: u64,
-    /// Whether those are at an unknown path, and not one that is known to be of no interest.
+    /// Whether the skipped containers are at [`P::Other`], whose text may be output, and not at
+    /// [`P::Ignored`].
     skipped_other: bool,
     word: Word,
     /// The current token as it is written, if it is an id or a model's name.
     name: Vec<u8>,
     /// The counts of a usage object that has not closed yet.
     counts: RawCounts,
-    /// The same for a pass or an image tool, whose counts are kept apart from the call's own.
+    /// A pass or an image tool that has not closed yet, whose counts are kept apart from the call's own.
     pass: Option<Box<(Pass, RawCounts)>>,
     /// The current token, if it is a search query.
     query: Option<Box<DefaultHasher>>,
@@ -176,7 +177,7 @@ impl Visitor for EventReader<'_> {
         match closed.path {
             P::Usage => event.report.counts.merge(&take(&mut at.counts)),
             P::MetadataUsage => event.metadata.merge(&take(&mut at.counts)),
-            // These cover the whole call, so they serve as the headers of a plain reply do.
+            // These counts cover the whole call, as Bedrock's headers do when there is no stream.
             P::InvocationMetrics => self.findings.headers.merge(&take(&mut at.counts)),
             P::Details(details) => self.end_entry(details),
             P::Pass => {
@@ -311,7 +312,7 @@ impl<'a> EventReader<'a> {
                 let room = MAX_NAME - at.name.len();
                 at.name.extend_from_slice(&bytes[..bytes.len().min(room)]);
             }
-            // A provider has an object here.
+            // A provider has an object at these paths, so a plain value is in some other shape.
             P::Event | P::Inner | P::Message | P::Items | P::Block | P::ReasoningOptions => {
                 if quoted && path == P::Message {
                     findings.error_text(bytes);

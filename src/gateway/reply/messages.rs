@@ -44,7 +44,7 @@ pub fn error_messages(body: &[u8]) -> Vec<Vec<u8>> {
 struct Search {
     messages: Vec<Vec<u8>>,
     total: usize,
-    /// Whether a string was quoted as JSON quotes it, and not as Python prints a dict.
+    /// Whether a key was in double quotes. If none was, the text may be a dict that Python printed.
     is_json: bool,
     /// For each container on the way to an error's message, whether it is an object.
     open: Vec<bool>,

@@ -46,7 +46,7 @@ pub struct Scanner {
     /// How far the reading of a parsed event has come.
     tree: Option<Box<Position>>,
     findings: Findings,
-    /// Figures that the caller read elsewhere.
+    /// A `Usage` that the caller fed, which wins over any that the response shows.
     given: Option<Box<Usage>>,
     unreadable: bool,
 }
@@ -195,7 +195,7 @@ impl Scanner {
         self.findings.model.as_deref()
     }
 
-    /// Whether the model began its answer, which a proxy's error page or a keep-alive does not show.
+    /// Whether the model began its answer. A proxy's error page or a keep-alive does not count.
     pub fn started(&self) -> bool {
         self.findings.started || self.unreadable
     }

@@ -22,7 +22,7 @@ pub enum ResponsePath {
     Message,
     /// Ollama's output if a string, else blocks that an event repeats.
     MessageContent,
-    /// Converse's event that holds the usage. In a response, the caller's own labels.
+    /// `metadata`. In a Converse stream it holds the usage, and elsewhere the caller's own labels.
     Metadata,
     /// boto3's `ResponseMetadata`, and the HTTP headers in it.
     Transport,
@@ -124,7 +124,7 @@ pub enum Label {
     Id,
     Model,
     EventType,
-    /// As `EventType`, but all that it can show is that the response is a provider's.
+    /// The `object` field, which only serves to show that the response is in a provider's shape.
     Object,
     ChoiceIndex,
     FinishReason,
