@@ -94,6 +94,28 @@ def test_damaged_streams_read_the_same_however_split(name):
         assert read(pieces).usage == read_usage(stream)
 
 
+def members(value):
+    """Each dict in `value`, once with each of its keys."""
+    if isinstance(value, dict):
+        yield from ((value, key) for key in value)
+    if isinstance(value, (dict, list)):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from members(inner)
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_jumbled_events_read_the_same_as_objects_and_as_json(api):
+    rng = random.Random(api)
+    donors = [each for other in APIS for each in members(answer(other).events())]
+    for _ in range(300):
+        events = json.loads(json.dumps(answer(api).events()))
+        for _ in range(rng.randint(1, 5)):
+            (target, key), (donor, name) = rng.choice([*members(events)]), rng.choice(donors)
+            value = rng.choice([donor[name], [donor[name]], None, True, -1, 2.5, "7"])
+            target[rng.choice([key, name])] = json.loads(json.dumps(value))
+        assert read(events).usage == read(map(sse, events)).usage, events
+
+
 ENDLESS = """
 import pathlib, tokguard
 
