@@ -164,16 +164,6 @@ impl UsageScanner {
     }
 
     #[getter]
-    fn unreadable(&self, py: Python) -> bool {
-        self.lock(py).unreadable()
-    }
-
-    #[getter]
-    fn started(&self, py: Python) -> bool {
-        self.lock(py).started()
-    }
-
-    #[getter]
     fn has_output(&self, py: Python) -> bool {
         self.lock(py).has_output()
     }
@@ -196,11 +186,6 @@ impl UsageScanner {
     #[getter]
     fn error(&self, py: Python) -> bool {
         self.lock(py).error()
-    }
-
-    #[getter]
-    fn overflow(&self, py: Python) -> Option<OverflowDetails> {
-        self.lock(py).overflow().map(OverflowDetails)
     }
 }
 
