@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from ._budget import Budget
     from ._conversation import Conversation
     from ._explain import Explanation, Part, explain
-    from ._guard import Guard
+    from ._guard import Decision, Guard
     from ._meter import Meter
     from ._overflow import Overflow, read_overflow
     from ._prices import cost
@@ -40,6 +40,7 @@ __all__ = [
     "CacheMiss",
     "ContextExceeded",
     "Conversation",
+    "Decision",
     "Edit",
     "Estimate",
     "Explanation",
@@ -76,6 +77,7 @@ __all__ = [
 _MODULE_OF = {
     "Budget": "_budget",
     "Conversation": "_conversation",
+    "Decision": "_guard",
     "Edit": "_trim",
     "Explanation": "_explain",
     "Guard": "_guard",
