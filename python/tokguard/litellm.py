@@ -24,7 +24,7 @@ from pydantic import BaseModel
 from . import models
 from ._core import Refusal, Route, find_route, is_known_model, is_operators_limit
 from ._errors import ContextExceeded, TokguardError
-from ._guard import Decision, Guard, Listener, Loggable
+from ._guard import Decision, Guard, Listener, Loggable, Secret
 from ._http.exchange import BILL_GRACE, Exchange
 from ._http.fetch import Fetch
 from ._http.loop import LARGE_BODY
@@ -330,7 +330,7 @@ class _OpenCall:
 def _key_of(auth: UserAPIKeyAuth) -> str | None:
     """LiteLLM's hash of a key may be logged. It leaves a key of `custom_auth` unhashed."""
     key: str | None = auth.api_key
-    return Loggable(key) if key and re.fullmatch("(hashed-jwt-)?[0-9a-f]{64}", key) else key
+    return key and (Loggable if re.fullmatch("(hashed-jwt-)?[0-9a-f]{64}", key) else Secret)(key)
 
 
 async def _admit(exchange: Exchange, name: object, team: str | None) -> None:

@@ -95,7 +95,10 @@ def test_an_image_whose_request_ends_unseen_frees_its_slot():
     assert (slots.status("ada").used, decisions[0].usage.estimated) == (0, True)
 
 
-@pytest.mark.parametrize("key", ["sk-1234", "x7Kq9mZ2pL4vN8rT1wY6bC3d"], ids=["hashed", "custom"])
+@pytest.mark.parametrize(
+    "key",
+    ["sk-1234", "x7Kq9mZ2pL4vN8rT1wY6bC3d", "open-sesame", "2fc3e701-c6c7-4910-8aac-ba0246491bf4"],
+)
 def test_the_log_has_litellms_hash_of_a_key_and_never_the_key(key):
     decisions, auth = [], UserAPIKeyAuth(api_key=key)
     hook = GuardHook(Guard(), on_decision=decisions.append)

@@ -189,14 +189,11 @@ def test_a_home_made_key_is_not_logged():
     for _ in range(200):
         secret = draw.randbytes(32)
         text = base64.urlsafe_b64encode(secret).decode()
-        for key in (
-            secret.hex(),
-            secret[:12].hex(),
-            text,
-            f"acme_{text}",
-            str(uuid.UUID(bytes=secret[:16])),
-        ):
+        as_uuid = str(uuid.UUID(bytes=secret[:16]))
+        for key in secret.hex(), secret[:16].hex(), text, text[:22], f"acme_{as_uuid}":
             assert logged(key) == logged({"key": key})["key"] != key
+        for key in secret[:12].hex(), as_uuid:  # these are ids, unless a field says otherwise
+            assert logged({"key": key})["key"] != key
     for name in "api_key", "x-api-key", "Authorization", "access_token", "secret":
         assert logged({name: "open sesame"})[name].startswith("sha256:")
 
@@ -206,6 +203,23 @@ def test_names_and_ids_are_logged_as_they_are():
         assert logged(name) == name
     holder = dict.fromkeys(["user", "team", "key_id"], str(uuid.UUID(int=3**80)))
     assert logged(holder) == holder
+
+
+@pytest.mark.parametrize(
+    "tenant",
+    [
+        "2fc3e701-c6c7-4910-8aac-ba0246491bf4",
+        "2FC3E701-C6C7-4910-8AAC-BA0246491BF4",
+        "01ARZ3NDEKTSV4RRFFQ69G5FAV",
+        "507f1f77bcf86cd799439011",
+        "108234567890123456789",
+        "user_2NNEqL2nrIRdJ194ndJqAHwEfxC",
+        "cus_NffrFeUfNV2Hib",
+        "team-eu1-prod2-v3-k8s",
+    ],
+)
+def test_a_plain_holder_in_a_common_form_of_id_stays_readable(tenant):
+    assert logged(tenant) == tenant
 
 
 def test_a_refusal_has_a_decision_that_names_its_budget():

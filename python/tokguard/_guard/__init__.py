@@ -2,7 +2,7 @@
 
 from .._core import Outcome
 from .call import COVERING, Call, covering
-from .decision import Decision, Listener, Loggable, report
+from .decision import Decision, Listener, Loggable, Secret, report
 from .guard import Guard
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "Listener",
     "Loggable",
     "Outcome",
+    "Secret",
     "covering",
     "report",
 ]

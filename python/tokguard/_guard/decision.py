@@ -33,10 +33,22 @@ _KEY_FIELD = re.compile(r"(?i)(auth|key)$")
 _CHANGE_OF_CLASS = re.compile(r"(?=[a-z][A-Z]|[A-Za-z][0-9]|[0-9][A-Za-z])")
 _LONG_RUN = re.compile(r"[A-Za-z0-9]{24}|[A-Za-z0-9]{15}[0-9]|[0-9][A-Za-z0-9]{15}")
 _SHORTEST_KEY, _FEWEST_CHANGES = 16, 4
+# These look random too, but a plain holder in such a form names a user or a tenant.
+_ID = re.compile(
+    r"(?i:[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})"  # a UUID
+    r"|0[0-9A-Z]{25}"  # a ULID
+    r"|[0-9a-f]{24}"  # MongoDB's ObjectId
+    r"|[0-9]{1,21}"
+    r"|(user|org|team|tenant|cus|acct)[-_:][-0-9A-Za-z]{1,36}"
+)
 
 
 class Loggable(str):
     """A holder, or a field of one, that is known not to be a secret, however random it looks."""
+
+
+class Secret(str):
+    """A holder that is known to be a secret, however it looks."""
 
 
 @dataclass(frozen=True)
@@ -123,7 +135,9 @@ def logged_holder(holder: str | Mapping[str, object]) -> object:
     """The holder as JSON values, with a hash in place of each credential."""
     if isinstance(holder, Mapping):
         return {str(name): _logged_field(str(name), value) for name, value in holder.items()}
-    return _logged_field("key", holder)  # a holder that is a plain string is often an API key
+    # Any other plain string is often an API key.
+    is_id = isinstance(holder, str) and _ID.fullmatch(holder)
+    return _logged_field("id" if is_id else "key", holder)
 
 
 def _logged_field(name: str, value: object) -> object:
@@ -132,7 +146,7 @@ def _logged_field(name: str, value: object) -> object:
     if isinstance(value, bytes):  # as ASGI gives a header
         value = value.decode("latin-1")
     text = str.__str__(value) if isinstance(value, str) else str(value)
-    if isinstance(value, Loggable) or not _may_be_secret(name, text):
+    if isinstance(value, Loggable) or not (isinstance(value, Secret) or _may_be_secret(name, text)):
         return text
     return "sha256:" + hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
