@@ -96,6 +96,44 @@ def test_a_bill_that_the_application_leaves_out_is_still_charged(budget, status)
     assert budget.status("default").used == gateway.decisions[0].usage.total_tokens == BILL
 
 
+def test_a_screening_call_has_its_own_price_and_is_not_taken_for_the_requests_size():
+    screening = Answer(input=1000, output=10).body() | {"model": "gpt-4o-mini"}
+    budget, body = Budget(1, unit="usd", per=None), request(CHAT, " word" * 1500)
+    guard, blocked = Guard(budget=budget), replying(b"No.", status=400)
+    Gateway(calling(guard, screening, then=blocked), guard=guard).post(body)
+    assert budget.status("default").used == cost(screening, "gpt-4o-mini")
+    assert guard.estimate(body).tokens > 1500
+
+
+def test_a_blocked_reply_is_charged_for_its_image_tool():
+    image = {"input_tokens": 100, "output_tokens": 1000}
+    painted = Answer().body() | {"tool_usage": {"image_gen": image}}
+    guard = Guard(budget=(budget := Budget(1, unit="usd", per=None)))
+    Gateway(calling(guard, painted, then=replying(b"No.", status=400)), guard=guard).post()
+    assert budget.status("default").used == cost(painted, "gpt-4o") > 0.03
+
+
+def test_a_reply_that_came_through_no_transport_is_charged_after_side_calls(budget):
+    guard, side = Guard(budget=budget), Answer().body()
+    main = replying(dumps(Answer(input=4900, output=100).body()))
+    Gateway(calling(guard, side, side, then=main), guard=guard).post()
+    assert budget.status("default").used == 5000 + BILL
+
+
+@pytest.mark.parametrize("inner", ["ada", "red"], ids=["one holder", "two holders"])
+@pytest.mark.parametrize("further", [0, 1000], ids=["blocked", "two calls"])
+def test_each_of_two_middlewares_gets_the_bill_that_a_transport_saw(budget, inner, further):
+    guard, last = Guard(budget=budget), Answer(input=900, output=100).body()
+    app = calling(guard, Answer().body(), then=replying(b"No.", status=400))
+    if further:
+        app = calling(guard, Answer().body(), last, then=replying(dumps(last)))
+    gateway = Gateway(guard=guard, holder="ada")
+    gateway.middleware.app = GuardMiddleware(app, guard=guard, holder=inner)
+    gateway.post()
+    spent = [budget.status(name).used for name in ("ada", inner, "default")]
+    assert spent == [BILL, BILL, further]
+
+
 def test_stacked_transports(budget):
     guard, inner = (
         Guard(budget=budget),

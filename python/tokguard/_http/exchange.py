@@ -59,10 +59,11 @@ class Exchange:
     """The calls made for one request: one, or a few when it is sent again."""
 
     __slots__ = (
-        "_asks_usage", "_calls_again", "_error", "_may_pay", "_outer", "_payer", "_provider_reply",
-        "_reported", "_resends", "_usage_rejected", "blocking", "call", "edited", "ended", "holder",
-        "host", "in_session", "large", "learns_limit", "length", "max_input", "may_resend", "model",
-        "options", "paid_for", "reply", "request", "route", "signed", "standings", "status",
+        "_asks_usage", "_error", "_may_pay", "_outer", "_payer", "_reported", "_resends",
+        "_usage_rejected", "blocking", "call", "edited", "ended", "follows", "holder", "host",
+        "in_session", "large", "learns_limit", "length", "max_input", "may_resend", "model",
+        "options", "paid_for", "provider_replies", "reply", "request", "route", "signed",
+        "standings", "status",
     )  # fmt: skip
 
     def __init__(self, options: Options, route: Route, request: Any, holder: Holder) -> None:
@@ -118,10 +119,11 @@ class Exchange:
         self._outer: Exchange | None = None
         self._payer: Exchange | None = None
         self._may_pay = False
-        # The provider's reply to the call that this exchange pays for, as a transport further in
-        # read it, and whether the application has made other calls like it.
-        self._provider_reply: UsageScanner | None = None
-        self._calls_again = False
+        # The provider's replies, as transports further in read them. This exchange pays for the
+        # first, and each of the others has paid for itself.
+        self.provider_replies: list[UsageScanner] | None = None
+        # The exchange that paid for the application's first call, if this is a further one.
+        self.follows: Exchange | None = None
 
     # Admitting and sending
 
@@ -163,10 +165,11 @@ class Exchange:
 
     async def admit(self, hang_up: HangUp | None = None) -> None:
         """Hold the request's cost, or raise the reason to refuse it."""
-        if (outer := SENDING.get()) is not None and not outer.ended:
+        if (outer := SENDING.get()) is not None and not (outer.ended or self.paid_for):
+            outer = outer if isinstance(outer, Exchange) else outer.exchange()
             self._payer = outer.payer_for(self)
             self._outer = None if outer.options is self.options else outer
-            self.paid_for |= self._payer is not None
+            self.paid_for = self._payer is not None
         if self.paid_for:
             self._reported = True
             return
@@ -265,7 +268,7 @@ class Exchange:
         if self.standings:
             self.standings.clear()
         self.edited = self.status = self.length = None
-        self.reply, self.ended, self._provider_reply = UNREAD, False, None
+        self.reply, self.ended, self.provider_replies = UNREAD, False, None
         self._may_pay = True
         return True
 
@@ -300,7 +303,7 @@ class Exchange:
         if self.ended or not same_kind or inner.options is self.options:
             return None
         if not self._may_pay:
-            self._calls_again = True
+            inner.follows = self
             return None
         self._may_pay = False
         return self
@@ -309,21 +312,26 @@ class Exchange:
         """The request that this exchange paid for has failed, so the next is the same one again."""
         self._may_pay = True
 
-    def expect_provider_reply(self) -> Reply:
-        """What a transport further in reads the reply with, for the call that this pays for."""
-        self._provider_reply = UsageScanner()
-        return Reply(self._provider_reply.feed)
+    def note_provider_reply(self, seen: UsageScanner, is_first: bool) -> None:
+        """Keep what a transport further in reads a reply with. Replies come in any order."""
+        self.provider_replies = replies = self.provider_replies or [UsageScanner()]
+        if is_first:
+            replies[0] = seen
+        else:
+            replies.append(seen)
 
-    def _take_provider_bill(self, call: Call, seen: UsageScanner) -> None:
-        """Charge the provider's bill if the application's reply shows none, or another call's."""
-        bill = seen.final_usage
-        if bill is None or not (self._calls_again or call.scanner.final_usage is None):
+    def _take_provider_bill(self, call: Call, replies: list[UsageScanner]) -> None:
+        """Charge the first call's bill if the application's reply shows none, or other calls'."""
+        if (bill := replies[0].final_usage) is None:
             return
-        if self._calls_again:
-            # As a pass, it is priced by its own model, and is not taken for the request's size.
-            passes = bill.passes or (replace(bill, model=seen.model),)
-            bill = replace(bill, server_work=True, passes=passes)
-        call.feed(bill)
+        if (shown := call.scanner.final_usage) is not None:
+            billed = sum(usage.total_tokens for it in replies if (usage := it.final_usage))
+            # A bill that is larger than all of these is for a call that passed no transport.
+            if len(replies) == 1 or shown.total_tokens > billed:
+                return
+        # As a pass, it is priced by its own model, and is not taken for the request's size.
+        passes = bill.passes or (replace(bill, model=replies[0].model, image_tool=None),)
+        call.feed(replace(bill, server_work=True, passes=passes))
 
     # Reading the response
 
@@ -338,9 +346,12 @@ class Exchange:
         if call is None:
             if self._payer is None or self.host is None or not 200 <= status < 300:
                 return head.headers
-            reply = self.reply = self._payer.expect_provider_reply()
+            self._payer.note_provider_reply(seen := UsageScanner(), is_first=True)
+            reply = self.reply = Reply(seen.feed)
         elif 200 <= status < 300:
             reply = self.reply = Reply(call.feed, call)
+            if self.follows is not None:
+                self.follows.note_provider_reply(call.scanner, is_first=False)
             if self.route.api != "openai-chat" or self._usage_rejected:
                 self._start_unusual(call, head.headers)
         elif status >= 400 and status != 429:
@@ -386,7 +397,7 @@ class Exchange:
 
     def try_end(self) -> bool:
         """`end(complete=True)`, if that is a plain success and needs no store."""
-        if self.signed or self._provider_reply is not None or not 200 <= (self.status or 0) < 300:
+        if self.signed or self.provider_replies or not 200 <= (self.status or 0) < 300:
             return False
         if (call := self.call) is None or not call.try_finish(_COMPLETE):
             return False
@@ -408,10 +419,13 @@ class Exchange:
             return
         self.ended, call = True, self.call
         self.reply.stop_reading()
+        replies, outer = self.provider_replies, self._payer or self._outer
+        if replies and outer is not None and outer.options.guard is self.options.guard:
+            outer.provider_replies = outer.provider_replies or replies  # a stacked middleware
         if call is None:
             return
-        if self._provider_reply is not None and not call.ended:
-            self._take_provider_bill(call, self._provider_reply)
+        if replies and not call.ended:
+            self._take_provider_bill(call, replies)
         if complete and not (hung_up or self.signed) and 200 <= (self.status or 0) < 300:
             outcome = Outcome.COMPLETE
         elif self._rejects_usage(error):

@@ -48,8 +48,5 @@ class PlainRequest(PlainCore):
         self.relay()
         return self._exchange
 
-    def payer_for(self, inner: Exchange) -> Exchange | None:
-        return self.exchange().payer_for(inner)
-
     async def abandon(self) -> None:
         await self.exchange().abandon()
