@@ -64,7 +64,8 @@ def trim_hook(
     """A `pre_model_hook` for LangGraph's `create_react_agent`, which leaves the state whole.
 
     The hook sees only the state, so you must give it the rest of what the agent sends. It never
-    sees a reply, so it raises `ValueError` for a guard with budgets. Use `guarded_model` for those.
+    sees a reply, so it raises `ValueError` for a guard that has budgets and no transport. Use
+    `guarded_model` for those.
 
     Args:
         model: The agent's chat model, or its name.

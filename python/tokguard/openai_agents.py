@@ -45,8 +45,8 @@ def trim_filter(
     """A `call_model_input_filter` that trims what each model call sends. The run's items stay.
 
     The filter sees the agent but not the `RunConfig`. If that sets the model or `max_tokens`, pass
-    them as `model` and `reserve`. It never sees a reply, so it raises `ValueError` for a guard with
-    budgets. Use `guarded_model` or `guarded_provider` for those.
+    them as `model` and `reserve`. It never sees a reply, so it raises `ValueError` for a guard that
+    has budgets and no transport. Use `guarded_model` or `guarded_provider` for those.
 
     Args:
         model: The model's name, in place of the agent's own.

@@ -30,7 +30,8 @@ _EitherTransport: Any = object
 def guard_client(client: _Client, guard: Guard, **options: Any) -> _Client:
     """Put a guard in front of everything that `client` sends, and return that same client.
 
-    The client keeps its proxies, mounts, certificates and connection limits.
+    The client keeps its proxies, mounts, certificates and connection limits. Raises `ValueError`
+    if it has this guard already, since every earlier holder would go on paying for its calls.
 
     Args:
         client: A `Client` or an `AsyncClient` of `httpx2` or `httpx`.
@@ -42,12 +43,15 @@ def guard_client(client: _Client, guard: Guard, **options: Any) -> _Client:
     state = getattr(client, "__dict__", {})
     if not state.keys() >= {"_transport", "_mounts"}:
         raise TypeError(f"client must be an httpx2 or httpx client, not {type(client).__name__}")
+    if guard in (guards := state.get("_tokguard_guards", ())):
+        raise ValueError("the client has this guard already; to share it, make holder a function")
     kind = AsyncGuardTransport if hasattr(client, "aclose") else GuardTransport
     state["_transport"] = kind(guard, transport=state["_transport"], **options)
     state["_mounts"] = {
         pattern: None if inner is None else kind(guard, transport=inner, **options)
         for pattern, inner in state["_mounts"].items()
     }
+    state["_tokguard_guards"] = (*guards, guard)
     return client
 
 
@@ -68,6 +72,7 @@ class _Transport(_EitherTransport):  # type: ignore[misc]
         for name, function in (("holder", holder), ("on_decision", on_decision)):
             if self._blocking and inspect.iscoroutinefunction(function):
                 raise TypeError(f"{name} is async, which needs an AsyncGuardTransport")
+        guard.has_transport = True
         self._inner = transport
         self._lock = threading.Lock()
 

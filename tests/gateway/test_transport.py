@@ -181,6 +181,14 @@ def test_a_guarded_client_is_charged_whichever_way_it_sends(
     assert (len(provider.seen), budget.remaining("ada")) == (1, LIMIT - 42)
 
 
+def test_a_shared_client_is_not_guarded_again_for_each_holder(library, budget):
+    guard, other = Guard(budget=budget), Guard()
+    with guard_client(library.Client(), guard, holder="ada") as client:
+        guard_client(client, other)
+        with pytest.raises(ValueError, match="holder a function"):
+            guard_client(client, guard, holder="bob")
+
+
 def test_only_a_client_can_be_guarded(library):
     with pytest.raises(TypeError, match="not MockTransport"):
         guard_client(library.MockTransport(print), Guard())

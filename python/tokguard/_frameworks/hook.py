@@ -4,6 +4,7 @@ making the call under a guard."""
 from __future__ import annotations
 
 import inspect
+import warnings
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -46,12 +47,13 @@ class Hook:
         self._guard, self._holder = guard, holder
 
     def refuse_budgets(self, hook: str, remedy: str) -> None:
-        """Raise if the guard has budgets. It is for a hook that never sees the model's reply."""
-        if self._guard is not None and self._guard.has_budgets:
-            raise ValueError(
-                f"{hook} only trims, and cannot enforce or charge this guard's budgets; "
-                f"use {remedy} in its place, which trims too"
-            )
+        """For a hook that never sees the model's reply, raise if nothing enforces the budgets."""
+        if self._guard is None or not self._guard.has_budgets:
+            return
+        reason = f"{hook} only trims, and cannot enforce or charge this guard's budgets"
+        if not self._guard.has_transport:
+            raise ValueError(f"{reason}; use {remedy} in its place, which trims too")
+        warnings.warn(f"{reason}; the model's client must have the guard's transport", stacklevel=3)
 
     def trimmed(self, request: Json, domain: str | None = None) -> Step:
         """The step that sends `request`, made to fit."""

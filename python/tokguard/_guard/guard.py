@@ -301,6 +301,8 @@ class Guard:
 
     # The rest is for the package's own middleware, transports and hooks.
 
+    has_transport = False
+
     @property
     def has_budgets(self) -> bool:
         return self._budgets is not None
