@@ -281,7 +281,7 @@ impl Call {
         let since_sent = |moment: Instant| (moment - sent.instant).as_secs_f64();
         let fed_for = last_fed.map_or(0.0, since_sent);
         let usage = reply.final_usage().or_else(|| {
-            let has_finished = reply.bill_is_next();
+            let has_finished = reply.has_finished();
             // A caller who feeds nothing has most likely read the reply without showing it.
             let worked_unseen = (outcome == Outcome::CutShort && !has_finished)
                 || (outcome == Outcome::Left && last_fed.is_none());

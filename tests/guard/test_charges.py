@@ -80,6 +80,17 @@ def test_a_slow_stream_with_no_usage_is_charged_for_its_text():
     assert 3 <= call.usage.output_tokens < 40 + 80 * wait
 
 
+def test_a_stream_that_is_left_between_items_is_charged_for_reasoning_after_its_text():
+    reasoning = {"id": "r", "type": "reasoning", "summary": []}
+    with Guard().admit(request(RESPONSES, cap=5000) | {"stream": True}) as call:
+        for event in Answer(RESPONSES).events()[:-1]:
+            call.feed(event)
+        call.feed({"type": "response.output_item.added", "item": reasoning})
+        time.sleep(1)
+        call.feed({"type": "response.output_item.done", "item": reasoning})
+    assert call.usage.output_tokens >= 60
+
+
 def test_a_call_cut_short_is_charged_as_the_cache_would_have_served_it():
     guard, turns = Guard(), [" word" * 20_000]
     with guard.admit(request(CHAT, *turns)) as call:

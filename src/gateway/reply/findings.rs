@@ -243,8 +243,12 @@ impl Findings {
             .then(|| self.generated.tokens(self.table()))
     }
 
+    pub fn all_choices_finished(&self) -> bool {
+        self.finished_choices > self.last_choice
+    }
+
     pub fn output_may_be_over(&self) -> bool {
-        self.between_items || self.finished_choices > self.last_choice
+        self.between_items || self.all_choices_finished()
     }
 
     pub fn overflow(&self) -> Option<Overflow> {

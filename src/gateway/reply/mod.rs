@@ -154,6 +154,11 @@ impl Scanner {
             .filter(|usage| self.given.is_some() || is_final(usage))
     }
 
+    /// Whether every choice has ended. The end of an item does not show that the reply is over.
+    pub fn has_finished(&self) -> bool {
+        self.findings.all_choices_finished()
+    }
+
     /// Whether the usage has not come, and may be only an event or two away: every choice has ended,
     /// or an item has ended and no other has begun.
     pub fn bill_is_next(&self) -> bool {
