@@ -281,9 +281,8 @@ impl Call {
         let since_sent = |moment: Instant| (moment - sent.instant).as_secs_f64();
         let fed_for = last_fed.map_or(0.0, since_sent);
         let usage = reply.final_usage().or_else(|| {
-            let has_finished = reply.has_finished();
             // A caller who feeds nothing has most likely read the reply without showing it.
-            let worked_unseen = (outcome == Outcome::CutShort && !has_finished)
+            let worked_unseen = (outcome == Outcome::CutShort && !reply.bill_is_next())
                 || (outcome == Outcome::Left && last_fed.is_none());
             let timing = Timing {
                 worked: if worked_unseen {
@@ -291,7 +290,9 @@ impl Call {
                 } else {
                     fed_for
                 },
-                before_output: first_output.filter(|_| has_finished).map(since_sent),
+                before_output: first_output
+                    .filter(|_| reply.has_finished())
+                    .map(since_sent),
             };
             self.estimated(reply, outcome, sent.unix, timing)
         });
