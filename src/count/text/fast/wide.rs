@@ -133,8 +133,7 @@ impl Batch {
             let is_letter = (second | 0x20).wrapping_sub(b'a'.into()) < 26;
             let first = pick((second >= 0x80) | is_letter & (first < 0x80), first, 0);
             let in_run = (first == second) & (second == code);
-            self.pairs[i] = high_half([0, second + 1, code]);
-            self.triples[i] = high_half([first + 1, second, code]);
+            [self.pairs[i], self.triples[i]] = high_halves([first, second, code]);
             self.singles[i] = single(code) | u32::from(in_run) << 16;
         }
         let slots = &weights.wide_grams().0;
@@ -188,10 +187,21 @@ fn single(code: u32) -> u32 {
     pick(code < 0x1_0000, pick(code < 0x80, 0, code), astral)
 }
 
-/// The high half of the rolling hash of three numbers.
+/// The high halves of the rolling hashes of the last two characters, and of all three.
+///
+/// AVX2 has no 64-bit multiplication, so each factor is split in two. Its low half gives a wide
+/// product, for the carry, and its high half a product of only 32 bits.
 #[inline(always)]
-fn high_half([first, second, third]: [u32; 3]) -> u32 {
-    let term = |number: u32, power| u64::from(number).wrapping_mul(WIDE_FACTOR.wrapping_pow(power));
-    let hash = term(first, 3).wrapping_add(term(second, 2));
-    (hash.wrapping_add(term(third, 1)) >> 32) as u32
+fn high_halves([first, second, third]: [u32; 3]) -> [u32; 2] {
+    let plus = |(low, high): (u64, u32), number: u32, power| {
+        let factor = WIDE_FACTOR.wrapping_pow(power);
+        let low = low + u64::from(number) * u64::from(factor as u32);
+        (
+            low,
+            high.wrapping_add(number.wrapping_mul((factor >> 32) as u32)),
+        )
+    };
+    let shared = plus(plus((0, 0), third, 1), second, 2);
+    [plus(shared, 1, 2), plus(shared, first + 1, 3)]
+        .map(|(low, high)| high.wrapping_add((low >> 32) as u32))
 }
