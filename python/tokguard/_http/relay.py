@@ -76,7 +76,7 @@ class Relay:
             self._prepare_request()
         send: Send = self.send
         if (call := exchange.call) is not None and call.streams:
-            self._shortcut = Shortcut(self, self._send, call.scanner)
+            self._shortcut = Shortcut(self, self._send, call)
             send = self._shortcut.send
         try:
             await app(self._scope, self.receive, send)

@@ -73,9 +73,9 @@ class Reply:
         return b"" if self._filter is None else self._filter.finish()
 
     def delegate(self, shortcut: Shortcut) -> None:
-        """Let `shortcut` take the place of `feed`, if a chunk is only read and filtered."""
+        """Let `shortcut` take the place of `feed`, if a chunk only goes to the call and the filter."""
         if self._read is not None and self._inflater is None and self.error is None:
-            shortcut.open(self._read, self._filter)
+            shortcut.open(self._filter)
 
     def stop_reading(self) -> None:
         """The call has been settled, so any further chunks are only passed on."""

@@ -16,6 +16,7 @@ use super::event::EventReader;
 use super::findings::Findings;
 use super::lexer::{Lexer, Visitor, is_word};
 use super::path::{Label, ResponsePath as P};
+use crate::simd;
 
 /// A longer event is parsed each time.
 const MAX_BYTES: usize = 4096;
@@ -131,15 +132,15 @@ impl Template {
 }
 
 /// How many bytes the two have in common at their start.
-#[inline]
+#[inline(always)]
 fn common_prefix(a: &[u8], b: &[u8]) -> usize {
     let mut len = 0;
-    for (a, b) in a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0) {
-        let difference = u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b);
-        if difference != 0 {
+    for (a, b) in a.as_chunks::<16>().0.iter().zip(b.as_chunks::<16>().0) {
+        if a != b {
+            let difference = u128::from_le_bytes(*a) ^ u128::from_le_bytes(*b);
             return len + difference.trailing_zeros() as usize / 8;
         }
-        len += 8;
+        len += 16;
     }
     let tail = a[len..].iter().zip(&b[len..]);
     len + tail.take_while(|(a, b)| a == b).count()
@@ -148,6 +149,9 @@ fn common_prefix(a: &[u8], b: &[u8]) -> usize {
 /// The bytes before the quote that ends a string, given from just inside its opening quote.
 #[inline]
 fn string_len(bytes: &[u8]) -> Option<usize> {
+    if let Some(len) = simd::short_string(bytes) {
+        return Some(len);
+    }
     let mut len = 0;
     loop {
         len += memchr2(b'"', b'\\', bytes.get(len..)?)?;

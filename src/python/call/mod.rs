@@ -75,7 +75,7 @@ pub struct CallCore {
     #[pyo3(get)]
     holder: Py<PyAny>,
     #[pyo3(get)]
-    scanner: Py<UsageScanner>,
+    pub scanner: Py<UsageScanner>,
     #[pyo3(get)]
     editable: bool,
     #[pyo3(get)]

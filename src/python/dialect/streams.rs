@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 
 use crate::gateway::dialect;
-use crate::python::usage::UsageScanner;
+use crate::python::call::CallCore;
 
 /// Passes a Chat stream on, less the event that only reports the usage.
 #[pyclass(module = "tokguard._core")]
@@ -56,36 +56,31 @@ fn is_ordinary_stream(body: &[u8]) -> bool {
 /// The ASGI `send` that an application gets for a stream. Once opened, it reads and passes on each
 /// chunk but the last without running Python. Every other message goes to the relay.
 ///
-/// It takes the middleware from 0.92 to 0.50 microseconds an event.
+/// It about halves the middleware's time for each event.
 #[pyclass(frozen, module = "tokguard._core")]
 struct Shortcut {
     relay: Py<PyAny>,
     server_send: Py<PyAny>,
-    scanner: Py<UsageScanner>,
-    steps: OnceLock<Steps>,
-}
-
-struct Steps {
-    read: Py<PyAny>,
-    filter: Option<Py<UsageFilter>>,
+    call: Py<CallCore>,
+    /// Set once the shortcut is open.
+    filter: OnceLock<Option<Py<UsageFilter>>>,
 }
 
 #[pymethods]
 impl Shortcut {
     #[new]
-    fn new(relay: Py<PyAny>, server_send: Py<PyAny>, scanner: Py<UsageScanner>) -> Self {
-        let steps = OnceLock::new();
+    fn new(relay: Py<PyAny>, server_send: Py<PyAny>, call: Py<CallCore>) -> Self {
         Shortcut {
             relay,
             server_send,
-            scanner,
-            steps,
+            call,
+            filter: OnceLock::new(),
         }
     }
 
-    /// From now on, a chunk needs only to be shown to `read` and then to `filter`.
-    fn open(&self, read: Py<PyAny>, filter: Option<Py<UsageFilter>>) {
-        self.steps.get_or_init(|| Steps { read, filter });
+    /// From now on, a chunk only has to be fed to the call and then to `filter`.
+    fn open(&self, filter: Option<Py<UsageFilter>>) {
+        self.filter.get_or_init(|| filter);
     }
 
     fn send<'py>(&self, message: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
@@ -96,7 +91,7 @@ impl Shortcut {
                 .bind(py)
                 .call_method1(intern!(py, "send"), (message,));
         };
-        if self.scanner.get().lock(py).bill_is_next() {
+        if self.call.get().scanner.get().lock(py).bill_is_next() {
             let relay = self.relay.bind(py);
             return relay.call_method1(intern!(py, "send_before_bill"), (message,));
         }
@@ -108,7 +103,8 @@ impl Shortcut {
     /// The message that the client gets for a chunk; `None` for a message that the relay must see.
     fn read<'py>(&self, message: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyDict>>> {
         let py = message.py();
-        let (Some(steps), Ok(message)) = (self.steps.get(), message.cast_exact::<PyDict>()) else {
+        let (Some(filter), Ok(message)) = (self.filter.get(), message.cast_exact::<PyDict>())
+        else {
             return Ok(None);
         };
         let more = message.get_item(intern!(py, "more_body"))?;
@@ -118,10 +114,10 @@ impl Shortcut {
             return Ok(None);
         };
         // Reading fails once a shutdown has settled the call. The relay then passes the chunk on.
-        if !more.is_truthy()? || steps.read.call1(py, (&chunk,)).is_err() {
+        if !more.is_truthy()? || self.call.get().feed(&chunk).is_err() {
             return Ok(None);
         }
-        let filter = steps.filter.as_ref();
+        let filter = filter.as_ref();
         let Some(passed) = filter.and_then(|it| it.borrow_mut(py).0.feed(chunk.as_bytes())) else {
             return Ok(Some(message.clone()));
         };
