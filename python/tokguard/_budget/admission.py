@@ -237,9 +237,8 @@ async def reserve(claims: ClaimsByStore, demand: Demand, wait: float, blocking: 
     waiter = waiting.Waiter([claim for own in claims.values() for claim in own], started + wait)
     try:
         while True:
-            behind = (
-                waiter.is_behind() and waited < wait
-            )  # at its deadline a call tries out of turn
+            # At its deadline a call tries out of turn.
+            behind = waiter.is_behind() and waited < wait
             if not (behind and looked):
                 outcome = await _attempt(claims, demand, blocking, take=not behind)
                 if isinstance(outcome, Hold):
