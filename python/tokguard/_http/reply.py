@@ -73,7 +73,7 @@ class Reply:
         return b"" if self._filter is None else self._filter.finish()
 
     def delegate(self, shortcut: Shortcut) -> None:
-        """Let `shortcut` take the place of `feed`, if a chunk only goes to the call and the filter."""
+        """Let `shortcut` take the place of `feed`, if a chunk is only fed and filtered."""
         if self._read is not None and self._inflater is None and self.error is None:
             shortcut.open(self._filter)
 
