@@ -33,11 +33,17 @@ def run(race):
     return statistics.median(ratios[WARM_UP_HEATS:]), statistics.median(seconds[WARM_UP_HEATS:])
 
 
+@pytest.fixture(scope="module")
+def tries():
+    """Every race is run before any is run again, so that one busy moment cannot spoil all three."""
+    return [{race.name: run(race) for race in RACES} for _ in range(TRIES)]
+
+
 @pytest.mark.parametrize("race", RACES, ids=lambda race: race.name)
-def test_race(race, pytestconfig):
+def test_race(race, tries, pytestconfig):
     # The page gets the middle try, so that a lucky one does not become the bar.
     updates = pytestconfig.getoption("--update-docs")
-    ratio, seconds = (statistics.median_low if updates else max)(run(race) for _ in range(TRIES))
+    ratio, seconds = (statistics.median_low if updates else max)(each[race.name] for each in tries)
     page.put(race.table, race.name, "µs", page.microseconds(seconds))
     page.put(race.table, race.name, "Peer", race.peer)
     page.put(race.table, race.name, RATIO, page.number(ratio))
