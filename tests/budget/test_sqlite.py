@@ -263,7 +263,7 @@ def test_the_file_stays_small_under_traffic_and_forgets_idle_accounts(path, loop
         rig.skip(DAY)
     assert sum(file.stat().st_size for file in path.parent.iterdir()) < 2_000_000
     with closing(sqlite3.connect(path)) as other:
-        assert other.execute("SELECT count(*) FROM entries").fetchone()[0] < 300
+        assert other.execute("SELECT count(*) FROM entries").fetchone()[0] < 50
     assert total.status("ada").spent == 700
 
 

@@ -102,6 +102,8 @@ class SQLiteFile:
         self._lock = threading.RLock()
         self._in_use = False
         self._writes = 0
+        # Keys begin with a hash. A random start lets short-lived processes tidy different entries.
+        self._tidy_from = os.urandom(4).hex().encode()
         self._log_is_long = False
         _files.add(self)
 
@@ -228,11 +230,15 @@ class SQLiteFile:
         ask(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
 
     def _tidy(self, connection: sqlite3.Connection) -> None:
-        # Keys begin with a hash, so random starts reach them all in time. That needs no index.
+        # Each tidy goes on where the last one stopped, so that no index of expiry times is needed.
+        stretch = self._tidy_from, _ENTRIES_PER_TIDY
+        following = "SELECT key FROM entries WHERE key >= ? ORDER BY key LIMIT 1 OFFSET ?"
+        found = connection.execute(following, stretch).fetchall()
+        self._tidy_from = found[0][0] if found else b""
         connection.execute(
             "DELETE FROM entries WHERE key IN (SELECT key FROM (SELECT key, expires FROM entries "
             "WHERE key >= ? ORDER BY key LIMIT ?) WHERE expires < ?)",
-            (os.urandom(4).hex().encode(), _ENTRIES_PER_TIDY, _now()),
+            (*stretch, _now()),
         )
         self._log_is_long = _size(f"{self._path}-wal") > _LOG_BYTES
 
