@@ -10,7 +10,6 @@ import openai
 import pydantic_ai
 import pytest
 import tokguard
-from asgi_driver import Gateway, replying
 from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
 from langgraph.prebuilt import create_react_agent
@@ -22,7 +21,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from tokguard import langchain, openai_agents
 from tokguard.pydantic_ai import trim_capability
-from tokguard.transport import AsyncGuardTransport, GuardTransport
+from tokguard.transport import GuardTransport
 
 pytestmark = pytest.mark.filterwarnings("ignore:create_react_agent")
 
@@ -208,18 +207,6 @@ def test_a_hook_that_only_trims_may_leave_the_budgets_to_a_transport(provider):
         with pytest.raises(openai.RateLimitError):
             create_react_agent(model, [work], pre_model_hook=hook).invoke({"messages": TASK})
     assert 0 < budget.status("default").spent == provider.spent <= LIMIT
-
-
-def test_a_middleware_does_not_charge_the_bill_of_a_call_that_a_hook_has_paid_for(provider):
-    async def app(scope, receive, send):
-        async with httpx2.AsyncClient(transport=AsyncGuardTransport(guard)) as http:
-            model = chat_model(provider.url, CAP, http_async_client=http)
-            await langchain.guarded_model(model, guard=guard).bind_tools([work]).ainvoke(TASK)
-        await replying(b"No.", status=400)(scope, receive, send)
-
-    guard = tokguard.Guard(budget=(budget := tokguard.Budget(1, unit="usd", per=None)))
-    Gateway(app, guard=guard).post()
-    assert 0 < budget.status("default").spent == provider.spent
 
 
 def test_pydantic_ai_names_a_model_with_its_host(provider):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._core import Outcome, count
 from .._guard.call import COVERING, covering
+from .._http.exchange import note_hook_call
 from .._objects.request import with_plain_setup
 from .._overflow import read_overflow
 from .._trim import checked_target, trim
@@ -185,6 +186,7 @@ class Step:
         if not call.try_enter():
             await call.enter_or_report(blocking)
         self._call, self.output_cap = call, call.output_cap if call.edits else None
+        note_hook_call(call)
 
     def _record(self, answer: object) -> None:
         if self._guard is not None:

@@ -10,7 +10,6 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from contextvars import ContextVar, Token
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from .._core import (
@@ -26,6 +25,7 @@ from .._core import (
 )
 from .._errors import TokguardError
 from .._guard import Call, Decision, Outcome, report
+from .inner_calls import InnerCalls
 from .loop import LARGE_BODY, off_loop, on_asyncio
 from .options import ClientLeft, Options, UnmeteredRoute
 from .reply import UNREAD, Reply
@@ -55,15 +55,20 @@ _GAVE_UP = frozenset([_CLIENT_LEFT, 504, 524])
 SENDING: ContextVar[Any] = ContextVar("tokguard_sending", default=None)
 
 
+def note_hook_call(call: Call) -> None:
+    """Tell the exchange that a framework's hook runs inside, if any, of a call that it charges."""
+    if (sending := SENDING.get()) is not None and not sending.ended:
+        (sending if isinstance(sending, Exchange) else sending.exchange()).note_hook_call(call)
+
+
 class Exchange:
     """The calls made for one request: one, or a few when it is sent again."""
 
     __slots__ = (
-        "_asks_usage", "_error", "_may_pay", "_outer", "_payer", "_reported", "_resends",
+        "_asks_usage", "_error", "_inner", "_may_pay", "_outer", "_payer", "_reported", "_resends",
         "_usage_rejected", "blocking", "call", "edited", "ended", "follows", "holder", "host",
         "in_session", "large", "learns_limit", "length", "max_input", "may_resend", "model",
-        "options", "paid_for", "provider_replies", "reply", "request", "route", "signed",
-        "standings", "status",
+        "options", "paid_for", "reply", "request", "route", "signed", "standings", "status",
     )  # fmt: skip
 
     def __init__(self, options: Options, route: Route, request: Any, holder: Holder) -> None:
@@ -119,9 +124,8 @@ class Exchange:
         self._outer: Exchange | None = None
         self._payer: Exchange | None = None
         self._may_pay = False
-        # The provider's replies, as transports further in read them. This exchange pays for the
-        # first, and each of the others has paid for itself.
-        self.provider_replies: list[UsageScanner] | None = None
+        # What the application has called, if a transport or a hook has seen anything.
+        self._inner: InnerCalls | None = None
         # The exchange that paid for the application's first call, if this is a further one.
         self.follows: Exchange | None = None
 
@@ -268,7 +272,7 @@ class Exchange:
         if self.standings:
             self.standings.clear()
         self.edited = self.status = self.length = None
-        self.reply, self.ended, self.provider_replies = UNREAD, False, None
+        self.reply, self.ended, self._inner = UNREAD, False, None
         self._may_pay = True
         return True
 
@@ -312,26 +316,17 @@ class Exchange:
         """The request that this exchange paid for has failed, so the next is the same one again."""
         self._may_pay = True
 
-    def note_provider_reply(self, seen: UsageScanner, is_first: bool) -> None:
-        """Keep what a transport further in reads a reply with. Replies come in any order."""
-        self.provider_replies = replies = self.provider_replies or [UsageScanner()]
-        if is_first:
-            replies[0] = seen
-        else:
-            replies.append(seen)
+    def inner_calls(self) -> InnerCalls:
+        if self._inner is None:
+            self._inner = InnerCalls()
+        return self._inner
 
-    def _take_provider_bill(self, call: Call, replies: list[UsageScanner]) -> None:
-        """Charge the first call's bill if the application's reply shows none, or other calls'."""
-        if (bill := replies[0].final_usage) is None:
-            return
-        if (shown := call.scanner.final_usage) is not None:
-            billed = sum(usage.total_tokens for it in replies if (usage := it.final_usage))
-            # A bill that is larger than all of these is for a call that passed no transport.
-            if len(replies) == 1 or shown.total_tokens > billed:
-                return
-        # As a pass, it is priced by its own model, and is not taken for the request's size.
-        passes = bill.passes or (replace(bill, model=replies[0].model, image_tool=None),)
-        call.feed(replace(bill, server_work=True, passes=passes))
+    def note_hook_call(self, call: Call) -> None:
+        """Keep a hook's call here and further out, wherever the same accounts pay."""
+        if call.holder == self.holder and self.options.guard.owns(call):
+            self.inner_calls().of_hooks.append(call)
+        if (outer := self._outer) is not None:
+            outer.note_hook_call(call)
 
     # Reading the response
 
@@ -346,12 +341,12 @@ class Exchange:
         if call is None:
             if self._payer is None or self.host is None or not 200 <= status < 300:
                 return head.headers
-            self._payer.note_provider_reply(seen := UsageScanner(), is_first=True)
+            seen = self._payer.inner_calls().first = UsageScanner()
             reply = self.reply = Reply(seen.feed)
         elif 200 <= status < 300:
             reply = self.reply = Reply(call.feed, call)
             if self.follows is not None:
-                self.follows.note_provider_reply(call.scanner, is_first=False)
+                self.follows.inner_calls().further.append(call.scanner)
             if self.route.api != "openai-chat" or self._usage_rejected:
                 self._start_unusual(call, head.headers)
         elif status >= 400 and status != 429:
@@ -397,7 +392,7 @@ class Exchange:
 
     def try_end(self) -> bool:
         """`end(complete=True)`, if that is a plain success and needs no store."""
-        if self.signed or self.provider_replies or not 200 <= (self.status or 0) < 300:
+        if self.signed or self._inner is not None or not 200 <= (self.status or 0) < 300:
             return False
         if (call := self.call) is None or not call.try_finish(_COMPLETE):
             return False
@@ -419,13 +414,11 @@ class Exchange:
             return
         self.ended, call = True, self.call
         self.reply.stop_reading()
-        replies, outer = self.provider_replies, self._payer or self._outer
-        if replies and outer is not None and outer.options.guard is self.options.guard:
-            outer.provider_replies = outer.provider_replies or replies  # a stacked middleware
+        inner, outer = self._inner, self._payer or self._outer
+        if inner is not None and outer is not None and outer.options.guard is self.options.guard:
+            outer.inner_calls().take_replies(inner)
         if call is None:
             return
-        if replies and not call.ended:
-            self._take_provider_bill(call, replies)
         if complete and not (hung_up or self.signed) and 200 <= (self.status or 0) < 300:
             outcome = Outcome.COMPLETE
         elif self._rejects_usage(error):
@@ -433,6 +426,10 @@ class Exchange:
             return  # the same call is sent again
         else:
             outcome = self._outcome(call, complete, hung_up, error)
+        if inner is not None and not call.ended:
+            bill_was_due = complete and (self._asks_usage or not call.omits_usage)
+            if (usage := inner.usage_to_charge(call, outcome, bill_was_due)) is not None:
+                call.feed(usage)
         if not call.try_finish(outcome):
             await call.finish(outcome, self.blocking)
 
