@@ -371,6 +371,7 @@ class Outcome:
     CUT_SHORT: ClassVar[Outcome]
     FAILED: ClassVar[Outcome]
     LEFT: ClassVar[Outcome]
+    PAID_ELSEWHERE: ClassVar[Outcome]
 
 @final
 class Settlement:

@@ -180,8 +180,12 @@ class _GuardedModel(Model):
             self._request(given), self._domain, send, blocking=False
         )
         response = None
+        deltas: list[str] = []
+        step.streamed = lambda: "".join(deltas)
         try:
             while event is not None:
+                if _is_written(event):
+                    deltas.append(event.delta)
                 response = getattr(event, "response", response)
                 if getattr(response, "usage", None) is not None:
                     # The runner may stop reading at the event that has the usage.
@@ -189,7 +193,7 @@ class _GuardedModel(Model):
                 yield event
                 event = await anext(events, None)
         except BaseException as error:
-            await step.fail(error, blocking=False, has_begun=True)
+            await step.fail(error, blocking=False)
             await events.aclose()
             raise
         await _end(step, response)
@@ -205,6 +209,12 @@ class _GuardedModel(Model):
         )
         stored = {"previous_response_id": "previous_response_id", "conversation": "conversation_id"}
         return request | {key: given.get(name) for key, name in stored.items()}
+
+
+def _is_written(event: Any) -> bool:
+    """Whether a stream's event holds a piece of text, reasoning or arguments."""
+    is_sound = getattr(event, "type", None) == "response.audio.delta"
+    return isinstance(getattr(event, "delta", None), str) and not is_sound
 
 
 def _by_name(arguments: tuple[Any, ...], named: Json) -> Json:

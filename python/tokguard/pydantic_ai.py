@@ -122,10 +122,11 @@ class _GuardedModel(WrapperModel):
                 return await stack.enter_async_context(opened)
 
             stream = await step.begin(send, blocking=False)
+            step.streamed = lambda: _text(stream.get())
             try:
                 yield stream
             except BaseException as error:
-                await step.fail(error, blocking=False, has_begun=True)
+                await step.fail(error, blocking=False)
                 raise
             await _end(step, stream.get())
 
@@ -174,12 +175,11 @@ async def _end(step: Step, response: ModelResponse) -> None:
         reported_cost=used.cost if "cost" in details else None,
         **rates,
     )
-    await step.end(
-        usage,
-        response.model_name,
-        lambda: str(framework.pieces(response)[0].message),
-        blocking=False,
-    )
+    await step.end(usage, response.model_name, lambda: _text(response), blocking=False)
+
+
+def _text(response: ModelResponse) -> str:
+    return "".join(str(piece.message) for piece in framework.pieces(response))
 
 
 def _name_of(model: Model) -> str:

@@ -86,7 +86,7 @@ pub struct Moment {
 /// What a call came to.
 #[derive(Default)]
 pub struct Charge {
-    /// `None` if the provider did no work.
+    /// `None` if the provider did no work, or other calls have paid for it.
     pub usage: Option<Usage>,
     pub from_bill: FromBill,
     /// The Unix time at which the call was sent.
@@ -317,6 +317,9 @@ impl Call {
                 && reply.response_id().is_some();
         }
         (charge.usage, charge.sent_at) = (usage, sent.unix);
+        if outcome == Outcome::PaidElsewhere {
+            (charge.usage, charge.awaits_bill) = (None, false);
+        }
         self.stage = Stage::Ended(Box::new(charge));
         self.charge()
     }

@@ -23,6 +23,8 @@ pub enum Outcome {
     Failed,
     /// The caller left its `with` block, having fed as much as it chose to.
     Left,
+    /// Its reply only repeats the bills of other calls, which have been charged.
+    PaidElsewhere,
 }
 
 /// How long a call took, in seconds from when it was sent.

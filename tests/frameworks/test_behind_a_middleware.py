@@ -1,7 +1,6 @@
 """An agent that answers a guarded route is charged once for each call that it makes."""
 
 import asyncio
-import json
 
 import httpx2
 import pydantic_ai
@@ -23,8 +22,8 @@ BILLS = [(100, 10), (200, 20), (400, 40)]
 BILLED = 770
 
 
-def completion(bill, text="Done."):
-    message = {"role": "assistant", "content": text}
+def completion(bill):
+    message = {"role": "assistant", "content": "Done."}
     reply = {"id": "r", "object": "chat.completion", "model": "gpt-4o", "created": 1}
     reply["choices"] = [{"index": 0, "finish_reason": "stop", "message": message}]
     if bill is not None:
@@ -37,14 +36,11 @@ class Provider:
     """Gives each of `BILLS` in turn."""
 
     def reset(self):
-        self.bills, self.delay, self.calls = iter(BILLS), 0, 0
+        self.bills = iter(BILLS)
 
     async def __call__(self, scope, receive, send):
         await Request(scope, receive).body()
-        self.calls += 1
-        bill = next(self.bills)
-        await asyncio.sleep(self.delay)
-        await JSONResponse(completion(bill))(scope, receive, send)
+        await JSONResponse(completion(next(self.bills)))(scope, receive, send)
 
 
 def chat_model(url, guard, holder="default", **more):
@@ -96,8 +92,8 @@ def agent_app(provider, guard, answer, ask=ask_langchain):
 )
 @pytest.mark.parametrize(
     "shown",
-    [(400, 40), (100, 10), (600, 60), (700, 70), None],
-    ids=["the last", "the first", "a sub-agent's", "the run's", "no usage"],
+    [(400, 40), (100, 10), (600, 60), (700, 70)],
+    ids=["the last", "the first", "a sub-agent's", "the run's"],
 )
 def test_a_reply_that_repeats_the_hooks_calls_adds_nothing(provider, budget, ask, shown):
     decisions = []
@@ -105,7 +101,7 @@ def test_a_reply_that_repeats_the_hooks_calls_adds_nothing(provider, budget, ask
     app = agent_app(provider, guard, replying(dumps(completion(shown))), ask)
     assert Gateway(app, guard=guard).post().status == 200
     assert (budget.status("default").spent, budget.status("default").held) == (BILLED, 0)
-    assert sum(each.usage.total_tokens for each in decisions) == BILLED
+    assert sum(each.usage.total_tokens for each in decisions if each.usage) == BILLED
 
 
 def test_an_error_after_the_hooks_calls_adds_nothing(provider, budget, guard):
@@ -121,23 +117,36 @@ def test_a_bill_from_elsewhere_is_charged_as_well(provider, budget, guard, shown
     assert budget.status("default").used == BILLED + sum(shown)
 
 
-def test_more_text_than_the_hooks_calls_wrote_is_charged(provider, budget, guard):
-    reply = replying(dumps(completion(None, "And then some more. " * 100)))
-    body = request() | {"max_tokens": 2000}
-    Gateway(agent_app(provider, guard, reply), guard=guard).post(body)
-    assert budget.status("default").used > BILLED + 400
+def test_a_reply_with_no_usage_is_charged_as_well(provider, budget, guard):
+    reply = replying(dumps(completion(None)))
+    (gateway := Gateway(agent_app(provider, guard, reply), guard=guard)).post()
+    [decision] = gateway.decisions
+    assert budget.status("default").used == BILLED + decision.usage.total_tokens > BILLED
 
 
-@pytest.mark.parametrize("include_usage", [True, False])
-def test_a_stream_with_no_usage_is_a_repeat_only_if_usage_was_asked_for(
-    provider, budget, guard, include_usage
-):
-    chunk = {"choices": [{"index": 0, "delta": {"content": "Done."}, "finish_reason": "stop"}]}
-    events = f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n".encode()
-    reply = replying(events, headers=[(b"content-type", b"text/event-stream")])
-    gateway = Gateway(agent_app(provider, guard, reply), guard=guard, include_usage=include_usage)
-    gateway.post(request() | {"stream": True})
-    assert (budget.status("default").used == BILLED) == include_usage
+def test_an_agents_total_may_leave_out_a_sub_agents_call(provider, budget, guard):
+    async def app(scope, receive, send):
+        agent = chat_model(provider.url, guard)
+        await agent.ainvoke("Hi")
+        await ask_pydantic_ai(provider.url, guard)
+        await agent.ainvoke("Hi")
+        await replying(dumps(completion((500, 50))))(scope, receive, send)
+
+    Gateway(app, guard=guard).post()
+    assert budget.status("default").used == BILLED
+
+
+def test_a_stored_response_keeps_its_size_and_is_not_charged_when_fetched(provider, budget, guard):
+    stored = {"id": "resp_1", "object": "response", "status": "completed", "output": []}
+    stored["usage"] = {"input_tokens": 400, "output_tokens": 40}
+    gateway = Gateway(agent_app(provider, guard, replying(dumps(stored))), guard=guard)
+    body = {"model": "gpt-4o", "input": "word " * 390}
+    gateway.post(body, "/v1/responses")
+    gateway.app = replying(dumps(stored))
+    assert gateway.post(b"", "/v1/responses/resp_1", method="GET").status == 200
+    assert budget.status("default").used == BILLED
+    follow_up = {"model": "gpt-4o", "input": "And?", "previous_response_id": "resp_1"}
+    assert 440 < guard.estimate(follow_up).tokens < 460
 
 
 def test_another_holder_pays_for_the_reply(provider, budget, guard):
@@ -160,8 +169,11 @@ def test_stacked_middlewares_add_nothing(provider, budget, guard):
     assert budget.status("default").used == BILLED
 
 
-@pytest.mark.parametrize("shown", [(100, 10), (200, 20), (300, 30), None])
-def test_a_call_through_a_transport_beside_a_hooks_is_charged_once(provider, budget, guard, shown):
+@pytest.mark.parametrize(
+    ("shown", "spent"),
+    [((100, 10), 330), ((200, 20), 330), ((300, 30), 330), (None, 330), ((250, 25), 385)],
+)
+def test_a_call_through_a_transport_beside_a_hooks(provider, budget, guard, shown, spent):
     async def app(scope, receive, send):
         await ask_langchain(provider.url, guard)
         async with httpx2.AsyncClient(transport=AsyncGuardTransport(guard)) as http:
@@ -169,25 +181,4 @@ def test_a_call_through_a_transport_beside_a_hooks_is_charged_once(provider, bud
         await replying(dumps(completion(shown)))(scope, receive, send)
 
     Gateway(app, guard=guard).post()
-    assert budget.status("default").used == 330
-
-
-@pytest.mark.parametrize("during_the_call", [True, False])
-def test_a_request_that_is_cut_short_is_charged_once(provider, budget, during_the_call):
-    async def app(scope, receive, send):
-        asking = asyncio.ensure_future(ask_langchain(provider.url, guard))
-        while during_the_call and not provider.calls:
-            await asyncio.sleep(0.005)
-        if during_the_call:
-            asking.cancel()
-        await asyncio.wait([asking])
-        raise TimeoutError
-
-    provider.delay, decisions = 0.5 * during_the_call, []
-    guard = Guard(budget=budget, on_decision=decisions.append)
-    with pytest.raises(TimeoutError):
-        Gateway(app, guard=guard).post()
-    of_hook, of_middleware = (each.usage.total_tokens for each in decisions)
-    assert of_hook > 0
-    assert (of_middleware == 0) == during_the_call
-    assert budget.status("default").used == of_hook + of_middleware
+    assert budget.status("default").used == spent

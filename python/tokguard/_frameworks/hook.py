@@ -45,29 +45,29 @@ class Hook:
         if not isinstance(options.get("steps", ""), str):
             options["steps"] = tuple(options["steps"])  # it is read on every call
         self._framework, self._model, self._options = framework, model, options
-        self._guard, self._holder = guard, holder
+        self.guard, self.holder = guard, holder
 
     def refuse_budgets(self, hook: str, remedy: str) -> None:
         """For a hook that never sees the model's reply, raise if nothing enforces the budgets."""
-        if self._guard is None or not self._guard.has_budgets:
+        if self.guard is None or not self.guard.has_budgets:
             return
         reason = f"{hook} only trims, and cannot enforce or charge this guard's budgets"
-        if not self._guard.has_transport:
+        if not self.guard.has_transport:
             raise ValueError(f"{reason}; use {remedy} in its place, which trims too")
         warnings.warn(f"{reason}; the model's client must have the guard's transport", stacklevel=3)
 
     def trimmed(self, request: Json, domain: str | None = None) -> Step:
         """The step that sends `request`, made to fit."""
         request = self._prepared(request)
-        if self._guard is None:
+        if self.guard is None:
             trimmed = trim(request, **self._options)
         else:
-            trimmed = self._guard.trim(request, holder=self._holder, **self._options)
-        return Step(trimmed.request, self._guard, self._holder, domain)
+            trimmed = self.guard.trim(request, holder=self.holder, **self._options)
+        return Step(self, trimmed.request, domain)
 
     def as_it_is(self, request: Json, domain: str | None) -> Step:
         """The step that sends a request which has been trimmed already."""
-        return Step(self._prepared(request), self._guard, self._holder, domain)
+        return Step(self, self._prepared(request), domain)
 
     async def call(
         self,
@@ -92,7 +92,7 @@ class Hook:
 
     def should_resend(self, error: Exception, attempt: int) -> bool:
         """Whether an error has taught the guard to trim further. `attempt` counts from 1."""
-        return self._guard is not None and attempt < _MAX_ATTEMPTS and bool(_overflow_in(error))
+        return self.guard is not None and attempt < _MAX_ATTEMPTS and bool(_overflow_in(error))
 
     def _prepared(self, request: Json) -> Json:
         """A step reads its request up to four times, so its tools are translated beforehand."""
@@ -108,14 +108,15 @@ class Step:
     Attributes:
         request: What to send, with the framework's own messages.
         output_cap: The cap that the budgets grant, if they have written or lowered one.
+        streamed: Gives what the model has written so far, or `None` before it has begun. Whoever
+            reads a stream sets it, so that a stream that fails is charged for that text.
     """
 
-    def __init__(
-        self, request: Json, guard: Guard | None, holder: Holder, domain: str | None
-    ) -> None:
+    def __init__(self, hook: Hook, request: Json, domain: str | None) -> None:
         self.request = request
         self.output_cap: int | None = None
-        self._guard, self._holder, self._domain = guard, holder, domain
+        self.streamed: Callable[[], str | None] = lambda: None
+        self._hook, self._guard, self._holder, self._domain = hook, hook.guard, hook.holder, domain
         self._call: Call | None = None
         self._is_over = False
 
@@ -163,14 +164,19 @@ class Step:
         elif usage is not None:
             self._record(usage)
 
-    async def fail(self, error: BaseException, blocking: bool, has_begun: bool = False) -> None:
-        """End a call that raised, or whose stream was left after the model `has_begun`."""
+    async def fail(self, error: BaseException, blocking: bool) -> None:
+        """End a call that raised, or whose stream was left."""
         if self._is_over:
             return
         self._is_over = True
         if (call := self._call) is not None:
             outcome = call.fail(error)
-            await call.finish_and_report(Outcome.CUT_SHORT if has_begun else outcome, blocking)
+            try:
+                if (text := self.streamed()) is not None:
+                    outcome = Outcome.CUT_SHORT
+                    call.feed({"choices": [{"delta": {"content": text}}]})
+            finally:
+                await call.finish_and_report(outcome, blocking)
         if (overflow := _overflow_in(error)) is not None:
             self._record(overflow)
 
@@ -186,7 +192,7 @@ class Step:
         if not call.try_enter():
             await call.enter_or_report(blocking)
         self._call, self.output_cap = call, call.output_cap if call.edits else None
-        note_hook_call(call)
+        note_hook_call(call, self._hook)
 
     def _record(self, answer: object) -> None:
         if self._guard is not None:

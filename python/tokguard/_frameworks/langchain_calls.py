@@ -74,14 +74,18 @@ async def end(step: Step, reply: BaseMessage | None, blocking: bool) -> None:
     """End a step with the model's whole reply."""
     if isinstance(reply, AIMessage):
         served = reply.response_metadata.get("model_name")
-        await step.end(
-            _usage(reply, step),
-            served,
-            lambda: f"{reply.content}{reply.tool_calls or ''}",
-            blocking,
-        )
+        await step.end(_usage(reply, step), served, lambda: _text(reply), blocking)
     else:
         await step.end(None, None, str, blocking)
+
+
+def streamed_text(chunks: list[AIMessageChunk]) -> str | None:
+    """What a stream's chunks hold, or `None` if none has come."""
+    return _text(add_ai_message_chunks(*chunks)) if chunks else None
+
+
+def _text(reply: AIMessage) -> str:
+    return f"{reply.content}{reply.tool_calls or ''}"
 
 
 def _unbound(model: Any, overrides: Mapping[str, Any]) -> tuple[Any, Json]:
@@ -211,13 +215,14 @@ class GuardedChatModel(BaseChatModel):
 
         step, (stream, chunk) = await self._begin(messages, given, send, blocking)
         chunks: list[AIMessageChunk] = []
+        step.streamed = lambda: streamed_text(chunks)
         try:
             while chunk is not None:
                 chunks.append(_as_chunk(chunk))
                 yield ChatGenerationChunk(message=chunks[-1])
                 chunk = await take(stream)
         except BaseException as error:
-            await step.fail(error, blocking, has_begun=True)
+            await step.fail(error, blocking)
             if blocking:
                 stream.close()
             else:

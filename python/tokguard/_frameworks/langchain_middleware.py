@@ -3,15 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain.agents.structured_output import AutoStrategy, ProviderStrategy, ToolStrategy
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessageChunk
+from langchain_core.tracers.context import register_configure_hook
 
 from .._budget import run_blocking
 from . import Json
 from .hook import Hook, Step
-from .langchain_calls import end, model_domain, model_settings, with_output_cap
+from .langchain_calls import end, model_domain, model_settings, streamed_text, with_output_cap
+
+
+class _Listener(BaseCallbackHandler):
+    """Keeps the chunks of a streamed call, which an agent shows only to callbacks."""
+
+    run_inline = True  # or an async run would hand each chunk to a thread
+
+    def __init__(self) -> None:
+        self.chunks: list[AIMessageChunk] = []
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **others: Any) -> None:
+        if isinstance(message := getattr(chunk, "message", None), AIMessageChunk):
+            self.chunks.append(message)
+
+
+# LangChain adds this variable's handler to the callbacks of each run that begins while it is set.
+_LISTENER: ContextVar[_Listener | None] = ContextVar("tokguard_listener", default=None)
+register_configure_hook(_LISTENER, inheritable=True)
 
 
 class TrimMiddleware(AgentMiddleware[Any, Any]):
@@ -40,10 +62,15 @@ class TrimMiddleware(AgentMiddleware[Any, Any]):
                 request.model, request.model_settings, step.output_cap
             )
             messages = step.request["messages"][request.system_message is not None :]
-            sent = handler(
-                request.override(messages=messages, model=model, model_settings=settings)
-            )
-            response: ModelResponse[Any] = sent if blocking else await sent
+            token = _LISTENER.set(listener := _Listener())
+            step.streamed = lambda: streamed_text(listener.chunks)
+            try:
+                sent = handler(
+                    request.override(messages=messages, model=model, model_settings=settings)
+                )
+                response: ModelResponse[Any] = sent if blocking else await sent
+            finally:
+                _LISTENER.reset(token)
             return response
 
         domain = model_domain(request.model)

@@ -55,10 +55,11 @@ _GAVE_UP = frozenset([_CLIENT_LEFT, 504, 524])
 SENDING: ContextVar[Any] = ContextVar("tokguard_sending", default=None)
 
 
-def note_hook_call(call: Call) -> None:
-    """Tell the exchange that a framework's hook runs inside, if any, of a call that it charges."""
+def note_hook_call(call: Call, hook: object) -> None:
+    """Show a call that a framework's hook charges to the request being served, if there is one."""
     if (sending := SENDING.get()) is not None and not sending.ended:
-        (sending if isinstance(sending, Exchange) else sending.exchange()).note_hook_call(call)
+        exchange = sending if isinstance(sending, Exchange) else sending.exchange()
+        exchange.note_hook_call(call, hook)
 
 
 class Exchange:
@@ -321,12 +322,12 @@ class Exchange:
             self._inner = InnerCalls()
         return self._inner
 
-    def note_hook_call(self, call: Call) -> None:
-        """Keep a hook's call here and further out, wherever the same accounts pay."""
+    def note_hook_call(self, call: Call, hook: object) -> None:
+        """Show a hook's call to each stacked exchange that has the same guard and holder."""
         if call.holder == self.holder and self.options.guard.owns(call):
-            self.inner_calls().of_hooks.append(call)
+            self.inner_calls().of_hooks.append((call, hook))
         if (outer := self._outer) is not None:
-            outer.note_hook_call(call)
+            outer.note_hook_call(call, hook)
 
     # Reading the response
 
@@ -427,9 +428,11 @@ class Exchange:
         else:
             outcome = self._outcome(call, complete, hung_up, error)
         if inner is not None and not call.ended:
-            bill_was_due = complete and (self._asks_usage or not call.omits_usage)
-            if (usage := inner.usage_to_charge(call, outcome, bill_was_due)) is not None:
-                call.feed(usage)
+            shown = call.scanner.final_usage
+            if (bill := inner.first_bill(shown)) is not None:
+                call.feed(bill)
+            elif inner.first is None and inner.hooks_charged(shown):
+                outcome = Outcome.PAID_ELSEWHERE
         if not call.try_finish(outcome):
             await call.finish(outcome, self.blocking)
 

@@ -46,6 +46,7 @@ pub enum Outcome {
     CutShort,
     Failed,
     Left,
+    PaidElsewhere,
 }
 
 impl From<Outcome> for charge::Outcome {
@@ -55,6 +56,7 @@ impl From<Outcome> for charge::Outcome {
             Outcome::CutShort => Self::CutShort,
             Outcome::Failed => Self::Failed,
             Outcome::Left => Self::Left,
+            Outcome::PaidElsewhere => Self::PaidElsewhere,
         }
     }
 }
