@@ -7,7 +7,7 @@ import pydantic_ai
 import pytest
 from asgi_driver import Gateway, replying
 from langchain_openai import ChatOpenAI
-from provider_replies import dumps, request
+from provider_replies import Answer, dumps, request
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 from starlette.requests import Request
@@ -23,13 +23,9 @@ BILLED = 770
 
 
 def completion(bill):
-    message = {"role": "assistant", "content": "Done."}
-    reply = {"id": "r", "object": "chat.completion", "model": "gpt-4o", "created": 1}
-    reply["choices"] = [{"index": 0, "finish_reason": "stop", "message": message}]
-    if bill is not None:
-        reply["usage"] = {"prompt_tokens": bill[0], "completion_tokens": bill[1]}
-        reply["usage"]["total_tokens"] = sum(bill)
-    return reply
+    if bill is None:
+        return {key: value for key, value in Answer().body().items() if key != "usage"}
+    return Answer(input=bill[0], output=bill[1]).body()
 
 
 class Provider:
@@ -43,13 +39,13 @@ class Provider:
         await JSONResponse(completion(next(self.bills)))(scope, receive, send)
 
 
-def chat_model(url, guard, holder="default", **more):
+def chat_model(url, guard, **more):
     model = ChatOpenAI(model="gpt-4o", base_url=url, api_key="none", max_retries=0, **more)
-    return guarded_model(model, guard=guard, holder=holder)
+    return guarded_model(model, guard=guard)
 
 
-async def ask_langchain(url, guard, holder="default"):
-    await chat_model(url, guard, holder).ainvoke("Hi")
+async def ask_langchain(url, guard):
+    await chat_model(url, guard).ainvoke("Hi")
 
 
 async def ask_in_a_thread(url, guard):

@@ -116,9 +116,14 @@ class Step:
         self.request = request
         self.output_cap: int | None = None
         self.streamed: Callable[[], str | None] = lambda: None
-        self._hook, self._guard, self._holder, self._domain = hook, hook.guard, hook.holder, domain
+        self._hook, self._domain = hook, domain
         self._call: Call | None = None
         self._is_over = False
+
+    @property
+    def is_charged(self) -> bool:
+        """Whether the guard has admitted a call for this step, which its end will charge."""
+        return self._call is not None
 
     @property
     def asked_rates(self) -> Json:
@@ -181,13 +186,17 @@ class Step:
             self._record(overflow)
 
     async def _admit(self, blocking: bool) -> None:
-        guard, outer = self._guard, COVERING.get()
+        guard, outer = self._hook.guard, COVERING.get()
         if guard is None or (outer is not None and guard.owns(outer)):
             return
         if not guard.has_budgets and guard.listener_with(None) is None:
             return
         call = guard.new_call(
-            self.request, self._holder, host=self._domain, learns_limit=False, on_overflow="pass"
+            self.request,
+            self._hook.holder,
+            host=self._domain,
+            learns_limit=False,
+            on_overflow="pass",
         )
         if not call.try_enter():
             await call.enter_or_report(blocking)
@@ -195,8 +204,8 @@ class Step:
         note_hook_call(call, self._hook)
 
     def _record(self, answer: object) -> None:
-        if self._guard is not None:
-            self._guard.record(self.request, answer, holder=self._holder)
+        if self._hook.guard is not None:
+            self._hook.guard.record(self.request, answer, holder=self._hook.holder)
 
 
 def _overflow_in(error: BaseException) -> BaseException | None:

@@ -18,7 +18,7 @@ from .hook import Hook, Step
 from .langchain_calls import end, model_domain, model_settings, streamed_text, with_output_cap
 
 
-class _Listener(BaseCallbackHandler):
+class _ChunkKeeper(BaseCallbackHandler):
     """Keeps the chunks of a streamed call, which an agent shows only to callbacks."""
 
     run_inline = True  # or an async run would hand each chunk to a thread
@@ -32,8 +32,8 @@ class _Listener(BaseCallbackHandler):
 
 
 # LangChain adds this variable's handler to the callbacks of each run that begins while it is set.
-_LISTENER: ContextVar[_Listener | None] = ContextVar("tokguard_listener", default=None)
-register_configure_hook(_LISTENER, inheritable=True)
+_KEEPER: ContextVar[_ChunkKeeper | None] = ContextVar("tokguard_chunk_keeper", default=None)
+register_configure_hook(_KEEPER, inheritable=True)
 
 
 class TrimMiddleware(AgentMiddleware[Any, Any]):
@@ -62,15 +62,16 @@ class TrimMiddleware(AgentMiddleware[Any, Any]):
                 request.model, request.model_settings, step.output_cap
             )
             messages = step.request["messages"][request.system_message is not None :]
-            token = _LISTENER.set(listener := _Listener())
-            step.streamed = lambda: streamed_text(listener.chunks)
+            keeper = _ChunkKeeper()
+            step.streamed = lambda: streamed_text(keeper.chunks)
+            token = _KEEPER.set(keeper if step.is_charged else _KEEPER.get())
             try:
                 sent = handler(
                     request.override(messages=messages, model=model, model_settings=settings)
                 )
                 response: ModelResponse[Any] = sent if blocking else await sent
             finally:
-                _LISTENER.reset(token)
+                _KEEPER.reset(token)
             return response
 
         domain = model_domain(request.model)
